@@ -1,0 +1,1 @@
+"""The environments: single, batched and at a table."""

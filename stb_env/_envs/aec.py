@@ -1,0 +1,157 @@
+"""The table games as a PettingZoo AEC environment."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
+from pettingzoo import AECEnv
+
+from stb_env._envs.settings import (
+    key_streams,
+    masked_out,
+    read_action,
+    read_illegal,
+    read_render_mode,
+)
+from stb_env._envs.traits import GameTraits, info_of
+from stb_env._game import play
+from stb_env._game.contest import contest_return
+from stb_env._game.engine import engine_for
+from stb_env._game.games import as_game
+from stb_env._game.positions import arrange, position_in
+from stb_env._game.state import BOX, GAME_OVER, ILLEGAL, OWN_SEAT, PAID, PHASE, SEAT
+from stb_env._render.viewer import RENDER_FPS, RENDER_MODES, Viewer
+from stb_env._types import Array
+from stb_env.errors import IllegalActionError, StbError
+
+if TYPE_CHECKING:
+    from stb_env._render.scene import LastAction
+
+
+class TableEnv(GameTraits, AECEnv[str, dict[str, Array], Any]):  # type: ignore[misc]
+    """Agents `player_0`, `player_1`, ... take turns; all are paid when the game ends.
+
+    A player who is out is never selected again until then. Each observes
+    `{"observation", "action_mask"}` with itself first; a player who is waiting has an empty mask.
+    """
+
+    def __init__(
+        self, game: Any, *, illegal: str = "forfeit", render_mode: str | None = None, **rules: Any
+    ) -> None:
+        super().__init__()
+        self._engine = engine_for(as_game(game, rules, also=("illegal", "render_mode")))
+        if self.game.contest is None or self.game.players == 1:
+            raise StbError(f"{self.game.id} is a game for one player; make it with gym.make")
+        self._contest = self.game.contest
+        self._illegal = read_illegal(illegal)
+        self.render_mode = read_render_mode(render_mode)
+        self.metadata = {
+            "name": self.game.id,
+            "render_modes": RENDER_MODES,
+            "render_fps": RENDER_FPS,
+            "is_parallelizable": False,
+        }
+        self.possible_agents = [f"player_{seat}" for seat in range(self.game.players)]
+        self.action_spaces = {agent: self._engine.action_space() for agent in self.possible_agents}
+        self.observation_spaces = {
+            agent: spaces.Dict(
+                observation=self._engine.observation_space(),
+                action_mask=spaces.Box(0, 1, (len(self.moves),), np.int8),
+            )
+            for agent in self.possible_agents
+        }
+        self._state: list[int] = []
+        self._last_action: LastAction | None = None
+        self._viewer = Viewer(self._engine)
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        space: spaces.Space[Any] = self.observation_spaces[agent]
+        return space
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        space: spaces.Space[Any] = self.action_spaces[agent]
+        return space
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        engine = self._engine
+        state = self._state.copy() or [0] * engine.state_slots
+        if seed is not None or not self._state:
+            key_streams(state, seeding.np_random(seed)[0])
+        play.set_up(engine.tables, self._contest, state, 0)
+        arrange(engine, state, position_in(options))
+        play.start(engine.tables, self._contest, state)
+        self._state, self._last_action = state, None
+        self.agents = list(self.possible_agents)
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self._forfeited: set[int] = set()
+        self._select()
+
+    def step(self, action: Any) -> None:
+        engine, state = self._engine, self._current_state()
+        if state[PAID]:
+            if not self.agents:
+                raise ResetNeeded("the game is over and every agent has left; call reset()")
+            self._was_dead_step(action)
+            return
+        seat, action = state[SEAT], read_action(action, engine.tables.actions)
+        if not play.is_legal(engine.tables, self._contest, state, action):
+            if self._illegal == "raise":
+                raise IllegalActionError(masked_out(engine, state, action))
+            self._forfeited.add(seat)
+        self._last_action = (seat, action, state[BOX])
+        state[ILLEGAL] = not play.step(engine.tables, self._contest, state, action)
+        if state[PHASE] == GAME_OVER:
+            state[PAID] = 1
+            for seat, agent in enumerate(self.agents):
+                self.rewards[agent] = contest_return(self._contest, state, seat)
+                self.truncations[agent] = play.is_truncated(self._contest, self._seen_by(seat))
+                self.terminations[agent] = not self.truncations[agent]
+            self._accumulate_rewards()
+        self._select()
+
+    def observe(self, agent: str) -> dict[str, Array]:
+        seat = self.possible_agents.index(agent)
+        observation = self._engine.observe(self._current_state(), seat)
+        return {"observation": observation, "action_mask": self._mask(seat)}
+
+    def render(self) -> Any:
+        return self._viewer.render(self.render_mode, self._current_state(), self._last_action)
+
+    def close(self) -> None:
+        self._viewer.close()
+
+    def _repr_png_(self) -> bytes | None:
+        return self._viewer.png(self._state, self._last_action)
+
+    def _current_state(self) -> list[int]:
+        if not self._state:
+            raise ResetNeeded("call reset() before using the environment")
+        return self._state
+
+    def _seen_by(self, seat: int) -> list[int]:
+        state = self._state.copy()
+        state[OWN_SEAT], state[ILLEGAL] = seat, seat in self._forfeited
+        return state
+
+    def _mask(self, seat: int) -> Array:
+        if seat == self._state[SEAT] or self._state[PHASE] == GAME_OVER:
+            return self._engine.mask(self._state)
+        return np.zeros(len(self.moves), np.int8)
+
+    def _select(self) -> None:
+        # The rules end an episode when the own seat is out; here that seat is whoever acts.
+        self._state[OWN_SEAT] = self._state[SEAT]
+        self.agent_selection = self.possible_agents[self._state[SEAT]]
+        self.infos = {
+            agent: info_of(self._engine, self._seen_by(seat), self._mask(seat))
+            for seat, agent in enumerate(self.agents)
+        }
+        if self.render_mode == "human":
+            self.render()

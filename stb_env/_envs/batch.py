@@ -1,0 +1,219 @@
+"""Many games in one array, stepped by the kernels. The vector environments are views of this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
+
+from stb_env._checks import is_list, shown, whole
+from stb_env._envs import kernels
+from stb_env._envs.settings import Settings, key_streams, masked_out
+from stb_env._game import play
+from stb_env._game.positions import arrange_for_own_seat, position_in
+from stb_env._threads import in_parallel, split, thread_count
+from stb_env._types import Array
+from stb_env.errors import IllegalActionError, StbError, TooLargeError
+
+ROWS_PER_THREAD = 8_192  # fewer, and waking a thread costs more than it saves
+MAX_STEP_BYTES = 4 * 2**30
+
+
+class Outputs(NamedTuple):
+    """Fresh arrays with one entry a game."""
+
+    observations: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    info: dict[str, Array]
+
+
+class Batch:
+    def __init__(self, settings: Settings, size: int, threads: int | None = None) -> None:
+        self.settings = settings
+        self.engine = engine = settings.engine
+        self.size = size = whole("num_envs", size, 1)
+        row_bytes = engine.tables.actions + 4 * engine.observation_size + 8 * engine.state_slots
+        if size * row_bytes > MAX_STEP_BYTES:
+            raise TooLargeError(
+                f"num_envs={size:,} needs {size * row_bytes / 2**30:,.0f} GiB a step for "
+                f"{engine.game}; the limit is {MAX_STEP_BYTES >> 30} GiB"
+            )
+        threads = thread_count() if threads is None else whole("threads", threads, 1, 256)
+        self.states = np.zeros((size, engine.state_slots), np.int64)
+        self._shares = [
+            (first, last, np.empty(engine.tables.actions + engine.observation_size, np.int64))
+            for first, last in split(size, min(threads, size // ROWS_PER_THREAD))
+        ]
+        self._stepped = np.zeros(size, np.bool_)
+        self._ready = False
+
+    def reset(
+        self,
+        seed: int | Sequence[int | None] | None = None,
+        options: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        rows: Array | None = None,
+        keyed: bool = False,
+    ) -> Outputs:
+        """Starts new games in `rows`, by default all. `options` may be a list, one a game.
+
+        `keyed` says that the caller has filled the streams in `states` itself.
+        """
+        engine = self.engine
+        self._ready |= keyed
+        rows = np.arange(self.size) if rows is None else rows
+        if not self._ready and len(rows) < self.size:
+            raise ResetNeeded("the first reset() must cover every environment")
+        seeds = self._seeds(seed)
+        states = self.states.copy()  # a refused position leaves the games as they were
+        if seed is not None or not self._ready:
+            for row in rows.tolist():
+                if seeds[row] is not None or not self._ready:
+                    key_streams(states[row], seeding.np_random(seeds[row])[0])
+        each = options if isinstance(options, Sequence) else [options]
+        if positions := [position_in(one) for one in each] if any(each) else []:
+            for row in rows.tolist():
+                state = states[row].tolist()
+                play.set_up(engine.tables, engine.contest, state, self.settings.seat)
+                arrange_for_own_seat(engine, state, positions[row % len(positions)])
+                play.start(engine.tables, engine.contest, state)
+                states[row] = state
+        else:
+            kernels.restart_rows(engine.arrays, engine.contest, states, rows, self.settings.seat)
+        self.states, self._ready = states, True
+        return self.outputs()
+
+    def restore(self, states: Array) -> Outputs:
+        """Goes on from a copy of `states` taken earlier."""
+        self.states[...] = states
+        self._ready = True
+        return self.outputs()
+
+    def step(self, actions: Any, restart: bool) -> Outputs:
+        """Plays one action a game; with `restart`, an ended game ignores it and starts anew."""
+        engine, settings = self.engine, self.settings
+        actions = self._checked(actions, restart)
+
+        def advance(share: tuple[int, int, Array]) -> None:
+            kernels.advance(
+                engine.arrays,
+                engine.contest,
+                self.states,
+                actions,
+                restart,
+                settings.seat,
+                self._stepped,
+                *share[:2],
+            )
+
+        in_parallel(advance, self._shares)
+        return self._describe()
+
+    def outputs(self) -> Outputs:
+        """The games as they stand, with no reward."""
+        if not self._ready:
+            raise ResetNeeded("call reset() before using the environment")
+        self._stepped[:] = False
+        return self._describe()
+
+    def _seeds(self, seed: Any) -> Sequence[int | None]:
+        if seed is None:
+            return [None] * self.size
+        if not is_list(seed):
+            first = whole("seed", seed, 0)
+            return range(first, first + self.size)
+        if len(seed) != self.size:
+            raise StbError(f"{len(seed)} seeds were given for {self.size} environments")
+        return [None if one is None else whole("each seed", one, 0) for one in seed]
+
+    def _checked(self, given: Any, restart: bool) -> Array:
+        """The actions as the kernels take them. Nothing has moved if one is refused."""
+        if not self._ready:
+            raise ResetNeeded("call reset() before using the environment")
+        engine = self.engine
+        actions = np.asarray(given)
+        if actions.shape != (self.size,) or actions.dtype.kind not in "iu":
+            raise IllegalActionError(
+                f"actions must be {self.size} integers, not {actions.dtype} of shape "
+                f"{actions.shape}: {shown(given)}"
+            )
+        actions = np.require(actions, np.int64, ("C", "A", "W"))
+        strict = self.settings.illegal == "raise"
+        row = kernels.first_refused(
+            engine.arrays, engine.contest, self.states, actions, restart, strict
+        )
+        if row < 0:
+            return actions
+        action, count = int(actions[row]), engine.tables.actions
+        why = f"action {action} is outside the action space, the integers 0..{count - 1}"
+        if 0 <= action < count:
+            why = masked_out(engine, self.states[row].tolist(), action)
+        raise IllegalActionError(f"environment {row}: {why}")
+
+    def _describe(self) -> Outputs:
+        engine, size = self.engine, self.size
+        if self.settings.opponents:
+            self._play_opponents()
+        observations = np.empty((size, engine.observation_size), np.float32)
+        masks = np.empty((size, engine.tables.actions), np.int8)
+        rewards = np.empty(size)
+        flags = np.empty((kernels.FLAG_ROWS, size), np.bool_)
+        numbers = np.empty((kernels.NUMBER_ROWS, size), np.int64)
+        faces = np.empty((size, engine.tables.dice), np.int64)
+        totals = np.empty((size, engine.game.players), np.int64) if engine.contest else faces
+
+        def describe(share: tuple[int, int, Array]) -> None:
+            first, last, scratch = share
+            kernels.describe(
+                engine.arrays,
+                engine.contest,
+                self.states,
+                self._stepped,
+                self.settings.dense_reward,
+                engine.scale_array,
+                scratch,
+                observations,
+                masks,
+                rewards,
+                flags,
+                numbers,
+                faces,
+                totals,
+                first,
+                last,
+            )
+
+        in_parallel(describe, self._shares)
+        info = {
+            "action_mask": masks,
+            "open": numbers[kernels.OPEN],
+            "roll": faces,
+            "score": numbers[kernels.SCORE],
+            "is_success": flags[kernels.SUCCESS],
+            "illegal_action": flags[kernels.WAS_ILLEGAL],
+        }
+        if engine.contest:
+            info["totals"] = totals
+        return Outputs(
+            observations, rewards, flags[kernels.TERMINATED], flags[kernels.TRUNCATED], info
+        )
+
+    def _play_opponents(self) -> None:
+        engine, opponents = self.engine, self.settings.opponents
+        assert engine.contest is not None and opponents is not None
+        game = engine.arrays, engine.contest, self.states
+        rows, actions = np.arange(self.size), np.empty(0, np.int64)
+        while waiting := kernels.play_opponents(*game, rows, actions):
+            rows = rows[:waiting]
+            observations = np.zeros((waiting, engine.observation_size), np.float32)
+            masks = np.zeros((waiting, engine.tables.actions), np.bool_)
+            places, uniforms = np.empty(waiting, np.int64), np.empty(waiting)
+            scratch = self._shares[0][2]
+            kernels.describe_opponents(
+                *game, rows, engine.scale_array, scratch, observations, masks, places, uniforms
+            )
+            actions = opponents.choose(places, observations, masks, uniforms)

@@ -1,0 +1,56 @@
+"""What every environment says about its game, and the `info` of one state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from stb_env._game import play
+from stb_env._game.engine import Engine
+from stb_env._game.games import Game
+from stb_env._game.rules import Rules
+from stb_env._game.state import BOX, ILLEGAL, TOTALS, State
+from stb_env._game.turn import score_of
+from stb_env._types import Array
+
+
+class GameTraits:
+    _engine: Engine
+
+    @property
+    def game(self) -> Game:
+        return self._engine.game
+
+    @property
+    def rules(self) -> Rules:
+        return self._engine.game.rules
+
+    @property
+    def moves(self) -> tuple[tuple[int, ...], ...]:
+        """For each action, the rising tile numbers that it shuts; empty for the others."""
+        return self._engine.moves
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self._engine.action_names
+
+    @property
+    def observation_layout(self) -> dict[str, slice]:
+        """The named slices of an observation."""
+        return dict(self._engine.layout)
+
+
+def info_of(engine: Engine, state: State, mask: Array) -> dict[str, Any]:
+    """Every value is a numpy type, since TorchRL reads no others."""
+    info = {
+        "action_mask": mask,
+        "open": np.int64(state[BOX]),
+        "roll": np.array(engine.faces(state), np.int64),
+        "score": np.int64(score_of(engine.tables, state[BOX])),
+        "is_success": np.bool_(play.is_success(engine.contest, state)),
+        "illegal_action": np.bool_(state[ILLEGAL]),
+    }
+    if engine.contest:
+        info["totals"] = np.array(state[TOTALS : TOTALS + engine.contest.players], np.int64)
+    return info

@@ -1,0 +1,116 @@
+"""The compiled Gymnasium vector environment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from stb_env._checks import shown, unknown
+from stb_env._envs.batch import Batch, Outputs
+from stb_env._envs.settings import Settings
+from stb_env._envs.traits import GameTraits
+from stb_env._game.games import DEFAULT_ID
+from stb_env._render.viewer import RENDER_FPS, Viewer
+from stb_env._types import Array
+from stb_env.errors import StbError
+
+
+class ShutTheBoxVectorEnv(GameTraits, VectorEnv[Array, Array, Array]):
+    """`num_envs` games that behave, roll for roll, like `SyncVectorEnv` over single ones.
+
+    Takes the single environment's keywords, `autoreset_mode`, and `threads`, which changes the
+    speed of large batches and never the results.
+    """
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        game: Any = DEFAULT_ID,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        threads: int | None = None,
+        **keywords: Any,
+    ) -> None:
+        self.settings = Settings.read(game, keywords, also=("autoreset_mode", "threads"))
+        if self.settings.render_mode == "human":
+            raise StbError("a vector environment has no render_mode='human'; use 'rgb_array'")
+        self._engine = self.settings.engine
+        self._batch = Batch(self.settings, num_envs, threads)
+        self.num_envs = self._batch.size
+        self.render_mode = self.settings.render_mode
+        self.autoreset_mode = _read_mode(autoreset_mode)
+        self.metadata = {
+            "autoreset_mode": self.autoreset_mode,
+            "render_modes": ["rgb_array", "ansi"],
+            "render_fps": RENDER_FPS,
+        }
+        self.single_observation_space = self._engine.observation_space()
+        self.single_action_space = self._engine.action_space()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Array, dict[str, Any]]:
+        """`options["reset_mask"]` picks the games to reset; the other options are positions."""
+        chosen = (options or {}).get("reset_mask")
+        if chosen is not None:
+            chosen = np.asarray(chosen)
+            if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
+                raise StbError(f"reset_mask must be {self.num_envs} bools, not {shown(chosen)}")
+        outputs = self._batch.reset(seed, options, None if chosen is None else chosen.nonzero()[0])
+        if isinstance(seed, int):
+            super().reset(seed=seed)
+        return outputs.observations, _with_companions(outputs.info, chosen)
+
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        mode = self.autoreset_mode
+        outputs = self._batch.step(actions, restart=mode is AutoresetMode.NEXT_STEP)
+        if mode is AutoresetMode.SAME_STEP:
+            return self._restart_ended(outputs)
+        observations, rewards, terminated, truncated, info = outputs
+        return observations, rewards, terminated, truncated, _with_companions(info)
+
+    def action_masks(self) -> Array:
+        """The legal actions of every game, as bool."""
+        return self._batch.outputs().info["action_mask"].view(np.bool_)
+
+    def render(self) -> tuple[Any, ...]:
+        viewer = Viewer(self._engine)
+        return tuple(viewer.render(self.render_mode, s, None) for s in self._batch.states.tolist())
+
+    def _restart_ended(self, last: Outputs) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        ended = last.terminated | last.truncated
+        (rows,) = ended.nonzero()
+        fresh = self._batch.reset(rows=rows) if len(rows) else last
+        info = _with_companions(fresh.info)
+        if len(rows):
+            info["final_obs"] = np.full(self.num_envs, None, object)
+            info["final_obs"][rows] = np.fromiter(last.observations[rows], object, len(rows))
+            for values in last.info.values():
+                values[~ended] = 0
+            info["final_info"] = _with_companions(last.info, ended)
+            info["_final_obs"], info["_final_info"] = ended, ended.copy()
+        return fresh.observations, last.rewards, last.terminated, last.truncated, info
+
+
+def _with_companions(info: dict[str, Any], present: Array | None = None) -> dict[str, Any]:
+    """Adds Gymnasium's `_key` arrays, which say for which games each key is given."""
+    companions = np.empty((len(info), len(info["open"])), np.bool_)
+    companions[...] = True if present is None else present
+    info.update(zip([f"_{key}" for key in info], companions, strict=True))
+    return info
+
+
+def _read_mode(mode: Any) -> AutoresetMode:
+    for known in AutoresetMode:
+        if mode in (known, known.value, known.name, known.name.lower()):
+            return known
+    raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode])

@@ -1,0 +1,178 @@
+"""The exact grade: of one turn, and of a longer game against a fixed opponent."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stb_env._exact.backward import GraphValues
+from stb_env._exact.forward import Habits, every_outcome, follow_play, perfect_for
+from stb_env._exact.graph import graph_for
+from stb_env._exact.mistakes import new_ledger, note_choices
+from stb_env._exact.player import Player
+from stb_env._exact.report import MistakeList, Report
+from stb_env._exact.solution import perfect_values
+from stb_env._exact.values import Values
+from stb_env._exact.walk import Walk, score_levels
+from stb_env._exact.walk_kernels import Ledger
+from stb_env._game.engine import Engine
+from stb_env._game.play import RANDOM_SEAT
+from stb_env._game.rules import count_boxes
+from stb_env._game.state import GAME_OVER
+from stb_env._game.tables import PASS
+from stb_env._game.turn import can_be_void, dice_for, has_move
+from stb_env._progress import Progress
+from stb_env._types import Array
+
+SMALL_GAME = 2**15  # boxes x turns; a small game lists every mistake
+MISTAKES_OF_BIG_GAMES = 1_000
+
+
+def _ledger_for(values: Values) -> Ledger:
+    engine = values.engine
+    positions = count_boxes(engine.game.rules) * values.turn_count
+    if positions > SMALL_GAME:
+        return new_ledger(engine, MISTAKES_OF_BIG_GAMES)
+    rolls = len(values.solver.grid.rolls) if engine.tables.reads_faces else 1
+    bets = len(values.states) * engine.tables.actions
+    return new_ledger(engine, min(500_000, positions * engine.tables.actions * rolls + bets))
+
+
+def build_report(
+    engine: Engine, value: float, optimal: float, outcomes: Array, **fields: object
+) -> Report:
+    """`outcomes` counts how the policy's turns end in an episode, by score and then by forfeit."""
+    by_score = outcomes[:-1].copy()
+    by_score[-1] += outcomes[-1]  # a forfeit scores the full box
+    turns = by_score.sum() or 1.0
+    scores = score_levels(engine)[by_score > 0].tolist()
+    known = {
+        "value": value,
+        "optimal_value": optimal,
+        "regret": max(0.0, optimal - value),
+        "shut_probability": float(by_score[0] / (turns if engine.game.players > 1 else 1.0)),
+        "score_distribution": dict(
+            zip(scores, (by_score[by_score > 0] / turns).tolist(), strict=True)
+        ),
+    }
+    return Report(**known | fields)  # type: ignore[arg-type]
+
+
+def grade_turn(player: Player, mistakes: bool, progress: bool) -> Report:
+    engine = player.engine
+    values = perfect_values(engine, progress)
+    start = np.array([values.start])
+    perfect = perfect_for(player) is not None
+    ledger = _ledger_for(values) if mistakes and not perfect else None
+    walk = Walk(values.solver, None if perfect else player, values.solved_turns(start))
+    (outcomes,) = walk.outcomes(ledger, progress=progress)
+    return build_report(
+        engine,
+        float(outcomes @ values.outcome_values(start)[0]),
+        values.box_value(values.start, engine.tables.full),
+        outcomes,
+        illegal_probability=float(outcomes[-1]) + _refused_opening_pass(player, values),
+        _list_mistakes=MistakeList(engine, ledger, values.states) if ledger else list,
+    )
+
+
+def _refused_opening_pass(player: Player, values: Values) -> float:
+    """The chance that the first roll leaves only the pass, and the policy does not take it.
+
+    That forfeit scores the full box, as the pass would, so it costs nothing.
+    """
+    t, g = player.engine.tables, values.solver.grid
+    dice = dice_for(t, t.full)
+    if dice == 0:
+        return 0.0
+    chances = dict(
+        zip(g.rolls.tolist(), g.chance_all if dice == t.dice else g.chance_one, strict=True)
+    )
+    if can_be_void(t, t.full):
+        chances = {0: g.void} | {roll: p * (1 - g.void) for roll, p in chances.items()}
+    stuck = [roll for roll, p in chances.items() if p and not has_move(t, t.full, roll)]
+    if not stuck:
+        return 0.0
+    rolls = np.array(stuck)
+    answer = player.ask_at(values.states, 0 * rolls, np.full(len(rolls), t.full), rolls, GAME_OVER)
+    return float(np.dot([chances[roll] for roll in stuck], 1 - player.chances(answer)[:, PASS]))
+
+
+def first_turns(seat: int) -> Array:
+    """The chance that the policy, and that its opponent, has the first turn."""
+    return np.array([0.5, 0.5]) if seat == RANDOM_SEAT else np.eye(2)[seat]
+
+
+def habits_of(player: Player, progress: bool) -> Habits:
+    return Habits(graph_for(player.engine), player, perfect_values(player.engine, progress))
+
+
+def best_reply(
+    engine: Engine, opponent: Habits | None, progress: bool, assume_perfect: bool = True
+) -> GraphValues:
+    """The values of perfect play against `opponent`, in either seat.
+
+    Against the optimal policy these are the game's own, which `assume_perfect` takes on trust.
+    """
+    if opponent is None or (assume_perfect and perfect_for(opponent.player)):
+        values = perfect_values(engine, progress)
+        assert isinstance(values, GraphValues)
+        return values
+    graph = opponent.graph
+    both_seats = first_turns(RANDOM_SEAT)
+    follow_play(graph, [every_outcome(graph), opponent], both_seats, progress, only_reach=True)
+    return GraphValues(graph, opponent.as_far_as_known, progress)
+
+
+def start_value(values: Values, seat: int) -> float:
+    if isinstance(values, GraphValues):
+        return float(
+            first_turns(seat) @ [values.acting[values.start], values.waiting[values.start]]
+        )
+    return values.box_value(values.start, values.engine.tables.full)
+
+
+def grade_contest(
+    own: Habits, opponent: Habits | None, seat: int, mistakes: bool, progress: bool
+) -> Report:
+    graph, engine = own.graph, own.graph.engine
+    values = best_reply(engine, opponent, progress)
+    players = [own] if opponent is None else [own, opponent]
+    (visits, _), value = follow_play(graph, players, first_turns(seat), progress)
+    (turns,) = np.nonzero(visits[: graph.turns])
+    bets = np.flatnonzero(visits[graph.turns :]) + graph.turns
+    outcomes = visits[turns] @ own(turns)
+    ledger = _find_mistakes(own, values, visits, turns, bets, progress) if mistakes else None
+    return build_report(
+        engine,
+        value,
+        start_value(values, seat),
+        outcomes,
+        illegal_probability=float(outcomes[-1] + visits[bets] @ own(bets)[:, -1]),
+        _list_mistakes=MistakeList(engine, ledger, graph.states) if ledger else list,
+    )
+
+
+def _find_mistakes(
+    own: Habits, values: GraphValues, visits: Array, turns: Array, bets: Array, progress: bool
+) -> Ledger:
+    engine, ledger = values.engine, _ledger_for(values)
+    for first in range(0, len(bets), own.player.batch_rows):
+        nodes = bets[first : first + own.player.batch_rows]
+        boxes = np.full(len(nodes), engine.tables.full)
+        q_values = values.action_values(nodes, boxes, 0 * boxes, boxes < 0)
+        taken = visits[nodes, None] * own.bet_chances(nodes)
+        note_choices(engine, ledger, nodes, boxes, taken, q_values, values.forfeit_values(nodes))
+
+    # Turns are searched costliest first, until none can hold a mistake that makes the list.
+    got = (own(turns) * values.outcome_values(turns)).sum(axis=1)
+    costs = visits[turns] * (values.acting[turns] - got)
+    order = np.argsort(-costs)[: np.count_nonzero(costs > 1e-14 * visits[turns])]
+    with Progress("listing mistakes", max(len(order), 1), progress) as bar:
+        for first in range(0, len(order), values.turns_at_once):
+            if costs[order[first]] <= ledger.cost[0]:
+                break
+            nodes = turns[order[first : first + values.turns_at_once]]
+            walk = Walk(values.solver, own.player, values.solved_turns(nodes))
+            walk.outcomes(ledger, visits[nodes])
+            bar.advance(len(nodes))
+    return ledger

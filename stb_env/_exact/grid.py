@@ -1,0 +1,148 @@
+"""Where each box of each turn lies in the solver's flat arrays.
+
+A box splits into its low tiles, which pick a row, and its high tiles, a pattern. A block holds
+every row for `LANES` columns side by side, and the columns of a block never lead to each other:
+they are patterns with equally many open tiles or, for small boxes, different turns of a longer
+game. So one move is one maximum over `LANES` adjacent numbers, and blocks with equally many open
+tiles can be solved by different threads. A slot is the blocks of `turns_per_slot` turns.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import groupby
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from stb_env._game.chance import roll_chances, void_chance
+from stb_env._game.engine import Engine
+from stb_env._game.rules import count_boxes
+from stb_env._game.tables import sums_by_byte
+from stb_env._types import Array
+
+LANES = 32
+PATTERN_SHIFT = 32  # a box's key is pattern << PATTERN_SHIFT | row
+_MAX_ROWS = 2**13  # so that a block stays in the processor's cache
+_MIN_ROWS = 2**9
+
+
+class Grid(NamedTuple):
+    lanes: int
+    rows: int
+    patterns: int
+    turns_per_slot: int
+    slot_size: int
+    parts: int  # distinct high parts of moves, the empty one first
+    void: float
+
+    key_by_byte: Array
+    place: Array  # by turn in the slot, then pattern: where its row 0 lies
+    row_box: Array
+    lane_box: Array  # by block, then lane: the high tiles; -1 for padding
+    lane_turn: Array
+    block_open: Array  # how many high tiles a block's columns have open; rising
+
+    move_key: Array  # what a move takes off the key
+    move_part: Array
+    # By block, then part: the lanes that have the part open, and their place without it.
+    link_start: Array
+    link_lane: Array
+    link_place: Array
+
+    rolls: Array
+    chance_all: Array  # of each roll, with all dice
+    chance_one: Array
+
+    def size_for(self, turns: int) -> int:
+        return -(-turns // self.turns_per_slot) * self.slot_size
+
+
+@lru_cache(maxsize=8)
+def grid_for(engine: Engine) -> Grid:
+    t, tiles = engine.tables, engine.game.rules.tiles
+    copies = [len(list(group)) for _, group in groupby(tiles)]
+    turns = LANES if engine.contest and count_boxes(engine.game.rules) <= 2 * _MAX_ROWS else 1
+    low = len(copies)
+    while turns == 1 and _worth_splitting(copies[:low], copies[low:]):
+        low -= 1
+    row_box, row_strides = _boxes(copies[:low], 0)
+    pattern_box, pattern_strides = _boxes(copies[low:], sum(copies[:low]))
+    key_per_tile = np.array(row_strides + [s << PATTERN_SHIFT for s in pattern_strides])
+    move_key = (np.array(t.needs)[:, None] >> np.arange(t.tiles) & 1) @ key_per_tile
+
+    lane_pattern, lane_turn, block_open = _columns(pattern_box, turns)
+    lanes = LANES if len(pattern_box) * turns > 1 else 1
+    lane_pattern, lane_turn = lane_pattern[:, :lanes], lane_turn[:, :lanes]
+    block_size = len(row_box) * lanes
+    block, lane = np.nonzero(lane_pattern >= 0)
+    place = np.empty((turns, len(pattern_box)), np.int64)
+    place[lane_turn[block, lane], lane_pattern[block, lane]] = block * block_size + lane
+    lane_box = np.where(lane_pattern >= 0, pattern_box[lane_pattern], -1)
+
+    part_patterns, move_part = np.unique(move_key >> PATTERN_SHIFT, return_inverse=True)
+    needed = pattern_box[part_patterns]
+    link_counts, link_lanes, link_places = [], [], []
+    for boxes, patterns in zip(lane_box, lane_pattern, strict=True):
+        has_part = (boxes >= 0) & (needed[:, None] & ~boxes == 0) & (needed[:, None] > 0)
+        part, lane = np.nonzero(has_part)
+        link_counts.append(has_part.sum(axis=1))
+        link_lanes.append(lane.astype(np.uint8))
+        link_places.append(place[0, patterns[lane] - part_patterns[part]])
+
+    with_all = roll_chances(t, t.dice)
+    with_one = roll_chances(t, 1) if t.low_dice != t.dice else {}
+    rolls = sorted(with_all.keys() | with_one.keys())
+    return Grid(
+        lanes=lanes,
+        rows=len(row_box),
+        patterns=len(pattern_box),
+        turns_per_slot=turns,
+        slot_size=len(block_open) * block_size,
+        parts=len(part_patterns),
+        void=void_chance(t),
+        key_by_byte=sums_by_byte(key_per_tile.tolist()),
+        place=place.ravel(),
+        row_box=row_box,
+        lane_box=lane_box.ravel(),
+        lane_turn=lane_turn.ravel(),
+        block_open=block_open,
+        move_key=move_key,
+        move_part=move_part,
+        link_start=np.concatenate([[0], np.concatenate(link_counts).cumsum()]),
+        link_lane=np.concatenate(link_lanes),
+        link_place=np.concatenate(link_places),
+        rolls=np.array(rolls),
+        chance_all=np.array([with_all.get(roll, 0.0) for roll in rolls]),
+        chance_one=np.array([with_one.get(roll, 0.0) for roll in rolls]),
+    )
+
+
+def _worth_splitting(low: list[int], high: list[int]) -> bool:
+    rows, patterns = prod(n + 1 for n in low), prod(n + 1 for n in high)
+    if patterns == 1:
+        return rows > _MAX_ROWS
+    return rows > _MAX_ROWS or (patterns < 2**11 and rows > _MIN_ROWS)
+
+
+def _boxes(copies: list[int], first_bit: int) -> tuple[Array, list[int]]:
+    """All boxes over these groups of equal tiles, and what each tile adds to a box's index."""
+    boxes = np.zeros(1, np.int64)
+    strides: list[int] = []
+    for count in copies:
+        runs = ((1 << np.arange(count + 1)) - 1) << first_bit + len(strides)
+        strides += [len(boxes)] * count
+        boxes = (runs[:, None] | boxes).ravel()
+    return boxes, strides
+
+
+def _columns(pattern_box: Array, turns: int) -> tuple[Array, Array, Array]:
+    """Each block's patterns and turns by lane, and its count of open high tiles."""
+    if turns > 1:
+        return np.zeros((1, turns), np.int64), np.arange(turns)[None], np.zeros(1, np.int64)
+    open_count = np.bitwise_count(pattern_box)
+    layers = [np.flatnonzero(open_count == count) for count in range(open_count.max() + 1)]
+    padded = [np.pad(layer, (0, -len(layer) % LANES), constant_values=-1) for layer in layers]
+    patterns = np.concatenate(padded).reshape(-1, LANES)
+    return patterns, np.zeros_like(patterns), open_count[patterns[:, 0]].astype(np.int64)

@@ -1,0 +1,103 @@
+"""Plays episodes in the compiled environment, for the figures that are estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stb_env._answers import sample
+from stb_env._envs.batch import Batch, Outputs
+from stb_env._envs.settings import Settings
+from stb_env._exact.grading import build_report, start_value
+from stb_env._exact.player import Player
+from stb_env._exact.report import Report
+from stb_env._exact.values import Values
+from stb_env._exact.walk import score_levels
+from stb_env._game.bits import STREAM_MASK
+from stb_env._game.state import SIDE_STREAM, STREAM
+from stb_env._game.tables import PASS
+from stb_env._progress import Progress
+from stb_env._types import Array
+
+Z_95 = 1.959963984540054
+
+
+class Step(NamedTuple):
+    """One decision in each of the episodes still running."""
+
+    episodes: Array
+    observations: Array
+    actions: Array
+    rows: Array  # of these episodes in `after`
+    after: Outputs
+
+
+def play_episodes(
+    player: Player, settings: Settings, episodes: int, seed: int, progress: bool
+) -> Iterator[Step]:
+    generator = np.random.default_rng(seed)
+    with Progress("sampling", episodes, progress) as bar:
+        for first in range(0, episodes, player.batch_rows):
+            batch = Batch(settings, min(player.batch_rows, episodes - first))
+            for slot in (STREAM, SIDE_STREAM)[: 2 if settings.engine.contest else 1]:
+                batch.states[:, slot] = generator.integers(STREAM_MASK, size=batch.size)
+            now = batch.reset(keyed=True)
+            rows = np.arange(batch.size)
+            while len(rows):
+                observations = now.observations[rows]
+                answer = player.ask(observations, now.info["action_mask"][rows].view(np.bool_))
+                actions = np.full(batch.size, PASS)
+                actions[rows] = sample(answer, generator.random(len(rows)))
+                now = batch.step(actions, restart=False)
+                yield Step(first + rows, observations, actions[rows], rows, now)
+                rows = rows[~(now.terminated | now.truncated)[rows]]
+                bar.move_to(first + batch.size - len(rows))
+
+
+def sample_returns(
+    player: Player, settings: Settings, episodes: int, seed: int, progress: bool
+) -> Array:
+    returns = np.zeros(episodes)
+    for step in play_episodes(player, settings, episodes, seed, progress):
+        returns[step.episodes] += step.after.rewards[step.rows]
+    return returns
+
+
+def interval_of(samples: Array) -> tuple[float, float]:
+    """The 95% confidence interval of the mean."""
+    margin = Z_95 * samples.std(ddof=1) / np.sqrt(len(samples))
+    return float(samples.mean() - margin), float(samples.mean() + margin)
+
+
+def estimate(
+    player: Player, settings: Settings, values: Values, episodes: int, seed: int, progress: bool
+) -> Report:
+    """Sums the solver's loss over each episode's decisions, whose mean is the regret."""
+    engine, levels = player.engine, score_levels(player.engine)
+    losses, outcomes = np.zeros(episodes), np.zeros(len(levels) + 1)
+    successes = forfeits = 0
+    for step in play_episodes(player, settings, episodes, seed, progress):
+        losses[step.episodes] += values.losses(step.observations, step.actions)
+        info = step.after.info
+        ended = step.rows[(step.after.terminated | step.after.truncated)[step.rows]]
+        np.add.at(outcomes, levels.searchsorted(info["score"][ended]), 1 / episodes)
+        successes += int(info["is_success"][ended].sum())
+        forfeits += int(info["illegal_action"][ended].sum())
+    optimal, (low, high) = start_value(values, settings.seat), interval_of(losses)
+    # Episodes show how each turn ends only where there is a single turn.
+    of_turns = {"score_distribution": {}, "shut_probability": None} if engine.contest else {}
+    if engine.game.players == 1:
+        of_turns["shut_probability"] = successes / episodes  # type: ignore[assignment]
+    return build_report(
+        engine,
+        optimal - float(losses.mean()),
+        optimal,
+        outcomes,
+        illegal_probability=forfeits / episodes,
+        exact=False,
+        interval=(max(0.0, low), high),
+        episodes=episodes,
+        **of_turns,
+    )

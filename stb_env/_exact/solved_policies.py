@@ -1,0 +1,115 @@
+"""The fixed policies that rest on the solver. Each solves its game when first asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stb_env._exact.limits import check_solvable
+from stb_env._exact.mistakes import first_best
+from stb_env._exact.solution import perfect_values
+from stb_env._exact.values import Values
+from stb_env._fixed import NamedPolicy
+from stb_env._game.contest import SEE
+from stb_env._game.engine import engine_for
+from stb_env._game.games import Game, as_game
+from stb_env._game.tables import PASS
+from stb_env._types import Array
+from stb_env.errors import StbError
+
+
+class _SolvedPolicy(NamedPolicy):
+    """Plays its turns perfectly for `basis`, a game that can be solved."""
+
+    def __init__(self, game: Game, basis: Game) -> None:
+        super().__init__(game)
+        self._basis = engine_for(basis)
+        check_solvable(self._basis)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.game,)
+
+    @cached_property
+    def values(self) -> Values:
+        return perfect_values(self._basis, progress=True)
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        if np.ndim(observations) == 1:
+            return np.asarray(self(observations[None], np.asarray(masks)[None])[0])
+        actions = np.full(len(masks), PASS)
+        (live,) = np.nonzero(np.asarray(masks)[:, PASS] == 0)
+        if len(live):
+            actions[live] = self._decide(np.asarray(observations)[live])
+        return actions
+
+    def _decide(self, observations: Array) -> Array:
+        boxes, rolls, choosing, standings = self.engine.decode(observations)
+        actions = np.full(len(boxes), self.engine.tables.first_bet + SEE)
+        (rows,) = np.nonzero((rolls > 0) | choosing)
+        nodes = self.values.locate(self._basis_standings(standings[rows]))
+        q_values = self.values.action_values(nodes, boxes[rows], rolls[rows], choosing[rows])
+        actions[rows] = first_best(self._basis, q_values)
+        return actions
+
+    def _basis_standings(self, standings: Array) -> Array:
+        return standings
+
+
+class OptimalPolicy(_SolvedPolicy):
+    name = "optimal"
+
+    def __init__(self, game: Game, values: Values | None = None) -> None:
+        super().__init__(game, game)
+        if values:
+            self.values = values
+
+    def _decide(self, observations: Array) -> Array:
+        return first_best(self.engine, self.values.q_values(observations))
+
+
+class LowestScorePolicy(_SolvedPolicy):
+    name = "lowest-score"
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game, as_game(game.rules, {"objective": "score"}))
+
+
+class DuelPolicy(_SolvedPolicy):
+    name = "duel"
+
+    def __init__(self, game: Game) -> None:
+        if game.contest is None or game.players == 1:
+            raise StbError(f"the duel policy needs a rival, and {game.id} has one player")
+        level_stakes = {"stack": 1, "ante": 1, "raise_size": 1} if game.contest.stack else {}
+        super().__init__(game, as_game(game, {"players": 2, **level_stakes}))
+
+    def _basis_standings(self, standings: Array) -> Array:
+        contest = self.game.contest
+        assert contest is not None
+        players = contest.players
+        if contest.rounds:
+            return self._rounds_standings(standings, players)
+        own, rival = standings[:, 0], standings[:, 1:players].min(axis=1)
+        # In the two-player gambling game: stakes of 1, seat 0, no bet due and no raises.
+        bets = [np.full(len(own), n) for n in (1, 1, 0, 0, 0)] if contest.stack else []
+        return np.stack([own, rival, *bets], axis=1)
+
+    def _rounds_standings(self, standings: Array, players: int) -> Array:
+        leads, turns_left = standings[:, : players - 1], standings[:, -1]
+        own_turns = -(-turns_left // players)
+        has_played = np.arange(1, players) > (turns_left[:, None] - 1) % players
+        # A rival who has yet to play this round will add a turn's score before totals compare.
+        typical_score = -perfect_values(engine_for(as_game(self.game.rules, {}))).box_value(
+            0, self.engine.tables.full
+        )
+        rival = (leads + typical_score * ~has_played).argmin(axis=1)
+        rows = np.arange(len(leads))
+        return np.stack([leads[rows, rival], 2 * own_turns - has_played[rows, rival]], axis=1)
+
+
+BY_NAME: dict[str, Callable[[Game], NamedPolicy]] = {
+    policy.name: policy for policy in (OptimalPolicy, LowestScorePolicy, DuelPolicy)
+}

@@ -1,0 +1,28 @@
+"""Integer primitives. `stb_env._jit` gives numba its own version of each."""
+
+DRAW_BITS = 53
+STREAM_MASK = 2**63 - 1
+STREAM_STEP = 0x1E3779B97F4A7C15
+MIX_FIRST = 0xBF58476D1CE4E5B9
+MIX_SECOND = 0x94D049BB133111EB
+
+
+def draw(stream: int) -> tuple[int, int]:
+    """The stream's next state and `DRAW_BITS` random bits: SplitMix64 on a 63-bit counter."""
+    stream = (stream + STREAM_STEP) & STREAM_MASK
+    mixed = (stream ^ stream >> 30) * MIX_FIRST & 0xFFFFFFFFFFFFFFFF
+    mixed = (mixed ^ mixed >> 27) * MIX_SECOND & 0xFFFFFFFFFFFFFFFF
+    return stream, (mixed ^ mixed >> 31) >> 11
+
+
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest set bit."""
+    return (bits & -bits).bit_length() - 1
+
+
+def highest_bit(bits: int) -> int:
+    return bits.bit_length() - 1
+
+
+def count_bits(bits: int) -> int:
+    return bits.bit_count()

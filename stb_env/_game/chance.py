@@ -1,0 +1,33 @@
+"""Every roll that the rules can tell apart, with its probability."""
+
+from __future__ import annotations
+
+from collections import Counter
+from math import comb
+
+from stb_env._game.bits import DRAW_BITS
+from stb_env._game.tables import Tables
+from stb_env._game.turn import add_die
+from stb_env.errors import TooLargeError
+
+MAX_ROLLS = 200_000
+
+
+def roll_chances(t: Tables, dice: int) -> dict[int, float]:
+    """By roll, for `dice` dice that stay in the box."""
+    if t.reads_faces and (kinds := comb(t.sides + dice - 1, dice)) > MAX_ROLLS:
+        raise TooLargeError(
+            f"flip='thai' with dice={dice}, sides={t.sides} has {kinds:,} different rolls; "
+            f"exact methods take at most {MAX_ROLLS:,}"
+        )
+    ways = Counter({0: 1})
+    for _ in range(dice):
+        before, ways = ways, Counter()
+        for roll, count in before.items():
+            for face in range(1, t.sides + 1):
+                ways[add_die(t, roll, face, dice)] += count
+    return {roll: ways[roll] / t.sides**dice for roll in sorted(ways)}
+
+
+def void_chance(t: Tables) -> float:
+    return t.void_below / (1 << DRAW_BITS)

@@ -1,0 +1,143 @@
+"""The registered games and the keywords that each takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from stb_env._checks import flag, shown, unknown, whole
+from stb_env._game.rules import RULE_KEYWORDS, Rules
+from stb_env.errors import StbError
+
+DEFAULT_ID = "ShutTheBox-v0"
+MAX_PLAYERS = 32
+MAX_LIMIT = 10**15
+MAX_CHIPS = 1_000_000
+MAX_ROUNDS = 1_000
+
+GAMES: dict[str, dict[str, Any]] = {
+    DEFAULT_ID: {},
+    "ShutTheBox12-v0": {"tiles": 12},
+    "ShutTheBox24-v0": {"tiles": 24, "dice": 4},
+    "ShutTheBoxSolitaire-v0": {"limit": 45},
+    "ShutTheBoxMatch-v0": {"players": 2, "limit": 45, "shut_resets": True},
+    "ShutTheBoxRounds-v0": {"tiles": 12, "players": 2, "rounds": 3, "shut_wins": False},
+    "ShutTheBoxGambling-v0": {
+        "players": 2,
+        "limit": 45,
+        "stack": 10,
+        "ante": 1,
+        "raise_size": 1,
+        "max_raises": 2,
+    },
+}
+"""Each id's defaults. Beyond the rules of a turn, a game takes only the keywords listed here."""
+
+_RANGES = {
+    "players": (2, MAX_PLAYERS),
+    "limit": (1, MAX_LIMIT),
+    "rounds": (1, MAX_ROUNDS),
+    "stack": (1, MAX_CHIPS),
+    "ante": (1, MAX_CHIPS),
+    "raise_size": (1, MAX_CHIPS),
+    "max_raises": (0, MAX_CHIPS),
+}
+
+
+class Contest(NamedTuple):
+    """How turns add up to a longer game. A zero switches a rule off."""
+
+    players: int = 1
+    limit: int = 0
+    rounds: int = 0
+    shut_resets: bool = False
+    shut_wins: bool = False
+    stack: int = 0
+    ante: int = 0
+    raise_size: int = 0
+    max_raises: int = 0
+
+
+GAME_KEYWORDS = (*RULE_KEYWORDS, *Contest._fields)
+
+
+@dataclass(frozen=True)
+class Game:
+    """An id with every keyword settled. `contest` is None for a game of one turn."""
+
+    id: str
+    rules: Rules
+    contest: Contest | None
+
+    @property
+    def players(self) -> int:
+        return self.contest.players if self.contest else 1
+
+    def keywords(self) -> dict[str, Any]:
+        """Every keyword as plain JSON, so that `gym.make(id, **keywords)` is this game."""
+        keywords = self.rules.keywords()
+        if self.contest:
+            del keywords["objective"]
+            keywords |= {name: getattr(self.contest, name) for name in _contest_keywords(self.id)}
+        return keywords
+
+    def __str__(self) -> str:
+        defaults = named_game(self.id, {}).keywords()
+        changed = [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults[k]]
+        return f"{self.id} ({', '.join(changed)})" if changed else self.id
+
+
+def named_game(game_id: str, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
+    """The game of an id. `also` lists the caller's own keywords, for the nearest-name hint."""
+    game_id = game_id.removeprefix("stb_env:")
+    if f"{game_id}-v0" in GAMES:
+        game_id += "-v0"
+    if game_id not in GAMES:
+        raise unknown("game", game_id, GAMES)
+    own = _contest_keywords(game_id)
+    for name in keywords:
+        if name in Contest._fields and name not in own:
+            takers = ", ".join(other for other in GAMES if name in GAMES[other])
+            raise StbError(f"{name} has no meaning in {game_id}; it belongs to {takers}")
+        if name == "objective" and own:
+            raise StbError(f"objective applies to one-turn games only, not to {game_id}")
+        if name not in RULE_KEYWORDS and name not in own:
+            raise unknown("keyword", name, (*RULE_KEYWORDS, *own, *also))
+    settled = {**GAMES[game_id], **keywords}
+    contest = _contest({name: settled.pop(name) for name in own}) if own else None
+    return Game(game_id, Rules(**settled), contest)
+
+
+def as_game(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
+    """The game meant by an id, a `Rules` or an environment, with `keywords` laid over it."""
+    if isinstance(game, str):
+        return named_game(game, keywords, also)
+    if isinstance(game, Rules):
+        return named_game(DEFAULT_ID, {**game.keywords(), **keywords}, also)
+    found = getattr(base_env(game), "game", game)
+    if not isinstance(found, Game):
+        raise StbError(f"a game is an id, a Rules or a Shut the Box environment, not {shown(game)}")
+    return named_game(found.id, {**found.keywords(), **keywords}, also) if keywords else found
+
+
+def base_env(env: Any) -> Any:
+    """The environment under all wrappers; of a list-like vector environment, the first."""
+    env = getattr(env, "unwrapped", env)
+    return env.envs[0].unwrapped if hasattr(env, "envs") else env
+
+
+def _contest_keywords(game_id: str) -> tuple[str, ...]:
+    return tuple(name for name in GAMES[game_id] if name in Contest._fields)
+
+
+def _contest(keywords: dict[str, Any]) -> Contest:
+    checked: dict[str, Any] = {
+        name: whole(name, value, *_RANGES[name]) if name in _RANGES else flag(name, value)
+        for name, value in keywords.items()
+    }
+    contest = Contest(**checked)
+    if contest.ante > contest.stack:
+        raise StbError(f"ante={contest.ante} is more than a player's stack={contest.stack}")
+    # Solitaire and gambling are both won by shutting the box.
+    return contest._replace(shut_wins=True) if contest.players == 1 or contest.stack else contest

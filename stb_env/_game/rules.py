@@ -1,0 +1,130 @@
+"""The keywords of one turn, checked."""
+
+from __future__ import annotations
+
+import numbers
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from math import prod
+from typing import Any
+
+from stb_env._checks import is_list, one_of, shown, unknown, whole, wholes
+from stb_env.errors import StbError, TooLargeError
+
+MAX_TILES = 62  # a box is a bitmask in a signed 64-bit integer
+MAX_TILE_NUMBER = 1_000_000
+MAX_DICE = 10  # the faces of a roll are packed into one such integer
+MAX_SIDES = 50
+MAX_SCORE_DIGITS = 15  # a float64 holds every whole number this long
+
+ONE_DIE = ("never", "may_low_sum", "must_low_sum", "may_low_tiles", "must_low_tiles", "may_always")
+
+
+@dataclass(frozen=True, init=False)
+class Rules:
+    """The rules of one turn.
+
+    Args:
+        tiles: `n` for tiles 1..n, or a list of positive numbers, repeats allowed.
+            The attribute is always the rising tuple of tile numbers.
+        dice: how many dice.
+        sides: each die shows 1..sides.
+        one_die: when one die is allowed (`may_`) or forced (`must_`): `low_sum` when the open
+            tiles add up to at most `sides`, `low_tiles` when none is above `sides`.
+            Also `"never"` and `"may_always"`.
+        flip: `"total"` shuts any tiles that add up to the roll; `"thai"` shuts one tile, equal
+            to one die or to the total.
+        max_flip: the most tiles in one move.
+        scoring: the open tiles' `"sum"`, their `"count"`, or their `"digits"` as one number.
+        objective: `"score"` returns minus the score; `"shut"` returns 1 for a shut box, else 0.
+        out_of_box: the chance that a roll leaves the box and is void.
+        out_of_box_penalty: `"reopen"` the highest shut tile and roll anew, or `"end_turn"`.
+    """
+
+    tiles: tuple[int, ...]
+    dice: int
+    sides: int
+    one_die: str
+    flip: str
+    max_flip: int | None
+    scoring: str
+    objective: str
+    out_of_box: float
+    out_of_box_penalty: str
+
+    def __init__(
+        self,
+        tiles: int | Sequence[int] = 9,
+        *,
+        dice: int = 2,
+        sides: int = 6,
+        one_die: str = "never",
+        flip: str = "total",
+        max_flip: int | None = None,
+        scoring: str = "sum",
+        objective: str = "score",
+        out_of_box: float = 0.0,
+        out_of_box_penalty: str = "reopen",
+        **misspelt: Any,
+    ) -> None:
+        for name in misspelt:
+            raise unknown("rule keyword", name, RULE_KEYWORDS)
+        vars(self).update(
+            tiles=_tile_numbers(tiles),
+            dice=whole("dice", dice, 1, MAX_DICE),
+            sides=whole("sides", sides, 1, MAX_SIDES),
+            one_die=one_of("one_die", one_die, ONE_DIE),
+            flip=one_of("flip", flip, ("total", "thai")),
+            max_flip=None if max_flip is None else whole("max_flip", max_flip, 1),
+            scoring=one_of("scoring", scoring, ("sum", "count", "digits")),
+            objective=one_of("objective", objective, ("score", "shut")),
+            out_of_box=_chance_below_one(out_of_box),
+            out_of_box_penalty=one_of(
+                "out_of_box_penalty", out_of_box_penalty, ("reopen", "end_turn")
+            ),
+        )
+        self._refuse_impossible()
+
+    def keywords(self) -> dict[str, Any]:
+        """The rules as plain JSON, which `Rules(**...)` and `gym.make` take back."""
+        in_a_row = self.tiles == tuple(range(1, len(self.tiles) + 1))
+        return asdict(self) | {"tiles": len(self.tiles) if in_a_row else list(self.tiles)}
+
+    def _refuse_impossible(self) -> None:
+        if self.dice == 1 and self.one_die != "never":
+            raise StbError(f"one_die={self.one_die!r} has no meaning with dice=1")
+        if self.flip == "thai" and self.max_flip not in (None, 1):
+            raise StbError(
+                f"max_flip={self.max_flip} has no meaning with flip='thai', "
+                "which shuts exactly one tile"
+            )
+        digits = sum(len(str(tile)) for tile in self.tiles)
+        if self.scoring == "digits" and digits > MAX_SCORE_DIGITS:
+            raise TooLargeError(
+                f"scoring='digits' makes scores of {digits} digits with these tiles; "
+                f"at most {MAX_SCORE_DIGITS} are held exactly"
+            )
+
+
+RULE_KEYWORDS = tuple(field.name for field in fields(Rules))
+
+
+def count_boxes(rules: Rules) -> int:
+    """How many boxes can be told apart: equal tiles count only by how many are open."""
+    return prod(copies + 1 for copies in Counter(rules.tiles).values())
+
+
+def _tile_numbers(tiles: Any) -> tuple[int, ...]:
+    if not is_list(tiles):
+        if not isinstance(tiles, numbers.Real):
+            raise StbError(f"tiles must be a number or a list of numbers, not {shown(tiles)}")
+        return tuple(range(1, whole("tiles", tiles, 1, MAX_TILES) + 1))
+    whole("the number of tiles", len(tiles), 1, MAX_TILES)
+    return tuple(sorted(wholes("tiles", tiles, 1, MAX_TILE_NUMBER)))
+
+
+def _chance_below_one(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < 1:
+        raise StbError(f"out_of_box must be a chance from 0 to below 1, not {shown(value)}")
+    return float(value)

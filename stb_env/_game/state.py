@@ -1,0 +1,43 @@
+"""A game in progress is a row of integers: a list in Python, a row of an array in a batch."""
+
+from collections.abc import MutableSequence
+from typing import TypeAlias
+
+from stb_env._game.games import Contest
+
+State: TypeAlias = MutableSequence[int]
+
+BOX = 0
+PHASE = 1
+DICE = 2  # how many dice the coming roll has
+ROLL = 3  # what the rules see of the roll; see `turn.land`
+FACES = 4  # FACE_BITS a die
+STREAM = 5  # of dice
+LAST_SCORE = 6  # for the dense reward
+PAID = 7  # the episode's last reward has been handed out
+ILLEGAL = 8  # the last action was masked out
+ONE_TURN_SLOTS = 9
+
+SEAT = 9  # who acts
+ROUND = 10  # from 1
+RAISES = 11  # in this betting round
+STILL_IN = 12  # bitmask of seats
+WINNERS = 13  # bitmask of seats, once the game is over
+OWN_SEAT = 14  # the seat that a Gymnasium environment plays
+SIDE_STREAM = 15  # for a random seat and the opponents' choices, so that they use up no dice
+TOTALS = 16  # one slot a player; their stakes follow
+
+FACE_BITS = 6
+
+# Phases. The first three wait for a player.
+MOVING = 0
+CHOOSING_DICE = 1
+BETTING = 2
+GAME_OVER = 3
+ROLLING = 4
+TURN_OVER = 5
+NEW_TURN = 6
+
+
+def state_slots(contest: Contest | None) -> int:
+    return ONE_TURN_SLOTS if contest is None else TOTALS + 2 * contest.players

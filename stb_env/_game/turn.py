@@ -1,0 +1,181 @@
+"""The rules of one turn, as functions of the tables."""
+
+from __future__ import annotations
+
+from collections.abc import MutableSequence
+
+from stb_env._game.bits import DRAW_BITS, draw, highest_bit, lowest_bit
+from stb_env._game.state import (
+    BOX,
+    CHOOSING_DICE,
+    DICE,
+    FACE_BITS,
+    FACES,
+    MOVING,
+    PHASE,
+    ROLL,
+    ROLLING,
+    STREAM,
+    TURN_OVER,
+    State,
+)
+from stb_env._game.tables import Tables
+
+# A roll is one integer: its total in the low bits and, where the rules read faces, a bit for
+# each face that shows above them.
+TOTAL_BITS = 10
+TOTAL_MASK = (1 << TOTAL_BITS) - 1
+_DRAW_MASK = (1 << DRAW_BITS) - 1
+
+
+def score_of(t: Tables, box: int) -> int:
+    score = 0
+    for byte in range(t.bytes):
+        at = byte << 8 | box >> 8 * byte & 255
+        score = score * t.score_scale[at] + t.score_part[at]
+    return score
+
+
+def weight_of(t: Tables, box: int) -> int:
+    weight = 0
+    for byte in range(t.bytes):
+        weight += t.weight[byte << 8 | box >> 8 * byte & 255]
+    return weight
+
+
+def dice_for(t: Tables, box: int) -> int:
+    """How many dice this box is rolled with; 0 where the player chooses."""
+    if t.low_dice != t.dice and weight_of(t, box) <= t.sides:
+        return t.low_dice
+    return t.dice
+
+
+def shut(t: Tables, box: int, action: int) -> int:
+    """The box after a legal move. Of equal tiles, the last open copy shuts first."""
+    if not t.twins:
+        return box ^ t.needs[action]
+    for layer in range(t.depth):
+        copies = t.drops[action * t.depth + layer]
+        box = box & ~copies | box >> 1 & t.twins & copies
+    return box
+
+
+def reopen(t: Tables, box: int) -> int:
+    """The box with its highest shut tile, if any, open again."""
+    if box == t.full:
+        return box
+    tile = 1 << highest_bit(t.full ^ box)
+    while tile >> 1 & t.twins & ~box:
+        tile >>= 1
+    return box | tile
+
+
+def add_die(t: Tables, roll: int, face: int, dice: int) -> int:
+    """`roll` with one more of its `dice` dice. A lone die's face is its total already."""
+    if t.reads_faces and dice > 1:
+        roll |= 1 << TOTAL_BITS - 1 + face
+    return roll + face
+
+
+def next_target(roll: int) -> tuple[int, int]:
+    """The lowest sum that `roll` lets a player shut, and the roll without it."""
+    faces = roll & ~TOTAL_MASK
+    if faces:
+        return lowest_bit(faces) - TOTAL_BITS + 1, roll ^ faces & -faces
+    return roll, 0
+
+
+def fitting_moves(t: Tables, box: int, word: int) -> int:
+    """One bit for each move of a word whose tiles are all open."""
+    at = word * t.bytes << 8
+    fits = t.word_fits[at + (box & 255)]
+    for byte in range(1, t.bytes):
+        fits &= t.word_fits[at + (byte << 8 | box >> 8 * byte & 255)]
+    return fits
+
+
+def has_move(t: Tables, box: int, roll: int) -> bool:
+    while roll:
+        target, roll = next_target(roll)
+        for word in range(t.first_word[target], t.first_word[target + 1]):
+            if fitting_moves(t, box, word):
+                return True
+    return False
+
+
+def list_legal_moves(t: Tables, box: int, roll: int, actions: MutableSequence[int]) -> int:
+    """Writes the legal moves into `actions`, rising, and returns how many there are."""
+    count = 0
+    while roll:
+        target, roll = next_target(roll)
+        for word in range(t.first_word[target], t.first_word[target + 1]):
+            fits = fitting_moves(t, box, word)
+            while fits:
+                actions[count] = t.word_action[word] + lowest_bit(fits)
+                count += 1
+                fits &= fits - 1
+    return count
+
+
+def is_legal_move(t: Tables, box: int, roll: int, action: int) -> bool:
+    while roll:
+        target, roll = next_target(roll)
+        if target == t.target[action]:
+            return t.needs[action] & ~box == 0
+    return False
+
+
+def pick_up_dice(t: Tables, s: State, box: int) -> None:
+    """Goes on with `box` and no roll showing."""
+    dice = dice_for(t, box)
+    s[BOX] = box
+    s[DICE] = dice
+    s[ROLL] = s[FACES] = 0
+    s[PHASE] = TURN_OVER if box == 0 else ROLLING if dice else CHOOSING_DICE
+
+
+def can_be_void(t: Tables, box: int) -> bool:
+    """False also where a void roll would change nothing, so that no step repeats it for ever."""
+    return t.void_below > 0 and (t.void_ends_turn or box != t.full or dice_for(t, box) == 0)
+
+
+def void_roll(t: Tables, s: State) -> None:
+    if t.void_ends_turn:
+        s[PHASE] = TURN_OVER
+    else:
+        pick_up_dice(t, s, reopen(t, s[BOX]))
+
+
+def land(t: Tables, s: State, roll: int, faces: int) -> None:
+    """The dice come to rest in the box."""
+    s[ROLL] = roll
+    s[FACES] = faces
+    s[PHASE] = MOVING if has_move(t, s[BOX], roll) else TURN_OVER
+
+
+def roll_dice(t: Tables, s: State) -> None:
+    stream = s[STREAM]
+    if t.void_below and can_be_void(t, s[BOX]):
+        stream, bits = draw(stream)
+        if bits < t.void_below:
+            s[STREAM] = stream
+            void_roll(t, s)
+            return
+    dice = s[DICE]
+    roll = faces = bits = 0
+    for die in range(dice):
+        if die & 3 == 0:  # four dice use at most 23 bits of a draw, so their bias is below 1e-9
+            stream, bits = draw(stream)
+        bits = (bits & _DRAW_MASK) * t.sides
+        face = (bits >> DRAW_BITS) + 1
+        roll = add_die(t, roll, face, dice)
+        faces |= face << FACE_BITS * die
+    s[STREAM] = stream
+    land(t, s, roll, faces)
+
+
+def turn_return(t: Tables, score: int) -> float:
+    """The return of a one-turn game."""
+    if t.shut_is_aim:
+        return 1.0 if score == 0 else 0.0
+    return float(-score)

@@ -1,0 +1,93 @@
+"""Compiles kernels with numba, and lets them call the plain-Python rules of `stb_env._game`."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import intrinsic, overload, register_jitable
+
+from stb_env._game import bits, contest, observation, play, turn
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels write into arrays that their callers allocate. Without numba's reference counting they
+# can pass the tables around for free.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_RULE_MODULES = (contest, observation, play, turn)
+
+
+def _rules_digest() -> str:
+    folder = Path(__file__).parent
+    digest = hashlib.sha256()
+    for source in sorted(
+        [Path(__file__), *folder.glob("_game/*.py"), *folder.glob("*/*kernel*.py")]
+    ):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_DIGEST = _rules_digest()
+
+
+def kernel(function: Function) -> Function:
+    """Compiles on first call, releases the GIL, and is cached on disk where that is possible."""
+    # numba's cache notices edits to the kernel's own file only, so the name covers the rest.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the package nor the user's cache folder is writable
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Makes a plain function callable from kernels too."""
+    register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
+
+
+def _bit_intrinsic(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def declare(typing_context: Any, word: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return emit(builder, args[0], context.get_constant(numba.boolean, True))
+
+        return numba.int64(numba.int64), generate
+
+    return intrinsic(declare)
+
+
+_trailing_zeros = _bit_intrinsic(lambda builder, word, nonzero: builder.cttz(word, nonzero))
+_leading_zeros = _bit_intrinsic(lambda builder, word, nonzero: builder.ctlz(word, nonzero))
+_ones = _bit_intrinsic(lambda builder, word, _: builder.ctpop(word))
+
+_STEP, _MASK, _FIRST, _SECOND = map(
+    np.uint64, (bits.STREAM_STEP, bits.STREAM_MASK, bits.MIX_FIRST, bits.MIX_SECOND)
+)
+
+
+def _draw(stream: int) -> tuple[Any, Any]:
+    """`bits.draw` in unsigned arithmetic: signed overflow is undefined in compiled code."""
+    state = (np.uint64(stream) + _STEP) & _MASK
+    mixed = (state ^ state >> np.uint64(30)) * _FIRST
+    mixed = (mixed ^ mixed >> np.uint64(27)) * _SECOND
+    return np.int64(state), np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11))
+
+
+def _compile_as(function: Callable[..., Any], version: Callable[..., Any]) -> None:
+    options = {"forceinline": True, **_OPTIONS}
+    overload(function, jit_options=options, strict=False)(lambda *_: version)
+
+
+_compile_as(bits.draw, _draw)
+_compile_as(bits.lowest_bit, lambda word: _trailing_zeros(word))
+_compile_as(bits.highest_bit, lambda word: 63 - _leading_zeros(word))
+_compile_as(bits.count_bits, lambda word: _ones(word))
+for _module in _RULE_MODULES:
+    for _, _function in inspect.getmembers(_module, inspect.isfunction):
+        if _function.__module__ == _module.__name__:
+            inlined(_function)

@@ -1,0 +1,153 @@
+"""A pure model of a game, for planners."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stb_env._checks import unknown
+from stb_env._envs.settings import masked_out, read_action
+from stb_env._envs.traits import GameTraits
+from stb_env._game import play, turn
+from stb_env._game.chance import roll_chances, void_chance
+from stb_env._game.contest import contest_return
+from stb_env._game.engine import engine_for
+from stb_env._game.games import DEFAULT_ID, as_game, base_env
+from stb_env._game.positions import POSITION_KEYS, arrange, position_in
+from stb_env._game.state import (
+    BOX,
+    DICE,
+    FACES,
+    GAME_OVER,
+    ILLEGAL,
+    LAST_SCORE,
+    OWN_SEAT,
+    PAID,
+    PHASE,
+    ROLL,
+    ROLLING,
+    ROUND,
+    SEAT,
+    SIDE_STREAM,
+    STREAM,
+    TOTALS,
+)
+from stb_env._types import Array
+from stb_env.errors import IllegalActionError, StbError
+
+
+@dataclass(frozen=True)
+class Node:
+    """A position. Equal positions are equal and hash alike."""
+
+    open: tuple[int, ...]
+    roll: int
+    """The total that shows, or 0."""
+    seat: int
+    totals: tuple[int, ...]
+    is_chance: bool
+    """The dice are about to be rolled."""
+    is_terminal: bool
+    _state: tuple[int, ...] = field(repr=False)
+
+
+class Model(GameTraits):
+    """The rules with chance made explicit. It holds no dice, so it cannot see coming rolls.
+
+    A node is a decision, a chance node or the end. Returns are paid at the end.
+    """
+
+    def __init__(self, game: Any = DEFAULT_ID, **rules: Any) -> None:
+        self._engine = engine_for(as_game(game, rules))
+        self._rolls: dict[int, dict[int, float]] = {}
+
+    def start(self, **position: Any) -> Node:
+        """A new game before its first roll, or the position that `reset`'s options describe."""
+        for key in position.keys() - POSITION_KEYS:
+            raise unknown("position keyword", key, POSITION_KEYS)
+        state = self._engine.new_state()
+        arrange(self._engine, state, position_in(position))
+        return self._node(state)
+
+    def node_of(self, env: Any) -> Node:
+        """Where a single or table environment of this game stands."""
+        if as_game(env, {}).keywords() != self.game.keywords():
+            raise StbError(f"the environment plays {as_game(env, {})}, not {self.game}")
+        return self._node(list(base_env(env)._current_state()))
+
+    def actions(self, node: Node) -> list[int]:
+        """The legal actions; none at a chance node or the end."""
+        if node.is_chance or node.is_terminal:
+            return []
+        return self._engine.legal_actions(list(node._state))
+
+    def successor(self, node: Node, action: int) -> Node:
+        engine, state = self._engine, list(node._state)
+        action = read_action(action, engine.tables.actions)
+        if node.is_chance or node.is_terminal:
+            raise IllegalActionError("no one acts at a chance node or the end")
+        if not play.is_legal(engine.tables, engine.contest, state, action):
+            raise IllegalActionError(masked_out(engine, state, action))
+        play.act(engine.tables, engine.contest, state, action)
+        return self._node(state)
+
+    def chance_outcomes(self, node: Node) -> list[tuple[float, Node]]:
+        """Each node that the roll can lead to, with its probability."""
+        if not node.is_chance:
+            raise StbError("chance_outcomes needs a node whose is_chance is True")
+        t, dice = self._engine.tables, node._state[DICE]
+        if dice not in self._rolls:
+            self._rolls[dice] = roll_chances(t, dice)
+        outcomes: dict[Node, float] = defaultdict(float)
+        void = void_chance(t) if turn.can_be_void(t, node._state[BOX]) else 0.0
+        if void:
+            state = list(node._state)
+            turn.void_roll(t, state)
+            outcomes[self._node(state)] += void
+        for roll, chance in self._rolls[dice].items():
+            state = list(node._state)
+            turn.land(t, state, roll, 0)
+            outcomes[self._node(state)] += (1 - void) * chance
+        return [(chance, outcome) for outcome, chance in outcomes.items()]
+
+    def returns(self, node: Node) -> tuple[float, ...]:
+        """Each seat's return at the end; zeros before it."""
+        engine, state = self._engine, list(node._state)
+        if not node.is_terminal:
+            return (0.0,) * self.game.players
+        if engine.contest is None:
+            return (play.final_return(engine.tables, None, state),)
+        return tuple(contest_return(engine.contest, state, s) for s in range(self.game.players))
+
+    def observation(self, node: Node) -> Array:
+        """What the acting player observes."""
+        return self._engine.observe(list(node._state), node.seat)
+
+    def mask(self, node: Node) -> Array:
+        mask = np.zeros(len(self.moves), np.bool_)
+        mask[self.actions(node)] = True
+        return mask
+
+    def _node(self, state: list[int]) -> Node:
+        engine, contest = self._engine, self._engine.contest
+        play.tidy(engine.tables, contest, state)
+        for slot in (STREAM, FACES, LAST_SCORE, PAID, ILLEGAL):
+            state[slot] = 0
+        if state[PHASE] != ROLLING:
+            state[DICE] = 0
+        if contest:
+            state[OWN_SEAT], state[SIDE_STREAM] = state[SEAT], 0
+            if not contest.rounds:  # only truncation counts the others' rounds
+                state[ROUND] = 1
+        return Node(
+            open=engine.open_tiles(state[BOX]),
+            roll=state[ROLL] & turn.TOTAL_MASK,
+            seat=state[SEAT] if contest else 0,
+            totals=tuple(state[TOTALS : TOTALS + contest.players]) if contest else (),
+            is_chance=state[PHASE] == ROLLING,
+            is_terminal=state[PHASE] == GAME_OVER,
+            _state=tuple(state),
+        )

@@ -1,0 +1,57 @@
+"""Progress on standard error, shown only once a job has turned out to be slow."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Self
+
+_QUIET_SECONDS = 1.0
+_SECONDS_PER_LINE = 5.0
+
+
+class Progress:
+    """A bar in a terminal or notebook; elsewhere, such as a log, a line every few seconds."""
+
+    def __init__(self, label: str, total: float, enabled: bool = True, done: float = 0) -> None:
+        self._label, self._total, self._done = label, total, done
+        self._due = time.monotonic() + _QUIET_SECONDS if enabled else float("inf")
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def advance(self, amount: float = 1, note: str = "") -> None:
+        self.move_to(self._done + amount, note)
+
+    def move_to(self, done: float, note: str = "") -> None:
+        self._done = min(done, self._total)
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=self._done, note=note)
+        elif time.monotonic() >= self._due:
+            self._show(note)
+
+    def _show(self, note: str) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        console = Console(stderr=True, markup=False, highlight=False)
+        if not (console.is_terminal or console.is_jupyter):
+            console.print(f"{self._label}: {self._done / self._total:.0%} {note}".rstrip())
+            self._due = time.monotonic() + _SECONDS_PER_LINE
+            return
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=24),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[note]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._bar.add_task(self._label, total=self._total, completed=self._done, note=note)
+        self._bar.start()
