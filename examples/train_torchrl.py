@@ -29,7 +29,6 @@ def train(steps: int) -> ProbabilisticActor:
     mode = gym.vector.AutoresetMode.DISABLED
     games = gym.make_vec(GAME, 64, autoreset_mode=mode, illegal="raise")
     games = VectorMaskInObservation(games, "torchrl")
-    games.autoreset_mode = mode  # TorchRL reads this from the outermost wrapper
     env = GymWrapper(games, categorical_action_encoding=True)
     env = env.append_transform(ActionMask())  # keeps TorchRL's own random actions legal
     env.set_seed(SEED)

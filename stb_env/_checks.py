@@ -19,7 +19,7 @@ _EXTRAS = {
     "table": ("pettingzoo",),
     "render": ("PIL",),
     "ray": ("ray",),
-    "minari": ("minari", "h5py"),
+    "minari": ("minari", "h5py", "PIL"),
 }
 
 

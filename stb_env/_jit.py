@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.extending import intrinsic, overload, register_jitable
 
 from stb_env._game import bits, contest, observation, play, turn
@@ -78,12 +79,48 @@ def _draw(stream: int) -> tuple[Any, Any]:
     return np.int64(state), np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11))
 
 
+_BITS_AT_ONCE = 16
+
+
+@intrinsic
+def _store_bits(typing_context: Any, out: Any, at: Any, word: Any) -> Any:
+    """Stores the low bits of `word` as that many zeros and ones, with one vector instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.bitcast(
+            builder.trunc(args[2], ir.IntType(_BITS_AT_ONCE)),
+            ir.VectorType(ir.IntType(1), _BITS_AT_ONCE),
+        )
+        kind = ir.VectorType(context.get_data_type(out.dtype), _BITS_AT_ONCE)
+        ones, zeros = (ir.Constant(kind, [number] * _BITS_AT_ONCE) for number in (1, 0))
+        start = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
+        builder.store(
+            builder.select(flags, ones, zeros), builder.bitcast(start, kind.as_pointer()), align=1
+        )
+        return context.get_dummy_value()
+
+    return (numba.void(out, numba.int64, numba.int64), generate) if out.is_c_contig else None
+
+
+def _write_bits(out: Any, at: int, word: int) -> None:
+    while at + _BITS_AT_ONCE <= len(out):
+        _store_bits(out, at, word)
+        word >>= _BITS_AT_ONCE
+        at += _BITS_AT_ONCE
+        if word == 0:
+            return
+    while word:
+        out[at + _trailing_zeros(word)] = 1
+        word &= word - 1
+
+
 def _compile_as(function: Callable[..., Any], version: Callable[..., Any]) -> None:
     options = {"forceinline": True, **_OPTIONS}
     overload(function, jit_options=options, strict=False)(lambda *_: version)
 
 
 _compile_as(bits.draw, _draw)
+_compile_as(bits.write_bits, _write_bits)
 _compile_as(bits.lowest_bit, lambda word: _trailing_zeros(word))
 _compile_as(bits.highest_bit, lambda word: 63 - _leading_zeros(word))
 _compile_as(bits.count_bits, lambda word: _ones(word))

@@ -13,7 +13,6 @@ from stb_env._envs.settings import masked_out, read_action
 from stb_env._envs.traits import GameTraits
 from stb_env._game import play, turn
 from stb_env._game.chance import roll_chances, void_chance
-from stb_env._game.contest import contest_return
 from stb_env._game.engine import engine_for
 from stb_env._game.games import DEFAULT_ID, as_game, base_env
 from stb_env._game.positions import POSITION_KEYS, arrange, position_in
@@ -115,12 +114,9 @@ class Model(GameTraits):
 
     def returns(self, node: Node) -> tuple[float, ...]:
         """Each seat's return at the end; zeros before it."""
-        engine, state = self._engine, list(node._state)
         if not node.is_terminal:
             return (0.0,) * self.game.players
-        if engine.contest is None:
-            return (play.final_return(engine.tables, None, state),)
-        return tuple(contest_return(engine.contest, state, s) for s in range(self.game.players))
+        return self._engine.returns(list(node._state))
 
     def observation(self, node: Node) -> Array:
         """What the acting player observes."""

@@ -108,7 +108,7 @@ class Tabular:
 
 
 def _after_chance(model: Model, node: Node) -> dict[Node, float]:
-    """The decisions and ends that `node` leads to. Void rolls only ever open tiles, so this stops."""
+    """The decisions and ends that `node` leads to. Void rolls only open tiles, so this stops."""
     if not node.is_chance:
         return {node: 1.0}
     found: dict[Node, float] = defaultdict(float)

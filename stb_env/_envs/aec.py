@@ -19,7 +19,6 @@ from stb_env._envs.settings import (
 )
 from stb_env._envs.traits import GameTraits, info_of
 from stb_env._game import play
-from stb_env._game.contest import contest_return
 from stb_env._game.engine import engine_for
 from stb_env._game.games import as_game
 from stb_env._game.positions import arrange, position_in
@@ -109,8 +108,8 @@ class TableEnv(GameTraits, AECEnv[str, dict[str, Array], Any]):  # type: ignore[
         state[ILLEGAL] = not play.step(engine.tables, self._contest, state, action)
         if state[PHASE] == GAME_OVER:
             state[PAID] = 1
+            self.rewards = dict(zip(self.agents, engine.returns(state), strict=True))
             for seat, agent in enumerate(self.agents):
-                self.rewards[agent] = contest_return(self._contest, state, seat)
                 self.truncations[agent] = play.is_truncated(self._contest, self._seen_by(seat))
                 self.terminations[agent] = not self.truncations[agent]
             self._accumulate_rewards()

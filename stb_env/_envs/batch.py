@@ -11,9 +11,11 @@ from gymnasium.utils import seeding
 
 from stb_env._checks import is_list, shown, whole
 from stb_env._envs import kernels
-from stb_env._envs.settings import Settings, key_streams, masked_out
+from stb_env._envs.classic_kernel import is_classic, step_classic
+from stb_env._envs.settings import Settings, key_streams, masked_out, read_action
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
+from stb_env._game.state import TOTALS
 from stb_env._threads import in_parallel, split, thread_count
 from stb_env._types import Array
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
@@ -51,6 +53,7 @@ class Batch:
         ]
         self._stepped = np.zeros(size, np.bool_)
         self._ready = False
+        self._classic = is_classic(engine.tables) and not (engine.contest or settings.dense_reward)
 
     def reset(
         self,
@@ -94,23 +97,30 @@ class Batch:
         return self.outputs()
 
     def step(self, actions: Any, restart: bool) -> Outputs:
-        """Plays one action a game; with `restart`, an ended game ignores it and starts anew."""
-        engine, settings = self.engine, self.settings
-        actions = self._checked(actions, restart)
+        """Plays one action a game; with `restart`, an ended game ignores it and starts anew.
 
-        def advance(share: tuple[int, int, Array]) -> None:
-            kernels.advance(
-                engine.arrays,
-                engine.contest,
-                self.states,
-                actions,
-                restart,
-                settings.seat,
-                self._stepped,
-                *share[:2],
+        If an action is refused, no game has moved.
+        """
+        engine, states, shares = self.engine, self.states, self._shares
+        t, strict = engine.arrays, self.settings.illegal == "raise"
+        actions = self._as_actions(actions)
+        if self._classic and len(shares) == 1:
+            arrays = self._new_arrays()
+            self._check(
+                step_classic(t, states, actions, restart, strict, *arrays, 0, self.size), actions
             )
-
-        in_parallel(advance, self._shares)
+            return self._named(*arrays)
+        self._check(
+            kernels.first_refused(t, engine.contest, states, actions, restart, strict), actions
+        )
+        if self._classic:
+            arrays = self._new_arrays()
+            in_parallel(
+                lambda s: step_classic(t, states, actions, restart, False, *arrays, *s[:2]), shares
+            )
+            return self._named(*arrays)
+        how = actions, restart, self.settings.seat, self._stepped
+        in_parallel(lambda s: kernels.advance(t, engine.contest, states, *how, *s[:2]), shares)
         return self._describe()
 
     def outputs(self) -> Outputs:
@@ -130,77 +140,72 @@ class Batch:
             raise StbError(f"{len(seed)} seeds were given for {self.size} environments")
         return [None if one is None else whole("each seed", one, 0) for one in seed]
 
-    def _checked(self, given: Any, restart: bool) -> Array:
-        """The actions as the kernels take them. Nothing has moved if one is refused."""
+    def _as_actions(self, given: Any) -> Array:
+        """The one type of array that the kernels are compiled for."""
         if not self._ready:
             raise ResetNeeded("call reset() before using the environment")
-        engine = self.engine
         actions = np.asarray(given)
         if actions.shape != (self.size,) or actions.dtype.kind not in "iu":
             raise IllegalActionError(
                 f"actions must be {self.size} integers, not {actions.dtype} of shape "
                 f"{actions.shape}: {shown(given)}"
             )
-        actions = np.require(actions, np.int64, ("C", "A", "W"))
-        strict = self.settings.illegal == "raise"
-        row = kernels.first_refused(
-            engine.arrays, engine.contest, self.states, actions, restart, strict
+        return actions.astype(np.int64, "C")
+
+    def _check(self, refused: int, actions: Array) -> None:
+        if refused == kernels.ALL_ACCEPTED:
+            return
+        try:
+            action = read_action(int(actions[refused]), self.engine.tables.actions)
+            why = masked_out(self.engine, self.states[refused].tolist(), action)
+        except IllegalActionError as error:
+            why = str(error)
+        raise IllegalActionError(f"environment {refused}: {why}")
+
+    def _new_arrays(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+        size, t = self.size, self.engine.tables
+        return (
+            np.empty((size, self.engine.observation_size), np.float32),
+            np.empty(size * t.actions, np.int8),
+            np.empty(size),
+            np.empty((kernels.FLAG_ROWS, size), np.bool_),
+            np.empty((kernels.NUMBER_ROWS, size), np.int64),
+            np.empty((size, t.dice), np.int64),
         )
-        if row < 0:
-            return actions
-        action, count = int(actions[row]), engine.tables.actions
-        why = f"action {action} is outside the action space, the integers 0..{count - 1}"
-        if 0 <= action < count:
-            why = masked_out(engine, self.states[row].tolist(), action)
-        raise IllegalActionError(f"environment {row}: {why}")
 
-    def _describe(self) -> Outputs:
-        engine, size = self.engine, self.size
-        if self.settings.opponents:
-            self._play_opponents()
-        observations = np.empty((size, engine.observation_size), np.float32)
-        masks = np.empty((size, engine.tables.actions), np.int8)
-        rewards = np.empty(size)
-        flags = np.empty((kernels.FLAG_ROWS, size), np.bool_)
-        numbers = np.empty((kernels.NUMBER_ROWS, size), np.int64)
-        faces = np.empty((size, engine.tables.dice), np.int64)
-        totals = np.empty((size, engine.game.players), np.int64) if engine.contest else faces
-
-        def describe(share: tuple[int, int, Array]) -> None:
-            first, last, scratch = share
-            kernels.describe(
-                engine.arrays,
-                engine.contest,
-                self.states,
-                self._stepped,
-                self.settings.dense_reward,
-                engine.scale_array,
-                scratch,
-                observations,
-                masks,
-                rewards,
-                flags,
-                numbers,
-                faces,
-                totals,
-                first,
-                last,
-            )
-
-        in_parallel(describe, self._shares)
+    def _named(
+        self,
+        observations: Array,
+        masks: Array,
+        rewards: Array,
+        flags: Array,
+        numbers: Array,
+        faces: Array,
+    ) -> Outputs:
         info = {
-            "action_mask": masks,
+            "action_mask": masks.reshape(self.size, -1),
             "open": numbers[kernels.OPEN],
             "roll": faces,
             "score": numbers[kernels.SCORE],
             "is_success": flags[kernels.SUCCESS],
             "illegal_action": flags[kernels.WAS_ILLEGAL],
         }
-        if engine.contest:
-            info["totals"] = totals
         return Outputs(
             observations, rewards, flags[kernels.TERMINATED], flags[kernels.TRUNCATED], info
         )
+
+    def _describe(self) -> Outputs:
+        engine = self.engine
+        if self.settings.opponents:
+            self._play_opponents()
+        arrays = self._new_arrays()
+        game = engine.arrays, engine.contest, self.states
+        how = self._stepped, self.settings.dense_reward, engine.scale_array
+        in_parallel(lambda s: kernels.describe(*game, *how, s[2], *arrays, *s[:2]), self._shares)
+        outputs = self._named(*arrays)
+        if engine.contest:
+            outputs.info["totals"] = self.states[:, TOTALS : TOTALS + engine.contest.players].copy()
+        return outputs
 
     def _play_opponents(self) -> None:
         engine, opponents = self.engine, self.settings.opponents
@@ -214,6 +219,13 @@ class Batch:
             places, uniforms = np.empty(waiting, np.int64), np.empty(waiting)
             scratch = self._shares[0][2]
             kernels.describe_opponents(
-                *game, rows, engine.scale_array, scratch, observations, masks, places, uniforms
+                *game,
+                rows,
+                engine.scale_array,
+                scratch,
+                observations,
+                masks.ravel(),
+                places,
+                uniforms,
             )
             actions = opponents.choose(places, observations, masks, uniforms)

@@ -4,12 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from stb_env._game import play
+import numpy as np
+
+from stb_env._game import play, turn
+from stb_env._game.bits import write_bits
 from stb_env._game.games import Contest
 from stb_env._game.observation import write_observation
-from stb_env._game.state import BOX, FACE_BITS, FACES, ILLEGAL, OWN_SEAT, PAID, SEAT, TOTALS
-from stb_env._game.tables import Tables
-from stb_env._game.turn import score_of
+from stb_env._game.state import (
+    BOX,
+    CHOOSING_DICE,
+    FACE_BITS,
+    FACES,
+    ILLEGAL,
+    OWN_SEAT,
+    PAID,
+    PHASE,
+    ROLL,
+    SEAT,
+)
+from stb_env._game.tables import PASS, Tables
 from stb_env._jit import inlined, kernel
 from stb_env._types import Array
 
@@ -20,18 +33,33 @@ FLAG_ROWS = 4
 OPEN, SCORE = range(2)
 NUMBER_ROWS = 2
 
+ALL_ACCEPTED = -1
+
+
+@inlined
+def find_refused(
+    t: Tables, c: Contest | None, states: Array, actions: Array, restart: bool, strict: bool
+) -> int:
+    suspect = strict
+    for action in actions:
+        suspect |= (action < 0) | (action >= t.actions)
+    if suspect:
+        for row, action in enumerate(actions):
+            if restart and states[row, PAID]:
+                continue
+            if not 0 <= action < t.actions or (
+                strict and not play.is_legal(t, c, states[row], action)
+            ):
+                return row
+    return ALL_ACCEPTED
+
 
 @kernel
 def first_refused(
     t: Tables, c: Contest | None, states: Array, actions: Array, restart: bool, strict: bool
 ) -> int:
-    """The first row whose action is outside the space or, if `strict`, illegal; else -1."""
-    for row in range(len(actions)):
-        action = actions[row]
-        if (strict or action < 0 or action >= t.actions) and not (restart and states[row, PAID]):
-            if action < 0 or action >= t.actions or not play.is_legal(t, c, states[row], action):
-                return row
-    return -1
+    """The first row whose action is outside the space or, if `strict`, illegal."""
+    return find_refused(t, c, states, actions, restart, strict)
 
 
 @kernel
@@ -39,6 +67,17 @@ def restart_rows(t: Tables, c: Contest | None, states: Array, rows: Array, seat:
     for row in rows:
         play.set_up(t, c, states[row], seat)
         play.start(t, c, states[row])
+
+
+@inlined
+def _advance(t: Tables, c: Contest | None, s: Any, action: int, restart: bool, seat: int) -> bool:
+    """Plays the action; with `restart`, an ended episode starts anew instead. Returns which."""
+    if restart and s[PAID]:
+        play.set_up(t, c, s, seat)
+        play.start(t, c, s)
+        return False
+    s[ILLEGAL] = not play.step(t, c, s, action)
+    return True
 
 
 @kernel
@@ -53,15 +92,8 @@ def advance(
     first: int,
     last: int,
 ) -> None:
-    """Plays the actions; with `restart`, an ended episode starts anew instead."""
     for row in range(first, last):
-        s = states[row]
-        stepped[row] = not (restart and s[PAID])
-        if stepped[row]:
-            s[ILLEGAL] = not play.step(t, c, s, actions[row])
-        else:
-            play.set_up(t, c, s, seat)
-            play.start(t, c, s)
+        stepped[row] = _advance(t, c, states[row], actions[row], restart, seat)
 
 
 @inlined
@@ -73,11 +105,46 @@ def write_view(
     scales: Any,
     scratch: Any,
     observation: Any,
-    mask: Array,
+    masks: Any,
+    at: int,
 ) -> None:
+    """The mask goes to `masks[at:]`, which is flat and all zeros."""
     write_observation(t, c, s, seat, scales, scratch, observation)
-    for index in range(play.list_legal(t, c, s, scratch)):
-        mask[scratch[index]] = 1
+    if c is not None or s[PHASE] == CHOOSING_DICE:
+        for index in range(play.list_legal(t, c, s, scratch)):
+            masks[at + scratch[index]] = 1
+        return
+    # The same, a word of moves at a time. A single turn that has ended has no moves that fit.
+    masks[at + PASS] = play.has_ended(c, s)
+    roll = s[ROLL]
+    while roll:
+        target, roll = turn.next_target(roll)
+        for word in range(t.first_word[target], t.first_word[target + 1]):
+            write_bits(masks, at + t.word_action[word], turn.fitting_moves(t, s[BOX], word))
+
+
+@inlined
+def clear_rows(t: Tables, observations: Array, masks: Array, first: int, last: int) -> None:
+    flat, width = observations.flat, observations.shape[1]
+    for index in range(np.uint64(first * width), np.uint64(last * width)):
+        flat[index] = 0
+    for index in range(np.uint64(first * t.actions), np.uint64(last * t.actions)):
+        masks[index] = 0
+
+
+@inlined
+def write_facts(
+    t: Tables, c: Contest | None, s: Any, row: int, flags: Array, numbers: Array, faces: Array
+) -> None:
+    truncated = play.is_truncated(c, s)
+    flags[TRUNCATED, row] = truncated
+    flags[TERMINATED, row] = (s[PAID] == 1) & (not truncated)
+    flags[SUCCESS, row] = play.is_success(c, s)
+    flags[WAS_ILLEGAL, row] = s[ILLEGAL]
+    numbers[OPEN, row] = s[BOX]
+    numbers[SCORE, row] = turn.score_of(t, s[BOX])
+    for die in range(t.dice):
+        faces[row, die] = s[FACES] >> FACE_BITS * die & (1 << FACE_BITS) - 1
 
 
 @kernel
@@ -95,30 +162,19 @@ def describe(
     flags: Array,
     numbers: Array,
     faces: Array,
-    totals: Array,
     first: int,
     last: int,
 ) -> None:
-    """Fills the outputs, and pays the rows that have `stepped`."""
-    observations[first:last] = 0
-    masks[first:last] = 0
+    """Fills the outputs, and pays the rows that have `stepped`. `masks` is flat."""
+    clear_rows(t, observations, masks, first, last)
+    own_masks = masks[: last * t.actions]  # no wide store may reach another thread's rows
     for row in range(first, last):
-        s = states[row]
-        seat = 0
+        s, seat = states[row], 0
         if c is not None:
             seat = s[OWN_SEAT]
-            for player in range(c.players):
-                totals[row, player] = s[TOTALS + player]
-        write_view(t, c, s, seat, scales, scratch, observations[row], masks[row])
+        write_view(t, c, s, seat, scales, scratch, observations[row], own_masks, row * t.actions)
         rewards[row] = play.collect_reward(t, c, s, dense) if stepped[row] else 0.0
-        flags[TRUNCATED, row] = play.is_truncated(c, s)
-        flags[TERMINATED, row] = s[PAID] == 1 and not flags[TRUNCATED, row]
-        flags[SUCCESS, row] = play.is_success(c, s)
-        flags[WAS_ILLEGAL, row] = s[ILLEGAL]
-        numbers[OPEN, row] = s[BOX]
-        numbers[SCORE, row] = score_of(t, s[BOX])
-        for die in range(t.dice):
-            faces[row, die] = s[FACES] >> FACE_BITS * die & (1 << FACE_BITS) - 1
+        write_facts(t, c, s, row, flags, numbers, faces)
 
 
 @kernel
@@ -134,10 +190,10 @@ def describe_opponents(
     places: Array,
     uniforms: Array,
 ) -> None:
-    """What the acting opponent sees in each of `rows`, into zeroed outputs."""
+    """What the acting opponent sees in each of `rows`. `masks` is flat."""
     for index, row in enumerate(rows):
         s = states[row]
-        write_view(t, c, s, s[SEAT], scales, scratch, observations[index], masks[index])
+        write_view(t, c, s, s[SEAT], scales, scratch, observations[index], masks, index * t.actions)
         places[index] = s[SEAT] - (s[SEAT] > s[OWN_SEAT])
         uniforms[index] = play.side_draw(s)
 

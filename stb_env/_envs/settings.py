@@ -52,6 +52,13 @@ class Settings:
             render_mode=read_render_mode(own.get("render_mode")),
         )
 
+    def table_keywords(self) -> dict[str, Any]:
+        """`seat` and `opponents` as they were given; nothing for one player."""
+        if self.opponents is None:
+            return {}
+        seat = "random" if self.seat == RANDOM_SEAT else self.seat
+        return {"seat": seat, "opponents": self.opponents.given}
+
 
 def read_illegal(illegal: Any) -> str:
     return one_of("illegal", illegal, ("forfeit", "raise"))

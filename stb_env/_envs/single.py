@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
+from stb_env._envs.memo import memo_for
 from stb_env._envs.settings import (
     Settings,
     key_streams,
@@ -24,6 +25,8 @@ from stb_env.errors import IllegalActionError
 
 if TYPE_CHECKING:
     from stb_env._render.scene import LastAction
+
+_NO_MOVES: dict[int, int] = {}
 
 
 class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
@@ -65,11 +68,25 @@ class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
         self._keyed_from: np.random.Generator | None = None
         self._last_action: LastAction | None = None
         self._viewer = Viewer(self._engine)
+        plain = not self.settings.dense_reward and self.render_mode != "human"
+        self._memo = memo_for(self._engine) if plain else None
+        self._leaves = _NO_MOVES  # by legal move, the box that it leaves, where the memo knows
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         engine = self._engine
+        if (
+            self._memo
+            and seed is None
+            and not options
+            and self._np_random is self._keyed_from
+            and self._state
+        ):
+            view, observation, info = self._memo.roll(self._state, engine.tables.full)
+            self._leaves, self._last_action = view.leaves, None
+            return observation, info
+
         generator = self.np_random if seed is None else gymnasium.utils.seeding.np_random(seed)[0]
         # Work on a copy, so that a refused position leaves the game as it was.
         state = self._state.copy() or [0] * engine.state_slots
@@ -85,10 +102,18 @@ class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
         return self._show()
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        engine, state = self._engine, self._state or self._current_state()
+        if type(action) is not int:
+            action = read_action(action, self._engine.tables.actions)
+        if (box := self._leaves.get(action)) and self._memo:
+            state = self._state
+            self._last_action = (0, action, state[BOX])
+            view, observation, info = self._memo.roll(state, box)
+            self._leaves, state[PAID] = view.leaves, int(view.ended)
+            return observation, view.reward, view.ended, False, info
+
+        engine, state = self._engine, self._current_state()
         tables, contest = engine.tables, engine.contest
-        if type(action) is not int or not 0 <= action < tables.actions:
-            action = read_action(action, tables.actions)
+        action = read_action(action, tables.actions)
         if self.settings.illegal == "raise" and not play.is_legal(tables, contest, state, action):
             raise IllegalActionError(masked_out(engine, state, action))
         self._last_action = (state[SEAT] if contest else 0, action, state[BOX])
@@ -119,6 +144,7 @@ class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
     def _show(self) -> tuple[Array, dict[str, Any]]:
         """Lets the opponents play, then describes the own seat's position."""
         engine, state = self._engine, self._state
+        self._leaves = _NO_MOVES
         if self.render_mode == "human":
             self.render()
         if engine.contest is None:

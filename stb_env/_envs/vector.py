@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -103,10 +104,16 @@ class ShutTheBoxVectorEnv(GameTraits, VectorEnv[Array, Array, Array]):
 
 def _with_companions(info: dict[str, Any], present: Array | None = None) -> dict[str, Any]:
     """Adds Gymnasium's `_key` arrays, which say for which games each key is given."""
-    companions = np.empty((len(info), len(info["open"])), np.bool_)
-    companions[...] = True if present is None else present
-    info.update(zip([f"_{key}" for key in info], companions, strict=True))
+    if present is None:
+        present = _everyone(len(info["open"]))
+    for key in tuple(info):
+        info["_" + key] = present.copy()
     return info
+
+
+@lru_cache(maxsize=8)
+def _everyone(count: int) -> Array:
+    return np.ones(count, np.bool_)
 
 
 def _read_mode(mode: Any) -> AutoresetMode:

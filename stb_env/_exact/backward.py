@@ -16,7 +16,7 @@ _MAX_SWEEPS = 5_000
 
 
 class GraphValues(ContestValues):
-    """`opponent` gives the other player's chance of each outcome; without it both play perfectly."""
+    """`opponent` gives the other player's chance of each outcome; without it both are perfect."""
 
     def __init__(
         self,

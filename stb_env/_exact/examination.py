@@ -17,7 +17,6 @@ from stb_env._exact.values import Values
 from stb_env._exact.wrapped import model_transform, observation_transform
 from stb_env._game.engine import engine_for
 from stb_env._game.games import as_game, base_env
-from stb_env._game.play import RANDOM_SEAT
 from stb_env.errors import StbError
 
 
@@ -38,9 +37,8 @@ class Examination:
         """`keywords` may hold `seat` and `opponents`, which default to the environment's own."""
         keywords = {k: v for k, v in keywords.items() if v is not None or k not in ENV_KEYWORDS}
         inherited = getattr(base_env(game), "settings", None)
-        if inherited and inherited.opponents:
-            seat = "random" if inherited.seat == RANDOM_SEAT else inherited.seat
-            keywords = {"seat": seat, "opponents": inherited.opponents.given, **keywords}
+        if inherited:
+            keywords = inherited.table_keywords() | keywords
         transform = observation_transform(game) or model_transform(policy)
         settings = Settings.read(game, keywords, also=("deterministic", "episodes", "progress"))
         function = as_policy(policy, settings.engine, deterministic)

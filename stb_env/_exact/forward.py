@@ -10,7 +10,8 @@ from stb_env._exact.graph import Graph
 from stb_env._exact.player import Player
 from stb_env._exact.solved_policies import LowestScorePolicy, OptimalPolicy
 from stb_env._exact.values import Values
-from stb_env._exact.walk import Turns, Walk
+from stb_env._exact.walk import Walk
+from stb_env._exact.walk_kernels import Turns
 from stb_env._game.contest import RAISE
 from stb_env._game.state import BETTING
 from stb_env._progress import Progress

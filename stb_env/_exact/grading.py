@@ -27,12 +27,12 @@ SMALL_GAME = 2**15  # boxes x turns; a small game lists every mistake
 MISTAKES_OF_BIG_GAMES = 1_000
 
 
-def _ledger_for(values: Values) -> Ledger:
+def _ledger_for(values: Values, player: Player) -> Ledger:
     engine = values.engine
     positions = count_boxes(engine.game.rules) * values.turn_count
     if positions > SMALL_GAME:
         return new_ledger(engine, MISTAKES_OF_BIG_GAMES)
-    rolls = len(values.solver.grid.rolls) if engine.tables.reads_faces else 1
+    rolls = len(values.solver.grid.rolls) if engine.tables.reads_faces or player.forfeits else 1
     bets = len(values.states) * engine.tables.actions
     return new_ledger(engine, min(500_000, positions * engine.tables.actions * rolls + bets))
 
@@ -45,11 +45,12 @@ def build_report(
     by_score[-1] += outcomes[-1]  # a forfeit scores the full box
     turns = by_score.sum() or 1.0
     scores = score_levels(engine)[by_score > 0].tolist()
+    is_solitaire = engine.contest is not None and engine.contest.players == 1
     known = {
         "value": value,
         "optimal_value": optimal,
         "regret": max(0.0, optimal - value),
-        "shut_probability": float(by_score[0] / (turns if engine.game.players > 1 else 1.0)),
+        "shut_probability": float(by_score[0] / (1.0 if is_solitaire else turns)),
         "score_distribution": dict(
             zip(scores, (by_score[by_score > 0] / turns).tolist(), strict=True)
         ),
@@ -62,7 +63,7 @@ def grade_turn(player: Player, mistakes: bool, progress: bool) -> Report:
     values = perfect_values(engine, progress)
     start = np.array([values.start])
     perfect = perfect_for(player) is not None
-    ledger = _ledger_for(values) if mistakes and not perfect else None
+    ledger = _ledger_for(values, player) if mistakes and not perfect else None
     walk = Walk(values.solver, None if perfect else player, values.solved_turns(start))
     (outcomes,) = walk.outcomes(ledger, progress=progress)
     return build_report(
@@ -155,7 +156,7 @@ def grade_contest(
 def _find_mistakes(
     own: Habits, values: GraphValues, visits: Array, turns: Array, bets: Array, progress: bool
 ) -> Ledger:
-    engine, ledger = values.engine, _ledger_for(values)
+    engine, ledger = values.engine, _ledger_for(values, own.player)
     for first in range(0, len(bets), own.player.batch_rows):
         nodes = bets[first : first + own.player.batch_rows]
         boxes = np.full(len(nodes), engine.tables.full)

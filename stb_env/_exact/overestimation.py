@@ -14,7 +14,8 @@ from stb_env._exact.grading import best_reply, first_turns, habits_of
 from stb_env._exact.player import Player
 from stb_env._exact.solution import perfect_values
 from stb_env._exact.values import Values
-from stb_env._exact.walk import Onlooker, Turns, Walk
+from stb_env._exact.walk import Onlooker, Walk
+from stb_env._exact.walk_kernels import Turns
 from stb_env._game.games import DEFAULT_ID
 from stb_env._game.state import BETTING
 from stb_env._types import Array

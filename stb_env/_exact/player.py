@@ -61,7 +61,7 @@ class Player:
                 engine.scale_array,
                 scratch,
                 observations,
-                masks,
+                masks.ravel(),
             )
             yield part, observations, masks
 

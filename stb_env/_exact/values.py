@@ -9,7 +9,8 @@ import numpy as np
 from stb_env._exact.limits import highest_score_that_matters
 from stb_env._exact.turns import ONE_TURN, TurnSolver
 from stb_env._exact.value_kernels import NO_MOVE
-from stb_env._exact.walk import Turns, score_levels
+from stb_env._exact.walk import score_levels
+from stb_env._exact.walk_kernels import Turns
 from stb_env._game.engine import Engine
 from stb_env._game.tables import PASS
 from stb_env._game.turn import turn_return
@@ -61,7 +62,9 @@ class Values:
             values = self._cache
         else:
             values = self.solver.solve(payoffs)
-        return Turns(self.states[nodes], nodes, payoffs, values, self.forfeit_values(nodes))
+        outcomes = self.outcome_values(nodes)
+        spans = np.ptp(outcomes, axis=1) + np.finfo(float).tiny
+        return Turns(self.states[nodes], nodes, payoffs, values, outcomes[:, -1].copy(), spans)
 
     def box_value(self, node: int, box: int, progress: bool = False) -> float:
         """Before the roll."""

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from stb_env._exact import walk_kernels as kernels
+from stb_env._exact.methods import method_of
 from stb_env._exact.mistakes import first_best, new_ledger, note_choices
 from stb_env._exact.player import Player
 from stb_env._exact.turns import TurnSolver
-from stb_env._exact.walk_kernels import Boxes, Choices, Ledger
-from stb_env._fixed import RandomPolicy, RuleOfThumb
+from stb_env._exact.walk_kernels import Boxes, Choices, Ledger, Turns
 from stb_env._game.engine import Engine
 from stb_env._game.state import CHOOSING_DICE, MOVING
 from stb_env._progress import Progress
@@ -23,7 +22,6 @@ from stb_env.errors import TooLargeError
 _BOXES_AT_ONCE = 2**17
 _REMEMBERED_BYTES = 2**28
 _MAX_PASSES = 100_000
-_NO_VALUES = np.empty(0)
 _NO_ACTIONS = np.empty(0, np.int64)
 _NO_CHANCES = np.empty((0, 0))
 
@@ -44,16 +42,6 @@ Onlooker = Callable[[Array, Array, Array, Array, int, Array], None]
 """Is shown decisions as the arguments of `Player.views`, and their expected visits."""
 
 
-class Turns(NamedTuple):
-    """A batch of turns and, for perfect play or finding mistakes, their solution."""
-
-    states: Array  # at the start of each turn
-    standings: Array  # what the ledger calls each turn
-    payoffs: Array = _NO_CHANCES
-    values: Array = _NO_VALUES
-    forfeit_values: Array = _NO_VALUES
-
-
 class Walk:
     """One policy's play of a batch of turns. With no `player`, play is perfect."""
 
@@ -65,18 +53,10 @@ class Walk:
         open_count = np.bitwise_count(self._grid.row_box)
         self._rows = np.argsort(open_count, kind="stable")
         self._row_start = np.concatenate([[0], np.bincount(open_count).cumsum()])
-        self._no_ledger = new_ledger(self._engine, 1)
+        self._no_ledger = new_ledger(self._engine, 0)
         self._remembered: dict[bytes, tuple[Choices, Array]] = {}
         self._room = _REMEMBERED_BYTES if solver.cyclic else 0
-
-        policy = player.policy if player else None
-        self._how, self._preference = kernels.GIVEN_ACTIONS, _NO_ACTIONS
-        if player is None:
-            self._how = kernels.PERFECT
-        elif type(policy) is RandomPolicy:
-            self._how = kernels.UNIFORM
-        elif type(policy) is RuleOfThumb:
-            self._how, self._preference = kernels.PREFERRED, policy.preference.astype(np.int64)
+        self._how, self._method = method_of(solver, player)
 
     def outcomes(
         self,
@@ -141,13 +121,12 @@ class Walk:
             self._grid,
             batch,
             choices,
-            turns.values,
+            self._method,
+            turns,
             mass,
             stopped,
             forfeited,
             ledger or self._no_ledger,
-            turns.standings,
-            turns.forfeit_values if ledger else _NO_VALUES,
             *np.empty((2, t.actions), np.int64),
         )
         outcome = batch.turn * ended.shape[1] + self._levels.searchsorted(scores)
@@ -197,7 +176,7 @@ class Walk:
             return self._remembered[key]
         t = self._engine.tables
         with_all = (dice == t.dice).astype(np.float64)
-        choices = Choices(self._how, 1 - with_all, with_all, self._preference, _NO_CHANCES)
+        choices = Choices(self._how, 1 - with_all, with_all, _NO_ACTIONS, _NO_CHANCES)
         dice_chances = _NO_CHANCES
         if len(choosing):
             dice_chances = self._dice_chances(batch.turn[choosing], batch.box[choosing])

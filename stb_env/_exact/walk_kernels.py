@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stb_env._envs.kernels import write_view
 from stb_env._exact.grid import Grid
 from stb_env._exact.value_kernels import (
+    NO_MOVE,
     best_move_value,
     key_of,
     offset_of,
     turn_origin,
 )
+from stb_env._game.bits import lowest_bit
 from stb_env._game.games import Contest
 from stb_env._game.state import BOX, PHASE, ROLL, SEAT
-from stb_env._game.tables import Tables
+from stb_env._game.tables import PASS, Tables
 from stb_env._game.turn import (
     can_be_void,
     dice_for,
+    fitting_moves,
     has_move,
     is_legal_move,
     list_legal_moves,
+    next_target,
     reopen,
     score_of,
 )
@@ -30,7 +36,21 @@ from stb_env._types import Array
 TIE = 1e-12  # values this close, relatively, are equally good
 
 # How moves are chosen.
-GIVEN_ACTIONS, GIVEN_CHANCES, PREFERRED, UNIFORM, PERFECT = range(5)
+GIVEN_ACTIONS, GIVEN_CHANCES, PREFERRED, UNIFORM, GUIDED, PERFECT = range(6)
+
+
+_NONE = np.empty(0)
+
+
+class Turns(NamedTuple):
+    """A batch of turns and, for perfect play or finding mistakes, their solution."""
+
+    states: Array  # at the start of each turn
+    standings: Array  # what the ledger calls each turn
+    payoffs: Array = np.empty((0, 0))
+    values: Array = _NONE
+    forfeit_values: Array = _NONE
+    greatest_loss: Array = _NONE
 
 
 class Boxes(NamedTuple):
@@ -47,8 +67,17 @@ class Choices(NamedTuple):
     how: int
     with_one: Array  # by box: the chance that it is rolled with one die
     with_all: Array  # the rest is an illegal choice of dice
-    actions: Array  # by decision; or, if PREFERRED, each action's preference
+    actions: Array  # by decision
     chances: Array  # by decision, then action
+
+
+class Method(NamedTuple):
+    """What lets the kernel choose moves without calling the policy."""
+
+    preferred: Tables  # PREFERRED: with each sum's moves from the most liked down
+    order: Array  # those moves' real numbers
+    liking: Array  # by real number
+    guide: Array  # GUIDED: a score for each box, laid out like values
 
 
 class Ledger(NamedTuple):
@@ -165,25 +194,62 @@ def observe(
     observations: Array,
     masks: Array,
 ) -> None:
-    """Zeroed outputs get the view of each decision. `states`, by turn, is scribbled on."""
+    """Zeroed outputs (`masks` flat) get each decision's view. `states` is scribbled on."""
     for index, turn in enumerate(turns):
         s = states[turn]
         s[BOX], s[ROLL], s[PHASE] = boxes[index], rolls[index], phase
         seat = 0
         if c is not None:
             seat = s[SEAT]
-        write_view(t, c, s, seat, scales, scratch, observations[index], masks[index])
+        write_view(t, c, s, seat, scales, scratch, observations[index], masks, index * t.actions)
 
 
 @inlined
 def _first_best(
-    g: Grid, values: Array, origin: int, key: int, moves: Any, count: int, least_loss: float
+    g: Grid, values: Array, origin: int, key: int, moves: Any, count: int, ledger: Ledger
 ) -> tuple[Any, Any]:
     best = best_move_value(g, values, origin, key, moves, count)
     for action in moves[:count]:
-        if is_tie(best, values[offset_of(g, origin, key - g.move_key[action])], least_loss):
+        if is_tie(best, values[offset_of(g, origin, key - g.move_key[action])], ledger.least_loss):
             return action, best
     return moves[0], best
+
+
+@inlined
+def _most_liked(method: Method, box: int, roll: int) -> Any:
+    t, liked = method.preferred, PASS
+    while roll:
+        target, roll = next_target(roll)
+        for word in range(t.first_word[target], t.first_word[target + 1]):
+            fits = fitting_moves(t, box, word)
+            if fits:
+                action = method.order[t.word_action[word] + lowest_bit(fits)]
+                if liked == PASS or method.liking[action] > method.liking[liked]:
+                    liked = action
+                break
+    return liked
+
+
+@inlined
+def _best_guided(g: Grid, guide: Array, origin: int, key: int, moves: Any, count: int) -> Any:
+    chosen, best = moves[0], NO_MOVE
+    for index in range(count):
+        score = guide[offset_of(g, origin, key - g.move_key[moves[index]])]
+        chosen, best = (moves[index], score) if score > best else (chosen, best)
+    return chosen
+
+
+@inlined
+def _given_moves(t: Tables, choices: Choices, decision: int, moves: Any) -> int:
+    if choices.how == GIVEN_ACTIONS:
+        moves[0] = choices.actions[decision]
+        return 1
+    count = 0
+    for action in range(t.actions):
+        if choices.chances[decision, action] > 0:
+            moves[count] = action
+            count += 1
+    return count
 
 
 @kernel
@@ -192,89 +258,74 @@ def carry(
     g: Grid,
     batch: Boxes,
     choices: Choices,
-    values: Array,
+    method: Method,
+    turns: Turns,
     mass: Array,
     stopped: Array,
     forfeited: Array,
     ledger: Ledger,
-    standings: Array,
-    forfeit_values: Array,
     moves: Any,
     spare: Any,
 ) -> None:
-    """Rolls each box once. Its mass goes on to other boxes, `stopped` or `forfeited`.
-
-    Mistakes are noted unless `forfeit_values`, by turn, is empty.
-    """
-    decision = 0
+    """Rolls each box once. Its mass goes on to other boxes, `stopped` or `forfeited`."""
+    decision, how, values = 0, choices.how, turns.values
     for index, box in enumerate(batch.box):
         turn, here = batch.turn[index], batch.mass[index]
-        stopped[index] = here if box == 0 else 0.0
-        forfeited[index] = 0.0
+        stopped[index], forfeited[index] = here, 0.0
         if box == 0:
             continue
         origin, key = turn_origin(g, turn), key_of(t, g, box)
         rolled = choices.with_one[index] + choices.with_all[index]
-        if rolled < 1 - 1e-14:
-            forfeited[index] = here * (1 - rolled)
+        stuck, lost = 0.0, here * (1 - rolled) if rolled < 1 - 1e-14 else 0.0
         if can_be_void(t, box):
             if t.void_ends_turn:
-                stopped[index] += here * rolled * g.void
+                stuck = here * rolled * g.void
             else:
                 mass[offset_of(g, origin, key_of(t, g, reopen(t, box)))] += here * rolled * g.void
             here *= 1 - g.void
-        most_loss = 0.0  # no move loses more than a forfeit would
-        if len(forfeit_values):
-            most_loss = values[offset_of(g, origin, 0)] - forfeit_values[turn]
+        # Below this reach, even the greatest loss would not make the list.
+        least_reach = ledger.cost[0] / turns.greatest_loss[turn] if len(ledger.where) else np.inf
 
         for number, roll in enumerate(g.rolls):
             chance = _chance_of(g, choices, index, number)
             if chance == 0:
                 continue
             reach = here * chance
-            if not has_move(t, box, roll):
-                stopped[index] += reach
+            if how == PREFERRED:
+                moves[0] = _most_liked(method, box, roll)
+                count = int(moves[0] != PASS)
+            elif how <= GIVEN_CHANCES:
+                count = _given_moves(t, choices, decision, moves) if has_move(t, box, roll) else 0
+            else:
+                count = list_legal_moves(t, box, roll, moves)
+                if count > 1 and how == GUIDED:
+                    moves[0], count = _best_guided(g, method.guide, origin, key, moves, count), 1
+                elif count > 1 and how == PERFECT:
+                    moves[0] = _first_best(g, values, origin, key, moves, count, ledger)[0]
+                    count = 1
+            if count == 0:
+                stuck += reach
                 continue
 
-            count = 1
-            if choices.how == GIVEN_ACTIONS:
-                moves[0] = choices.actions[decision]
-            elif choices.how == GIVEN_CHANCES:
-                count = 0
-                for action in range(t.actions):
-                    if choices.chances[decision, action] > 0:
-                        moves[count] = action
-                        count += 1
-            elif choices.how == UNIFORM:
-                count = list_legal_moves(t, box, roll, moves)
-            elif choices.how == PERFECT:
-                legal = list_legal_moves(t, box, roll, moves)
-                moves[0] = _first_best(g, values, origin, key, moves, legal, ledger.least_loss)[0]
-            else:
-                for action in moves[: list_legal_moves(t, box, roll, moves)]:
-                    if choices.actions[action] > choices.actions[moves[0]]:
-                        moves[0] = action
-
-            noting = reach * most_loss > ledger.cost[0]
-            best_action, best = 0, 0.0
-            if noting:
+            best_action, best = PASS, 0.0
+            if reach > least_reach:
                 legal = list_legal_moves(t, box, roll, spare)
-                best_action, best = _first_best(
-                    g, values, origin, key, spare, legal, ledger.least_loss
-                )
-            for action in moves[:count]:
-                visits = reach / count
-                if choices.how == GIVEN_CHANCES:
-                    visits = reach * choices.chances[decision, action]
-                after = -1
-                if choices.how > GIVEN_CHANCES or is_legal_move(t, box, roll, action):
+                best_action, best = _first_best(g, values, origin, key, spare, legal, ledger)
+            for choice in range(count):
+                action, after, visits = moves[choice], -1, reach
+                if how == GIVEN_CHANCES:
+                    visits *= choices.chances[decision, action]
+                elif how == UNIFORM:
+                    visits /= count
+                if how > GIVEN_CHANCES or is_legal_move(t, box, roll, action):
                     after = offset_of(g, origin, key - g.move_key[action])
-                    mass[after] += visits
+                    mass[np.uint64(after)] += visits
                 else:
-                    forfeited[index] += visits
-                if noting:
-                    value = values[after] if after >= 0 else forfeit_values[turn]
+                    lost += visits
+                if best_action != PASS:
+                    value = values[after] if after >= 0 else turns.forfeit_values[turn]
                     if not is_tie(best, value, ledger.least_loss):
-                        where = (standings[turn], box, roll, action, best_action)
+                        where = (turns.standings[turn], box, roll, action, best_action)
                         _note(ledger, where, visits, best - value)
             decision += 1
+        stopped[index], forfeited[index] = stuck, lost

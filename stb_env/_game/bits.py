@@ -1,5 +1,8 @@
 """Integer primitives. `stb_env._jit` gives numba its own version of each."""
 
+from collections.abc import MutableSequence
+from typing import Any
+
 DRAW_BITS = 53
 STREAM_MASK = 2**63 - 1
 STREAM_STEP = 0x1E3779B97F4A7C15
@@ -26,3 +29,11 @@ def highest_bit(bits: int) -> int:
 
 def count_bits(bits: int) -> int:
     return bits.bit_count()
+
+
+def write_bits(out: MutableSequence[Any], at: int, bits: int) -> None:
+    """Writes a 1 for each set bit, from `at` on, where everything from there on is still 0."""
+    while bits:
+        out[at] = bits & 1
+        bits >>= 1
+        at += 1

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from stb_env._game import play, turn
 from stb_env._game.chance import roll_chances
+from stb_env._game.contest import contest_return
 from stb_env._game.games import Game
 from stb_env._game.moves import list_moves
 from stb_env._game.observation import standing_parts, turn_parts, write_observation
@@ -115,6 +116,12 @@ class Engine:
         mask = np.zeros(self.tables.actions, np.int8)
         mask[self.legal_actions(state)] = 1
         return mask
+
+    def returns(self, state: State) -> tuple[float, ...]:
+        """Each seat's, once the game is over."""
+        if self.contest is None:
+            return (play.final_return(self.tables, None, state),)
+        return tuple(contest_return(self.contest, state, seat) for seat in range(self.game.players))
 
     def open_tiles(self, box: int) -> tuple[int, ...]:
         return tuple(tile for bit, tile in enumerate(self.game.rules.tiles) if box >> bit & 1)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import MutableSequence, Sequence
 from typing import NamedTuple
 
+from stb_env._game.bits import write_bits
 from stb_env._game.contest import is_in, stake_of
 from stb_env._game.games import Contest
 from stb_env._game.state import (
@@ -97,14 +98,12 @@ def write_standing(t: Tables, c: Contest, s: State, seat: int, out: MutableSeque
 
 def write_turn(t: Tables, box: int, roll: int, choosing: bool, out: MutableSequence[float]) -> None:
     """Writes the turn's parts into a row of zeros."""
-    for tile in range(t.tiles):
-        out[tile] = box >> tile & 1
+    write_bits(out, 0, box)
     if roll:
         out[t.tiles - 1 + (roll & TOTAL_MASK)] = 1
     at = t.tiles + t.dice * t.sides
     if t.reads_faces:
-        for face in range(t.sides):
-            out[at + face] = roll >> TOTAL_BITS + face & 1
+        write_bits(out, at, roll >> TOTAL_BITS)
         at += t.sides
     if choosing:
         out[at] = 1

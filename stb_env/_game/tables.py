@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -78,14 +79,9 @@ def compile_tables(rules: Rules, moves: Sequence[tuple[int, ...]], first_choice:
     needs = [sum(((1 << n) - 1) << first_bit[tile] for tile, n in move.items()) for move in copies]
     target = [sum(move) for move in moves]
 
-    starts = np.searchsorted(target[1:first_choice], range(rules.dice * rules.sides + 2)) + 1
-    first_word, word_action, word_fits = [0], [], []
-    for start, stop in zip(starts.tolist(), starts[1:].tolist(), strict=False):
-        for action in range(start, stop, MOVES_PER_WORD):
-            word_action.append(action)
-            word_fits += _fits(needs[action : min(action + MOVES_PER_WORD, stop)], size)
-        first_word.append(len(word_action))
-
+    first_word, word_action, word_fits = _words(
+        needs, target[:first_choice], rules.dice * rules.sides, size
+    )
     score_scale, score_part = _score_tables(rules)
     return Tables(
         tiles=len(tiles),
@@ -117,6 +113,26 @@ def compile_tables(rules: Rules, moves: Sequence[tuple[int, ...]], first_choice:
         word_action=word_action,
         word_fits=word_fits,
     )
+
+
+def reordered(t: Tables, order: Sequence[int]) -> Tables:
+    """Tables in which the moves of each sum are numbered by their place in `order`."""
+    needs = [t.needs[action] for action in order]
+    _, _, word_fits = _words(needs, t.target[: t.first_choice], t.dice * t.sides, t.bytes)
+    return t._replace(needs=needs, word_fits=word_fits)
+
+
+def _words(
+    needs: list[int], target: Sequence[int], top: int, size: int
+) -> tuple[list[int], list[int], list[int]]:
+    starts = (np.searchsorted(target[1:], range(top + 2)) + 1).tolist()
+    first_word, word_action, word_fits = [0], [], []
+    for start, stop in pairwise(starts):
+        for action in range(start, stop, MOVES_PER_WORD):
+            word_action.append(action)
+            word_fits += _fits(needs[action : min(action + MOVES_PER_WORD, stop)], size)
+        first_word.append(len(word_action))
+    return first_word, word_action, word_fits
 
 
 def sums_by_byte(per_tile: Sequence[int]) -> Array:

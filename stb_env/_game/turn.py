@@ -25,6 +25,7 @@ from stb_env._game.tables import Tables
 # each face that shows above them.
 TOTAL_BITS = 10
 TOTAL_MASK = (1 << TOTAL_BITS) - 1
+DICE_PER_DRAW = 4  # they use at most 23 bits of a draw, so their bias is below 1e-9
 _DRAW_MASK = (1 << DRAW_BITS) - 1
 
 
@@ -95,12 +96,12 @@ def fitting_moves(t: Tables, box: int, word: int) -> int:
 
 
 def has_move(t: Tables, box: int, roll: int) -> bool:
+    fits = 0  # no early return: a processor cannot predict a branch on the dice
     while roll:
         target, roll = next_target(roll)
         for word in range(t.first_word[target], t.first_word[target + 1]):
-            if fitting_moves(t, box, word):
-                return True
-    return False
+            fits |= fitting_moves(t, box, word)
+    return fits != 0
 
 
 def list_legal_moves(t: Tables, box: int, roll: int, actions: MutableSequence[int]) -> int:
@@ -153,6 +154,12 @@ def land(t: Tables, s: State, roll: int, faces: int) -> None:
     s[PHASE] = MOVING if has_move(t, s[BOX], roll) else TURN_OVER
 
 
+def next_face(t: Tables, bits: int) -> tuple[int, int]:
+    """A die's face from a draw, and what is left of the draw for the next die."""
+    bits *= t.sides
+    return (bits >> DRAW_BITS) + 1, bits & _DRAW_MASK
+
+
 def roll_dice(t: Tables, s: State) -> None:
     stream = s[STREAM]
     if t.void_below and can_be_void(t, s[BOX]):
@@ -164,10 +171,9 @@ def roll_dice(t: Tables, s: State) -> None:
     dice = s[DICE]
     roll = faces = bits = 0
     for die in range(dice):
-        if die & 3 == 0:  # four dice use at most 23 bits of a draw, so their bias is below 1e-9
+        if die % DICE_PER_DRAW == 0:
             stream, bits = draw(stream)
-        bits = (bits & _DRAW_MASK) * t.sides
-        face = (bits >> DRAW_BITS) + 1
+        face, bits = next_face(t, bits)
         roll = add_die(t, roll, face, dice)
         faces |= face << FACE_BITS * die
     s[STREAM] = stream

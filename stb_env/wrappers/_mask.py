@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from stb_env._checks import one_of
 from stb_env._types import Array
+from stb_env.wrappers._base import BoxVectorWrapper
 
 
 class _Preset(NamedTuple):
@@ -69,7 +70,7 @@ class MaskInObservation(
         return self._preset.pack(observations, masks)
 
 
-class VectorMaskInObservation(VectorWrapper):  # type: ignore[type-arg]
+class VectorMaskInObservation(BoxVectorWrapper):
     """`MaskInObservation` for a vector environment, in every autoreset mode."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], preset: str = "default") -> None:

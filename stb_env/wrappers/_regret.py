@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 
 from stb_env._game.games import as_game, base_env
 from stb_env._types import Array
 from stb_env.errors import StbError
+from stb_env.wrappers._base import BoxVectorWrapper
 
 if TYPE_CHECKING:
     from stb_env._exact.values import Values
@@ -69,7 +70,7 @@ class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.Rec
         return observation, reward, terminated, truncated, info | {"regret": regret}
 
 
-class VectorExactRegret(VectorWrapper):  # type: ignore[type-arg]
+class VectorExactRegret(BoxVectorWrapper):
     """`ExactRegret` for a vector environment. `info["regret"]` is always that of the actions just
     taken, also where a game has restarted in the same step."""
 

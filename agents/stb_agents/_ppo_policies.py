@@ -1,0 +1,113 @@
+"""PPO's policies: SB3's plain MLP, and one that scores each action by the box it leaves."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.type_aliases import Schedule
+from torch import nn
+
+from stb_agents._legal import Legal
+from stb_agents._networks import AfterstateNetwork, ReturnScale, spread, to_numpy
+from stb_env._game.games import Game
+from stb_env._types import Array
+from stb_env.errors import StbError
+
+_NEEDS_MASK = "this policy never acts without a mask; use model.predict(action_masks=...)"
+
+
+class Opinion(NamedTuple):
+    """For each legal pair of a row and an action."""
+
+    log_probs: torch.Tensor
+    values: torch.Tensor
+
+
+def log_softmax(logits: torch.Tensor, legal: Legal) -> torch.Tensor:
+    """Over each row's legal actions."""
+    rows = torch.as_tensor(legal.rows, device=logits.device)
+    highest = np.maximum.reduceat(to_numpy(logits), legal.first)
+    shifted = logits - torch.as_tensor(highest[legal.rows], device=logits.device)
+    sums = shifted.new_zeros(len(legal.first)).index_add(0, rows, shifted.exp())
+    return shifted - sums.log().index_select(0, rows)
+
+
+class MaskedActorCriticPolicy(MaskableActorCriticPolicy):
+    """SB3's plain MLP. Its critic values the observation, whatever the action."""
+
+    values_actions = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.return_scale = ReturnScale()
+
+    def logits(self, observations: Array, legal: Legal) -> torch.Tensor:
+        latent = self.mlp_extractor.forward_actor(torch.as_tensor(observations, device=self.device))
+        table: torch.Tensor = self.action_net(latent)
+        return table[torch.as_tensor(legal.rows), torch.as_tensor(legal.actions)]
+
+    def opinion(self, observations: Array, legal: Legal) -> Opinion:
+        values = self.predict_values(torch.as_tensor(observations, device=self.device))[:, 0]
+        return Opinion(
+            log_softmax(self.logits(observations, legal), legal), spread(values, legal.rows)
+        )
+
+    def evaluate_actions(
+        self, obs: torch.Tensor, actions: torch.Tensor, action_masks: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        if action_masks is None:
+            raise StbError(_NEEDS_MASK)
+        legal = Legal.of(to_numpy(action_masks))
+        taken = np.flatnonzero(legal.actions == to_numpy(actions)[legal.rows])
+        log_probs, values = self.opinion(to_numpy(obs), legal)
+        rows = torch.as_tensor(legal.rows, device=self.device)
+        entropy = log_probs.new_zeros(len(obs)).index_add(0, rows, -log_probs.exp() * log_probs)
+        return spread(values, taken), spread(log_probs, taken), entropy
+
+    def _predict(
+        self, observation: Any, deterministic: bool = False, action_masks: Any = None
+    ) -> Any:
+        raise StbError(_NEEDS_MASK)
+
+
+class AfterstateActorCriticPolicy(MaskedActorCriticPolicy):
+    """Both the actor and the critic look at the box that an action leaves.
+
+    The actor's logit is a learnt multiple of the critic's value plus a preference of its own. A
+    softmax alone gets no gradient for a move that it has once ruled out; this way such a move
+    comes back as soon as the critic rates it.
+    """
+
+    values_actions = True
+
+    def __init__(self, *args: Any, game: Game, **kwargs: Any) -> None:
+        self.game = game
+        super().__init__(*args, **{"activation_fn": nn.ReLU, "net_arch": [128, 128], **kwargs})
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        assert isinstance(self.net_arch, list)
+        self.network = AfterstateNetwork(self.game, self.net_arch, self.activation_fn, outputs=2)
+        self.log_sharpness = nn.Parameter(torch.tensor(1.0))
+        settings: dict[str, Any] = {"lr": lr_schedule(1), **self.optimizer_kwargs}
+        self.optimizer = self.optimizer_class(self.parameters(), **settings)
+
+    def logits(self, observations: Array, legal: Legal) -> torch.Tensor:
+        return self._heads(observations, legal)[0]
+
+    def opinion(self, observations: Array, legal: Legal) -> Opinion:
+        logits, values = self._heads(observations, legal)
+        return Opinion(log_softmax(logits, legal), values)
+
+    def _heads(self, observations: Array, legal: Legal) -> tuple[torch.Tensor, torch.Tensor]:
+        values, preferences = self.network.score(observations, legal.rows, legal.actions)
+        return self._logits(values, preferences), values
+
+    def _logits(self, values: torch.Tensor, preferences: torch.Tensor) -> torch.Tensor:
+        return preferences + self.log_sharpness.exp() * values.detach()
+
+    def score_features(self, features: Array) -> torch.Tensor:
+        """The logit of each afterstate."""
+        return self._logits(*self.network(features).unbind(1))

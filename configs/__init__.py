@@ -1,0 +1,1 @@
+"""The shipped run configs and benchmark suites."""

@@ -1,0 +1,3 @@
+extends: dqn-match
+env: ShutTheBoxGambling-v0
+steps: 3_000_000

@@ -1,0 +1,2 @@
+extends: dqn-match
+env: ShutTheBoxRounds-v0

@@ -1,0 +1,16 @@
+# DQN on the classic game. The other DQN configs extend this one.
+algorithm: dqn
+env: ShutTheBox-v0
+steps: 10_000_000
+policy: afterstate
+net_arch: [128, 128]
+optimizer: soap
+learning_rate: 5e-3
+n_envs: 4096
+batch_size: 4096
+buffer_size: 131_072
+target_update_interval: 8192
+exploration_fraction: 0.5
+exploration_final_eps: 0.3
+double_q: false
+n_steps: 1

@@ -1,0 +1,3 @@
+extends: ppo
+env: ShutTheBox12-v0
+steps: 10_000_000

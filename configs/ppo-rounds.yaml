@@ -1,0 +1,2 @@
+extends: ppo-match
+env: ShutTheBoxRounds-v0

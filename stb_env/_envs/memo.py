@@ -1,0 +1,89 @@
+"""Remembers the positions that single environments meet, since Python is slow at the rules.
+
+Nothing is listed in advance, and the rules are not restated: a position is worked out by the
+general code the first time that it comes up.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from stb_env._envs.traits import info_of
+from stb_env._game import play, turn
+from stb_env._game.bits import DRAW_BITS, draw
+from stb_env._game.engine import Engine
+from stb_env._game.rules import count_boxes
+from stb_env._game.state import BOX, GAME_OVER, PHASE, ROLL, STREAM, State
+from stb_env._types import Array
+
+MAX_POSITIONS = 150_000
+
+
+class View(NamedTuple):
+    """A box with a roll showing. The arrays are to be copied, never handed out."""
+
+    leaves: dict[int, int]  # by legal move, the box that it leaves
+    ended: bool
+    reward: float
+    observation: Array
+    mask: Array
+    info: dict[str, Any]
+
+
+Position = tuple[View, list[int], Array]
+"""The view, the state and the faces."""
+
+
+class Memo:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._outcomes: int = engine.tables.sides**engine.tables.dice
+        self._positions: dict[int, Position] = {}
+        self._views: dict[tuple[int, int], View] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return memo_for, (self._engine,)
+
+    def roll(self, state: State, box: int) -> tuple[View, Array, dict[str, Any]]:
+        """Rolls for `box` and changes `state` to match. Returns a fresh observation and info."""
+        stream, bits = draw(state[STREAM])
+        # All the dice at once: these are the digits that `turn.next_face` takes one by one.
+        key = box * self._outcomes + (bits * self._outcomes >> DRAW_BITS)
+        view, state[:], faces = self._positions.get(key) or self._learn(key, box, state[STREAM])
+        state[STREAM] = stream
+        info = view.info.copy()
+        info["action_mask"] = view.mask.copy()
+        info["roll"] = faces.copy()
+        return view, view.observation.copy(), info
+
+    def _learn(self, key: int, box: int, stream: int) -> Position:
+        engine, t = self._engine, self._engine.tables
+        state = engine.new_state()
+        state[STREAM] = stream
+        turn.pick_up_dice(t, state, box)
+        play.start(t, None, state)
+        mask = engine.mask(state)
+        info = info_of(engine, state, mask)
+        if (box, state[ROLL]) not in self._views:
+            ended = state[PHASE] == GAME_OVER
+            moves = [] if ended else engine.legal_actions(state)
+            self._views[box, state[ROLL]] = View(
+                leaves={move: turn.shut(t, state[BOX], move) for move in moves},
+                ended=ended,
+                reward=play.final_return(t, None, state) if ended else 0.0,
+                observation=engine.observe(state, 0),
+                mask=mask,
+                info=info,
+            )
+        self._positions[key] = self._views[box, state[ROLL]], state, info["roll"]
+        return self._positions[key]
+
+
+@lru_cache(maxsize=4)
+def memo_for(engine: Engine) -> Memo | None:
+    """For small one-turn games in which every roll takes exactly one draw."""
+    t = engine.tables
+    one_draw = t.dice <= turn.DICE_PER_DRAW and t.low_dice == t.dice and not t.void_below
+    small = count_boxes(engine.game.rules) * t.sides**t.dice <= MAX_POSITIONS and t.actions <= 256
+    return Memo(engine) if engine.contest is None and one_draw and small else None

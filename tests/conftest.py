@@ -1,0 +1,44 @@
+import json
+import os
+from typing import NamedTuple
+
+import pytest
+
+# Tests run side by side, and none may open a window.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+    os.environ.pop(name, None)
+
+collect_ignore = ["integrations"]
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def assert_refused(self, *causes):
+        assert self.status == 2
+        assert self.out == ""
+        (line,) = [line for line in self.err.splitlines() if "%" not in line]  # not progress
+        for cause in causes:
+            assert cause in line
+
+
+@pytest.fixture
+def stb(capsys, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder."""
+    from stb_training._cli import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, *more):
+        status = run([*line.split(), *map(str, more)])
+        return Finished(status, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,41 @@
+import pytest
+
+import stb_agents
+from stb_env import evaluate
+from stb_training._config import read_config
+
+MAIN = {
+    "ppo",
+    "dqn",
+    "ppo-12",
+    "dqn-12",
+    "dqn-24",
+    "ppo-solitaire",
+    "ppo-match",
+    "ppo-rounds",
+    "ppo-gambling",
+}
+
+
+def test_the_main_games_have_an_agent():
+    assert set(stb_agents.pretrained()) >= MAIN
+
+
+@pytest.mark.parametrize("name", stb_agents.pretrained())
+def test_a_pretrained_agent_has_the_shipped_config_and_beats_the_rule_of_thumb(name):
+    agent = stb_agents.load(name)
+    assert agent.config == read_config(name, {}).flat()
+    if name == "dqn-24":  # an exact grade takes half a minute
+        how = {"episodes": 500, "mistakes": False}
+        assert (
+            evaluate(agent, agent.game, **how).interval[1]
+            < evaluate("fewest-tiles", agent.game, **how).interval[0]
+        )
+    elif agent.game.players == 1:
+        assert evaluate(agent, agent.game).regret < evaluate("fewest-tiles", agent.game).regret / 4
+    else:
+        own, thumb = (
+            evaluate(policy, agent.game, seat="random", episodes=3000)
+            for policy in (agent, "fewest-tiles")
+        )
+        assert own.interval[1] < thumb.interval[0]

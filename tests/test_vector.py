@@ -1,0 +1,148 @@
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode
+
+from helpers import ALL_IDS, GAMBLING, MATCH, SOLITAIRE, assert_agrees, random_legal, vector_returns
+from reference import random_rules
+from stb_env import StbError, evaluate, policies
+from stb_env.errors import IllegalActionError
+
+NINE = "ShutTheBox-v0"
+
+
+def assert_same(ours, theirs):
+    if isinstance(ours, dict):
+        assert ours.keys() == theirs.keys()
+        for key in ours:
+            if key == "final_obs":
+                assert_same([*map(np.asarray, ours[key])], [*map(np.asarray, theirs[key])])
+            elif f"_{key}" in ours and key != "final_info":
+                assert_same(ours[key][ours[f"_{key}"]], theirs[key][theirs[f"_{key}"]])
+            else:
+                assert_same(ours[key], theirs[key])
+    elif isinstance(ours, tuple | list):
+        for one, other in zip(ours, theirs, strict=True):
+            assert_same(one, other)
+    else:
+        assert theirs.dtype in (ours.dtype, object)  # Gymnasium keeps numpy bools as objects
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def assert_equals_sync(game, mode, keywords):
+    ours = gym.make_vec(game, 6, autoreset_mode=mode, **keywords)
+    sync = gym.make_vec(game, 6, "sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
+    result, generator = ours.reset(seed=11), np.random.default_rng(0)
+    assert_same(result, sync.reset(seed=11))
+    episodes = 0
+    for _ in range(80):
+        masks = ours.action_masks()
+        actions = random_legal(generator, masks ^ (generator.random((6, 1)) < 0.03))
+        result = ours.step(actions)
+        assert_same(result, sync.step(actions))
+        assert (result[4]["action_mask"] == ours.action_masks()).all()
+        ended = result[2] | result[3]
+        episodes += ended.sum()
+        if mode is AutoresetMode.DISABLED and ended.any():
+            assert_same(
+                ours.reset(options={"reset_mask": ended}), sync.reset(options={"reset_mask": ended})
+            )
+    assert episodes > 6
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    ("game", "keywords"),
+    [
+        *((game, {}) for game in ALL_IDS[:4]),
+        (NINE, {"dense_reward": True}),
+        (SOLITAIRE, {"tiles": [7, 12], "limit": 30}),
+        (MATCH, {"seat": "random", "opponents": "random"}),
+        (GAMBLING, {"players": 3, "seat": 2, "opponents": ["random", "fewest-tiles"]}),
+    ],
+    ids=str,
+)
+def test_equals_sync_vector_env_roll_for_roll(game, keywords, mode):
+    assert_equals_sync(game, mode, keywords)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_equals_sync_vector_env_under_random_rules(seed):
+    assert_equals_sync(NINE, list(AutoresetMode)[seed % 3], random_rules(seed))
+
+
+def test_a_list_of_seeds_and_a_position():
+    envs, options = gym.make_vec(NINE, 3), {"open": [2, 3, 4, 5, 6, 7]}
+    _, info = envs.reset(seed=[5, 2**63, 5], options=options)
+    singles = [gym.make(NINE).reset(seed=seed, options=options)[1] for seed in (5, 2**63, 5)]
+    assert info["roll"].tolist() == [single["roll"].tolist() for single in singles]
+    assert info["open"].tolist() == [0b1111110] * 3
+    with pytest.raises(StbError, match="2 seeds were given for 3"):
+        envs.reset(seed=[1, 2])
+
+
+@pytest.mark.parametrize(
+    ("illegal", "bad", "cause"),
+    [
+        ("forfeit", 10**9, "environment 2: action 1000000000 is outside"),
+        ("forfeit", -1, "outside"),
+        ("raise", 0, "environment 2.*illegal"),
+    ],
+)
+def test_a_bad_action_is_refused_before_any_game_moves(illegal, bad, cause):
+    envs = gym.make_vec(NINE, 3, illegal=illegal)
+    actions = envs.reset(seed=0)[1]["action_mask"].argmax(axis=1)
+    twin = copy.deepcopy(envs)
+    with pytest.raises(IllegalActionError, match=cause):
+        envs.step([*actions[:2], bad])
+    for malformed in (actions[:2], actions.astype(float), actions[:, None]):
+        with pytest.raises(IllegalActionError, match="must be 3 integers"):
+            envs.step(malformed)
+    assert_same(envs.step(actions.astype(np.uint8)), twin.step(actions[::-1].copy()[::-1]))
+
+
+def test_next_step_ignores_the_action_after_an_end():
+    envs = gym.make_vec(NINE, 2, illegal="raise")
+    envs.reset(seed=0, options={"open": [4], "roll": 4})
+    assert envs.step(envs.action_masks().argmax(axis=1))[2].all()
+    _, rewards, terminated, _, info = envs.step([7, -1])
+    assert not (rewards.any() or terminated.any() or info["illegal_action"].any())
+
+
+def test_outputs_are_fresh():
+    envs, generator = gym.make_vec(NINE, 4), np.random.default_rng(0)
+    first = envs.step(random_legal(generator, envs.reset(seed=0)[1]["action_mask"]))
+    kept = copy.deepcopy(first)
+    for _ in range(5):
+        envs.step(random_legal(generator, envs.action_masks()))
+    assert_same(first, kept)
+
+
+def test_any_thread_count_gives_the_same_results():
+    pair = [gym.make_vec(NINE, 3 * 8192 + 5, threads=threads) for threads in (1, 3)]
+    results = [envs.reset(seed=0) for envs in pair]
+    for _ in range(8):
+        results = [envs.step(results[0][-1]["action_mask"].argmax(axis=1)) for envs in pair]
+        assert_same(*results)
+
+
+@pytest.mark.parametrize(
+    ("game", "name"),
+    [
+        (NINE, "random"),
+        (NINE, "optimal"),
+        ("ShutTheBox12-v0", "highest-first"),
+        (SOLITAIRE, "optimal"),
+    ],
+)
+def test_simulated_play_agrees_with_the_exact_value(game, name):
+    assert_agrees(
+        vector_returns(policies.make(name, game), game, 20_000), evaluate(name, game).value
+    )
+
+
+def test_an_absurd_batch_is_refused():
+    with pytest.raises(StbError, match="num_envs=1,000,000,000 needs"):
+        gym.make_vec(NINE, 10**9)

@@ -1,0 +1,1 @@
+"""Algorithms x games x seeds, each run scored by its exact regret."""

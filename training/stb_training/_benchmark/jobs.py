@@ -1,0 +1,93 @@
+"""What a worker does. Arguments and results are plain values, so no disk need be shared."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from stb_env._checks import import_reference
+from stb_env.errors import StbError
+
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "STB_THREADS"), "1"
+)
+"""The environment of a worker: runs go side by side, so each keeps to one core."""
+
+_EXACT_OVERESTIMATION_POSITIONS = 2**20
+
+Result = dict[str, Any]
+
+
+def perform(
+    kind: str, config: dict[str, Any], function: Callable[..., Any] | None = None
+) -> Result:
+    """A `"run"`, or a game's `"baselines"`. A failure is a result too, with `error`."""
+    try:
+        return _baselines(config) if kind == "baselines" else _run(config, function)
+    except (Exception, SystemExit) as error:
+        named = str(error) if isinstance(error, StbError) else f"{type(error).__name__}: {error}"
+        return {"error": " ".join(named.split())[:500], "traceback": traceback.format_exc()}
+
+
+def _grader(config: dict[str, Any]) -> Any:
+    from stb_training._config import game_of
+    from stb_training._grader import Grader
+    from stb_training._players import find_opponents
+
+    opponents = find_opponents(config.get("opponents"))
+    return Grader(game_of(config), config.get("seat"), opponents, forfeits="function" in config)
+
+
+def _baselines(config: dict[str, Any]) -> Result:
+    grader = _grader(config)
+    optimal = grader.final("optimal", exploitability=False).summary
+    baselines = {name: grade._asdict() for name, grade in grader.baselines().items()}
+    if not baselines["random"]["exact"]:  # it sets the scale of every score
+        random = grader.final("random", exploitability=False).summary
+        baselines["random"] = {key: random[key] for key in baselines["random"]}
+    return {"optimal": optimal, "baselines": baselines}
+
+
+def _run(config: dict[str, Any], function: Callable[..., Any] | None) -> Result:
+    from stable_baselines3.common.utils import set_random_seed
+
+    from stb_training._benchmark.user_algorithm import run_function
+    from stb_training._config import Config
+    from stb_training._run_folder import library_versions
+    from stb_training._training_loop import Point, learner_for, run_learner, torch_threads
+
+    grader = _grader(config)
+    curve: list[Point] = []
+    set_random_seed(config["seed"])  # a worker's earlier jobs must leave no trace
+    with torch_threads(1):
+        if "function" in config:
+            function = function or import_reference(config["function"])
+            policy = run_function(function, grader, config["steps"], config["seed"], curve)
+        else:
+            settled = Config.from_flat(config)
+            learner = learner_for(settled)
+            run_learner(learner, settled, grader, curve)
+            policy = learner.agent
+        return {
+            "final": grader.final(policy, exploitability=False).summary,
+            "overestimation": _overestimation(policy, grader),
+            "curve": curve,
+            "versions": library_versions(),
+        }
+
+
+def _overestimation(policy: Any, grader: Any) -> dict[str, float] | None:
+    import stb_env
+    from stb_env._game.rules import count_boxes
+
+    settings = grader.settings
+    game = settings.engine.game
+    value_based = hasattr(policy, "q_values") or hasattr(policy, "q_net")
+    if (
+        not value_based
+        or count_boxes(game.rules) * grader.values.turn_count > _EXACT_OVERESTIMATION_POSITIONS
+    ):
+        return None
+    return asdict(stb_env.overestimation(policy, game, progress=False, **settings.table_keywords()))

@@ -1,0 +1,117 @@
+"""`stb evaluate`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import stb_env
+from stb_env._game.games import Game
+from stb_env.errors import StbError
+from stb_training._cli.options import Device, Json, game_from, with_game
+from stb_training._cli.output import number, print_json, print_table, spaced
+from stb_training._typed import read_names, read_scalar
+
+if TYPE_CHECKING:
+    from stb_env._exact.report import Mistake, Report
+
+AGENT_HELP = "A run folder, a named agent or policy, or module:function."
+
+
+@with_game
+def evaluate(
+    agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
+    *,
+    rules: dict[str, Any],
+    against: Annotated[
+        str | None, typer.Option(metavar="AGENT", help="Play head to head against this agent.")
+    ] = None,
+    seat: Annotated[
+        str | None, typer.Option(metavar="N", help="At a table: 0 (the default), 1 or random.")
+    ] = None,
+    exploitability: Annotated[
+        bool, typer.Option("--exploitability", help="Add what a perfect counter-strategy gains.")
+    ] = False,
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Grade its probabilities, not its greedy play.")
+    ] = False,
+    illegal: Annotated[str, typer.Option(help="raise, or forfeit for unmasked agents.")] = "raise",
+    episodes: Annotated[
+        str | None, typer.Option(metavar="N", help="Estimate from this many episodes instead.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For those episodes.")] = 0,
+    mistakes: Annotated[int, typer.Option(min=0, help="How many mistakes to show.")] = 5,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Grade an agent exactly against perfect play, or head to head against another."""
+    from stb_training._players import find_opponents, find_player
+
+    policy = find_player(agent, device)
+    opponents = None if against is None else find_opponents(read_names(against))
+    game = game_from(rules, policy if hasattr(policy, "game") else opponents)
+    how: dict[str, Any] = {"deterministic": not stochastic, "illegal": illegal}
+    sampling = {"episodes": None if episodes is None else read_scalar(episodes), "seed": seed}
+    extra = (
+        {"exploitability": stb_env.exploitability(policy, game, **how)} if exploitability else {}
+    )
+
+    if (against is not None and seat is None) or game.players > 2:
+        if seat is not None:
+            raise StbError("with more than two players, the result is over all seats; drop --seat")
+        duel = stb_env.head_to_head(policy, opponents, game, **how, **sampling)
+        if as_json:
+            print_json(game, {"agent": agent, "against": against, **asdict(duel), **extra})
+            return
+        print(f"{agent} against {against or 'fewest-tiles'} in {game}")
+        rows = [(f"in seat {n}", number(value, duel.exact)) for n, value in enumerate(duel.by_seat)]
+        print_table(("", "value"), [*rows, ("over all seats", number(duel.value, duel.exact))])
+        _print_interval("value", duel.interval, duel.episodes)
+    else:
+        table = {"seat": None if seat is None else read_scalar(seat), "opponents": opponents}
+        report = stb_env.evaluate(policy, game, mistakes=mistakes > 0, **how, **sampling, **table)
+        if as_json:
+            print_json(game, {"agent": agent, **report.to_dict(mistakes), **extra})
+            return
+        where = f", seat {seat or 0}, against {against or 'optimal'}" if game.players > 1 else ""
+        print(f"{agent} in {game}{where}")
+        _print_report(game, report, mistakes)
+    for name, value in extra.items():
+        print(f"{name}: {number(value)}")
+
+
+def _print_interval(what: str, interval: tuple[float, float] | None, episodes: int | None) -> None:
+    if interval:
+        low, high = interval
+        print(
+            f"~ estimated from {episodes:,} episodes; "
+            f"95% interval of the {what}: {low:.4f} to {high:.4f}"
+        )
+
+
+def _print_report(game: Game, report: Report, mistakes: int) -> None:
+    rows = [
+        ("value", number(report.value, report.exact)),
+        ("optimal value", number(report.optimal_value)),
+        ("regret", number(report.regret, report.exact)),
+        ("shut probability", number(report.shut_probability, report.exact)),
+    ]
+    if report.illegal_probability:
+        rows.append(("illegal probability", number(report.illegal_probability, report.exact)))
+    print_table(("", "exact" if report.exact else "estimate"), rows)
+    _print_interval("regret", report.interval, report.episodes)
+    if shown := report.mistakes[:mistakes]:
+        print("\nThe costliest mistakes:")
+        standing = ["standing"] if game.contest else []
+        headers = (*standing, "open", "roll", "played", "best", "visits", "loss", "cost")
+        print_table(headers, map(_mistake_row, shown), left=len(headers) - 3)
+
+
+def _mistake_row(m: Mistake) -> list[str]:
+    parts = [
+        f"{key} {value}" for key, value in m.standing.items() if key not in ("betting", "raises")
+    ]
+    where = [spaced(m.open), spaced(m.roll, "+"), m.action_name, m.best_action_name]
+    return [*[", ".join(parts)] * bool(parts), *where, *map(number, (m.visits, m.loss, m.cost))]

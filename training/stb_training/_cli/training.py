@@ -1,0 +1,113 @@
+"""`stb train`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import stb_training
+from stb_env.errors import StbError
+from stb_training._cli.options import Json, with_game
+from stb_training._cli.output import number, print_json, print_table
+from stb_training._typed import read_setting
+
+if TYPE_CHECKING:
+    from stb_training._run_folder import Run
+
+_NOT_CONFIG_KEYS = ("config", "out", "overwrite", "progress")
+
+
+def settings_as_set(words: list[str], flags: Collection[str]) -> list[str]:
+    """Rewrites `--learning-rate 3e-4`, which the parser does not know, as a `--set`."""
+    rewritten: list[str] = []
+    waiting = list(words)
+    while waiting:
+        word = waiting.pop(0)
+        flag, equals, value = word.partition("=")
+        known = flag in flags or flag.replace("--no-", "--") in flags or flag == "--help"
+        if known or not word.startswith("--") or word == "--":
+            rewritten.append(word)
+            continue
+        if not equals:
+            has_value = bool(waiting) and not waiting[0].startswith("--")
+            value = waiting.pop(0) if has_value else str(not flag.startswith("--no-"))
+        rewritten += ["--set", f"{flag.removeprefix('--no-').removeprefix('--')}={value}"]
+    return rewritten
+
+
+@with_game
+def train(
+    config: Annotated[
+        str | None,
+        typer.Argument(help="ppo, dqn, qlearning, another shipped name, or a YAML file."),
+    ] = None,
+    *,
+    rules: dict[str, Any],
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder; by default under runs/.")
+    ] = None,
+    seed: Annotated[str | None, typer.Option(metavar="N", help="The run's seed.")] = None,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="The budget, such as 1e6.")] = None,
+    device: Annotated[str | None, typer.Option(help="cpu (the default), cuda, ...")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any config key; --KEY VALUE works too."),
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Go on with a stopped run.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in --out.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train an agent and grade it against perfect play."""
+    overrides = dict(rules)
+    named = {"seed": seed, "steps": steps, "device": device}
+    for setting in [*(f"{k}={v}" for k, v in named.items() if v is not None), *(settings or [])]:
+        key, equals, text = setting.partition("=")
+        key = key.strip().replace("-", "_")
+        if not equals or key in _NOT_CONFIG_KEYS:
+            raise StbError(
+                f"--set takes a config key and a value, as in steps=1e6, not {setting!r}"
+            )
+        if key in overrides:
+            raise StbError(f"the key {key!r} is given twice")
+        overrides[key] = read_setting(key, text)
+    if resume is not None:
+        if config or out or overwrite or overrides.keys() - {"device"}:
+            raise StbError(
+                "--resume uses the run's own config and folder; only --device may change"
+            )
+        run = stb_training.resume(resume, device=device)
+    elif config is None:
+        raise StbError("name a config, as in: stb train ppo")
+    else:
+        run = stb_training.train(config, out=out, overwrite=overwrite, **overrides)
+    _print_run(run, as_json)
+
+
+def _print_run(run: Run, as_json: bool) -> None:
+    from stb_training._config import game_of
+
+    game, result = game_of(run.config), run.result
+    if as_json:
+        paths = {"out": str(run.path), "plot": str(run.plot)}
+        head = {key: run.config[key] for key in ("algorithm", "seed")}
+        print_json(game, head | result | paths)
+        return
+    grades = {**result["baselines"], f"{run.config['algorithm']} (this run)": result}
+    if result["optimal_value"] is not None:
+        grades["optimal"] = {"value": result["optimal_value"], "regret": 0.0, "exact": True}
+    print(f"{game}: {result['steps']:,} steps in {result['seconds']:.0f} s")
+    rows = [
+        (name, number(grade["value"], grade["exact"]), number(grade["regret"], grade["exact"]))
+        for name, grade in sorted(grades.items(), key=lambda item: item[1]["value"])
+    ]
+    print_table(("policy", "value", "regret"), rows)
+    if not all(grade["exact"] for grade in grades.values()):
+        print("~ estimated from sampled episodes")
+    if "exploitability" in result:
+        print(f"exploitability: {number(result['exploitability'])}")
+    print(f"run:  {run.path}\nplot: {run.plot}")

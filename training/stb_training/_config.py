@@ -1,0 +1,186 @@
+"""A run's config: one flat set of keys for the run, the game and the learner."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import stb_configs
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from stb_agents._games import SELF_PLAY
+from stb_agents._hyperparameters import SETTINGS, Count, Hyperparameters, Whole
+from stb_env._checks import one_of, shown, unknown
+from stb_env._envs.opponents import default_opponent
+from stb_env._envs.settings import read_seat
+from stb_env._game.games import DEFAULT_ID, GAME_KEYWORDS, Game, named_game
+from stb_env._game.rules import count_boxes
+from stb_env.errors import StbError
+from stb_training._typed import read_setting
+from stb_training._yaml_file import read_yaml
+
+SHIPPED = Path(stb_configs.__file__).parent
+_DEEPEST_EXTENDS = 8
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class RunSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
+    steps: Annotated[Count, Field(le=10**13)] = 1_000_000
+    evaluations: Annotated[Count, Field(le=10_000)] = 20
+    """Points on the curve, evenly spaced."""
+    device: str = "cpu"
+    threads: Annotated[Count, Field(le=256)] = 1
+    """For torch. A fixed number keeps a seed's run the same on machines of any size."""
+    opponents: str | list[str] | None = None
+    seat: Whole | Literal["random"] | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    algorithm: str
+    game: Game
+    run: RunSettings
+    hyperparameters: Hyperparameters
+
+    def flat(self) -> dict[str, Any]:
+        """Every key with its value, as plain JSON that `from_flat` takes back."""
+        run = self.run.model_dump(exclude=None if self.game.players > 1 else {"opponents", "seat"})
+        head = {"algorithm": self.algorithm, "env": self.game.id, **self.game.keywords()}
+        return head | run | self.hyperparameters.model_dump()
+
+    @classmethod
+    def from_flat(cls, values: Mapping[str, Any]) -> Config:
+        if "algorithm" not in values:
+            for key in difflib.get_close_matches("algorithm", values, n=1):
+                raise unknown("config key", key, ["algorithm"])
+            raise StbError(f"the config names no algorithm; add one of {', '.join(SETTINGS)}")
+        algorithm = one_of("algorithm", values["algorithm"], SETTINGS)
+        own = SETTINGS[algorithm].model_fields
+        known = ["algorithm", "env", *GAME_KEYWORDS, *RunSettings.model_fields, *own]
+        for key in values:
+            if key not in known:
+                takers = [name for name, other in SETTINGS.items() if key in other.model_fields]
+                if takers:
+                    raise StbError(f"{key} is a setting of {' and '.join(takers)}, not {algorithm}")
+                raise unknown("config key", key, known)
+        game = game_of(values)
+        return cls(
+            algorithm, game, run_settings(values, game), checked(SETTINGS[algorithm], values)
+        )
+
+
+def game_of(values: Mapping[str, Any]) -> Game:
+    env = values.get("env", DEFAULT_ID)
+    if not isinstance(env, str):
+        raise StbError(f"env must be a game's id, not {shown(env)}")
+    return named_game(env, {key: values[key] for key in GAME_KEYWORDS if key in values})
+
+
+def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
+    run = checked(RunSettings, values)
+    if game.players == 1:
+        for key in ("opponents", "seat"):
+            if getattr(run, key) is not None:
+                raise StbError(f"{key} has no meaning in {game.id}, a game for one player")
+        return run
+    seat = "random" if run.seat is None else run.seat
+    read_seat(seat, game.players)
+    opponents = run.opponents or default_opponent(game.players)
+    if isinstance(opponents, list) and SELF_PLAY in opponents:
+        raise StbError(f"opponents={SELF_PLAY!r} fills every other seat, so it cannot be in a list")
+    return run.model_copy(update={"seat": seat, "opponents": opponents})
+
+
+def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """`model` from the keys that it has, or one line on the first bad value."""
+    try:
+        return model(**{key: values[key] for key in model.model_fields if key in values})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = str(problem["loc"][0])
+        reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise StbError(f"{key} {reason[0].lower()}{reason[1:]}, not {shown(values[key])}") from None
+
+
+def tidied(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys with underscores, and text read as the value that it spells."""
+    tidy: dict[str, Any] = {}
+    for given, value in values.items():
+        key = str(given).strip().replace("-", "_")
+        if key in tidy:
+            raise StbError(f"the key {key!r} is given twice")
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        tidy[key] = read_setting(key, value) if isinstance(value, str) else value
+    return tidy
+
+
+def shipped_names(folder: Path = SHIPPED) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.yaml"))
+
+
+def find_file(name: str | os.PathLike[str], kind: str, folder: Path, beside: Path = Path()) -> Path:
+    """A shipped file by name, or a user's by path."""
+    path = beside / Path(name).expanduser()
+    if isinstance(name, str) and name in shipped_names(folder):
+        return folder / f"{name}.yaml"
+    if path.is_file():
+        return path
+    if path.suffix or len(Path(name).parts) > 1 or path.is_dir():
+        raise StbError(f"there is no {kind} file at {path}")
+    raise unknown(kind, os.fspath(name), shipped_names(folder))
+
+
+def _with_bases(values: dict[str, Any], folder: Path, depth: int = 0) -> dict[str, Any]:
+    base = values.pop("extends", None)
+    if base is None:
+        return values
+    if depth >= _DEEPEST_EXTENDS:
+        raise StbError(f"extends: {shown(base)} goes round in a circle")
+    path = find_file(str(base), "config", SHIPPED, beside=folder)
+    return _with_bases(tidied(read_yaml(path)), path.parent, depth + 1) | values
+
+
+def read_config(
+    source: Any, overrides: Mapping[str, Any], beside: Path = Path(), own_game: bool = True
+) -> Config:
+    """`source` is a shipped config's name, a YAML file's path or a mapping.
+
+    Without `own_game`, and for an algorithm's name, the game is the one that `overrides` describe.
+    """
+    overrides = tidied(overrides)
+    if isinstance(source, Mapping):
+        values = tidied(source)
+    elif isinstance(source, str | os.PathLike):
+        if source in SETTINGS:
+            source, own_game = _tuned_for(str(source), game_of(overrides)), False
+        path = find_file(source, "config", SHIPPED, beside)
+        values, beside = tidied(read_yaml(path)), path.parent
+    else:
+        raise StbError(f"a config is a name, a path or a dict, not {shown(source)}")
+    values = _with_bases(values, beside)
+    if not own_game:
+        at_table = game_of(overrides).players > 1
+        dropped = ("env", *GAME_KEYWORDS, *(() if at_table else ("opponents", "seat")))
+        values = {key: value for key, value in values.items() if key not in dropped}
+    return Config.from_flat(values | overrides)
+
+
+def _tuned_for(algorithm: str, game: Game) -> str:
+    """The shipped config whose game is most like this one."""
+    boxes = count_boxes(game.rules)
+    if game.contest:
+        variant = game.id.removeprefix("ShutTheBox").removesuffix("-v0").lower()
+    elif game.rules.objective == "shut" and boxes <= 2**14:
+        variant = "shut"
+    else:
+        variant = "24" if boxes > 2**14 else "12" if boxes > 2**10 else ""
+    return name if (name := f"{algorithm}-{variant}") in shipped_names() else algorithm

@@ -1,0 +1,67 @@
+"""Regret curves. Figures are made without pyplot, so no display or global state is touched."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
+
+from stb_agents._storage import atomic_file
+from stb_training._config import Config
+from stb_training._grader import Grade
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
+BASELINE_STYLES = {"random": ":", "highest-first": "-.", "fewest-tiles": "--"}
+BASELINE_COLOUR = "#555555"
+
+
+def style_curve_axes(axes: Axes, label: str, logarithmic: bool = True) -> None:
+    if logarithmic:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:g}"))
+        low, high = axes.get_ylim()
+        minor = FuncFormatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
+        axes.yaxis.set_minor_formatter(minor if high < 100 * low else NullFormatter())
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set(xlabel="environment steps", ylabel=label)
+    axes.margins(x=0.02)
+    axes.grid(color="#e6e6e6")
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def above_zero(regrets: Sequence[float], floor: float) -> list[float]:
+    """A log scale has no place for perfect play, so it is drawn at `floor`."""
+    return [max(regret, floor) for regret in regrets]
+
+
+def plot_run(
+    path: Path, config: Config, curve: Sequence[Mapping[str, Any]], baselines: Mapping[str, Grade]
+) -> None:
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes = figure.subplots()
+    solved = curve[0]["regret"] is not None
+    key = "regret" if solved else "value"
+    heights = [point[key] for point in curve]
+    levels = {name: getattr(grade, key) for name, grade in baselines.items()}
+    label = "mean return (the game is not solved)"
+    if solved:
+        floor = 1e-6 * (max(*heights, *levels.values()) or 1.0)
+        label = f"{'exact' if curve[0]['exact'] else 'estimated'} regret"
+        label += f" (0 is drawn at {floor:.0e})" if min(*heights, *levels.values()) < floor else ""
+        heights = above_zero(heights, floor)
+        levels = dict(zip(levels, above_zero(list(levels.values()), floor), strict=True))
+    steps = [point["steps"] for point in curve]
+    name = f"{config.algorithm}, seed {config.run.seed}"
+    axes.plot(steps, heights, "o-", color=COLOURS[0], markersize=3.5, label=name)
+    for name, level in levels.items():
+        axes.axhline(level, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1, label=name)
+    style_curve_axes(axes, label, logarithmic=solved)
+    axes.set_title(str(config.game), wrap=True)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    with atomic_file(path) as file:
+        figure.savefig(file, format="png", dpi=130)

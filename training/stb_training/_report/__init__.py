@@ -1,0 +1,1 @@
+"""Turns a benchmark folder into scores and a page."""

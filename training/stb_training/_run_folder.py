@@ -1,0 +1,122 @@
+"""The files of a run."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import platform
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import stb_agents
+import stb_env
+from stb_agents._loading import AGENT_FILE
+from stb_env._exact.report import Report
+from stb_env.errors import StbError
+from stb_training._config import Config
+from stb_training._files import holds_files, read_json, write_json, write_text
+from stb_training._grader import Grader
+from stb_training._players import find_opponents
+
+RUN_FILE = "run.json"
+CONFIG_FILE = "config.yaml"
+METRICS_FILE = "metrics.csv"
+TENSORBOARD_FOLDER = "tensorboard"
+CHECKPOINT_FILE = "checkpoint.npz"
+PLOT_FILE = "regret.png"
+RESULT_FILE = "result.json"  # written last: a run that has it is finished
+
+_LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
+
+
+@dataclass
+class Run:
+    """A finished run."""
+
+    path: Path
+    config: dict[str, Any]
+    """Every key with its value."""
+    result: dict[str, Any]
+    """`value`, `optimal_value`, `regret`, `steps`, `seconds` and the `baselines`, among others."""
+    curve: list[dict[str, Any]]
+    """The rows of `metrics.csv`."""
+
+    def __repr__(self) -> str:
+        return f"<Run at {self.path}: value {self.result['value']}, regret {self.result['regret']}>"
+
+    @cached_property
+    def policy(self) -> stb_agents.Agent:
+        return stb_agents.load(self.path)
+
+    @cached_property
+    def report(self) -> Report | None:
+        """The final agent's exact grade; None in a game that cannot be solved."""
+        return grader_for(Config.from_flat(self.config), True).final(self.policy).report
+
+    @property
+    def plot(self) -> Path:
+        return self.path / PLOT_FILE
+
+
+def grader_for(config: Config, progress: bool) -> Grader:
+    return Grader(config.game, config.run.seat, find_opponents(config.run.opponents), progress)
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Opens a finished run's folder."""
+    folder = Path(path).expanduser()
+    config = stored_config(folder)
+    if not (folder / RESULT_FILE).exists():
+        raise StbError(f"the run in {folder} has not finished; stb train --resume goes on with it")
+    result = read_json(folder / RESULT_FILE, "curve", "value", "regret")
+    del result["format"]
+    return Run(folder, config.flat(), result, result.pop("curve"))
+
+
+def stored_config(folder: Path) -> Config:
+    if not folder.is_dir():
+        raise StbError(f"there is no run folder at {folder}")
+    if not (folder / RUN_FILE).exists():
+        raise StbError(f"{folder} is not a run folder: it has no {RUN_FILE}")
+    return Config.from_flat(read_json(folder / RUN_FILE, "config")["config"])
+
+
+def free_folder(name: str) -> Path:
+    """`runs/NAME`, or `runs/NAME-2` and so on."""
+    folder, number = Path("runs", name), 1
+    while folder.exists():
+        number += 1
+        folder = Path("runs", f"{name}-{number}")
+    return folder
+
+
+def check_can_start(folder: Path, overwrite: bool) -> None:
+    if not holds_files(folder):
+        return
+    if not (folder / RUN_FILE).exists():
+        raise StbError(f"{folder} holds files that are not a run; choose an empty or new folder")
+    if not overwrite:
+        raise StbError(
+            f"{folder} already holds a run; go on with --resume, replace it with --overwrite, "
+            "or choose another --out"
+        )
+
+
+def start_folder(folder: Path, config: Config) -> None:
+    """Clears an earlier run's files, and leaves any others."""
+    for name in (RESULT_FILE, CHECKPOINT_FILE, AGENT_FILE, METRICS_FILE, PLOT_FILE):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / TENSORBOARD_FOLDER, ignore_errors=True)
+    write_json(folder / RUN_FILE, {"config": config.flat(), "versions": library_versions()})
+    text = yaml.safe_dump(config.flat(), sort_keys=False, default_flow_style=None)
+    write_text(folder / CONFIG_FILE, text)
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"stb-env": stb_env.__version__, "python": platform.python_version()}
+    return versions | {name: importlib.metadata.version(name) for name in _LIBRARIES}

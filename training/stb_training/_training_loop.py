@@ -1,0 +1,95 @@
+"""Runs a learner through its budget, grading it along the way."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from stb_agents._learner import Learner, Lesson, new_learner
+from stb_env._progress import Progress
+from stb_training._config import Config
+from stb_training._grader import Grade, Grader
+from stb_training._players import find_opponents
+
+CHECKPOINT_SECONDS = 30.0
+_PARTS = 200  # of a run, for the progress bar; they change nothing that is learnt
+
+Point = dict[str, Any]
+
+
+def learner_for(config: Config, opponents: Any = None) -> Learner:
+    run = config.run
+    lesson = Lesson(
+        algorithm=config.algorithm,
+        game=config.game,
+        hyperparameters=config.hyperparameters,
+        budget=run.steps,
+        seed=run.seed,
+        device=run.device,
+        seat=run.seat,
+        opponents=opponents or find_opponents(run.opponents),
+    )
+    learner = new_learner(lesson)
+    learner.agent.config = config.flat()
+    return learner
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def point_of(steps: int, seconds: float, grade: Grade) -> Point:
+    return {"steps": steps, "seconds": round(seconds, 3), **grade._asdict()}
+
+
+def run_learner(
+    learner: Learner,
+    config: Config,
+    grader: Grader,
+    curve: list[Point],
+    seconds: float = 0.0,
+    save: Callable[[float], None] = lambda seconds: None,
+    progress: bool = False,
+) -> float:
+    """Adds to `curve` until the budget is spent, and returns the seconds used in all.
+
+    `save` is called with the seconds so far at each point, and in between if they are far apart.
+    """
+    budget, points = config.run.steps, config.run.evaluations
+    started = time.perf_counter() - seconds
+    saved = time.perf_counter()
+    statistics: dict[str, float] = {}
+    with Progress(config.algorithm, budget, progress, done=learner.steps) as bar:
+        while True:
+            # The first multiple of budget / points that lies past the last point.
+            due = -(-(curve[-1]["steps"] * points // budget + 1) * budget // points) if curve else 0
+            graded = learner.steps >= min(due, budget)
+            if graded and (not curve or curve[-1]["steps"] < learner.steps):
+                grade = grader.quick(learner.agent)
+                curve.append(
+                    point_of(learner.steps, time.perf_counter() - started, grade) | statistics
+                )
+            if graded or time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                save(time.perf_counter() - started)
+                saved = time.perf_counter()
+            bar.move_to(learner.steps, _describe(curve[-1]))
+            if learner.steps >= budget:
+                return time.perf_counter() - started
+            if not graded:
+                statistics = learner.learn(min(due, learner.steps + budget // _PARTS + 1))
+
+
+def _describe(point: Point) -> str:
+    if point["regret"] is None:
+        return f"mean return {point['value']:.4f}"
+    return f"{'exact' if point['exact'] else 'estimated'} regret {point['regret']:.4f}"
