@@ -30,7 +30,7 @@ test-integrations:
 
 figures: .venv/has-dev
 	$(BIN)/python docs/strategy.py
-	$(BIN)/stb play --env ShutTheBox-v0 --agent optimal --seed 0 --delay 0 --record docs/img/turn.gif --overwrite
+	$(BIN)/stb play --env ShutTheBox-v0 --agent optimal --seed 55 --delay 0 --record docs/img/turn.gif --overwrite
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.extending import intrinsic, overload, register_jitable
 
 from stb_env._game import bits, contest, observation, play, turn
@@ -25,15 +27,30 @@ _RULE_MODULES = (contest, observation, play, turn)
 
 def _rules_digest() -> str:
     folder = Path(__file__).parent
-    digest = hashlib.sha256()
-    for source in sorted(
-        [Path(__file__), *folder.glob("_game/*.py"), *folder.glob("*/*kernel*.py")]
-    ):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
+    patterns = "_jit.py", "_game/*.py", "*/*kernel*.py", "_exact/grid.py"
+    sources = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
 _DIGEST = _rules_digest()
+
+
+class _FirstUseNotice(event.Listener):
+    """A person at a terminal is told once why nothing happens for some seconds."""
+
+    told = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST)
+        if ours and not self.told and sys.stderr and sys.stderr.isatty():
+            self.told = True
+            print("stb-env: compiling, which happens only once", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstUseNotice())
 
 
 def kernel(function: Function) -> Function:
@@ -82,8 +99,7 @@ def _draw(stream: int) -> tuple[Any, Any]:
 _BITS_AT_ONCE = 16
 
 
-@intrinsic
-def _store_bits(typing_context: Any, out: Any, at: Any, word: Any) -> Any:
+def _declare_store_bits(typing_context: Any, out: Any, at: Any, word: Any) -> Any:
     """Stores the low bits of `word` as that many zeros and ones, with one vector instruction."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -102,6 +118,9 @@ def _store_bits(typing_context: Any, out: Any, at: Any, word: Any) -> Any:
     return (numba.void(out, numba.int64, numba.int64), generate) if out.is_c_contig else None
 
 
+_store_bits: Any = intrinsic(_declare_store_bits)
+
+
 def _write_bits(out: Any, at: int, word: int) -> None:
     while at + _BITS_AT_ONCE <= len(out):
         _store_bits(out, at, word)
@@ -115,7 +134,7 @@ def _write_bits(out: Any, at: int, word: int) -> None:
 
 
 def _compile_as(function: Callable[..., Any], version: Callable[..., Any]) -> None:
-    options = {"forceinline": True, **_OPTIONS}
+    options: Any = {"forceinline": True, **_OPTIONS}
     overload(function, jit_options=options, strict=False)(lambda *_: version)
 
 

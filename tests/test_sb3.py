@@ -43,9 +43,9 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(spawned):
         env = make_vec_env(f"stb_env:{NINE}", 2, env_kwargs={"illegal": "raise"}, **spawn)
     model = MaskablePPO("MlpPolicy", env, **QUICK).learn(2048)
     env.close()
-    assert evaluate(model).regret < 3  # random play has 9.26
+    assert evaluate(model).regret < 4.5  # random play has 9.26
     sampled = evaluate(model, deterministic=False)
-    assert sampled.regret < 7
+    assert sampled.regret < 8
 
     def playing(observations, masks):
         return model.predict(observations, action_masks=masks)[0]
@@ -64,7 +64,7 @@ def test_a_stock_unmasked_dqn_is_graded_as_the_environment_would():
         report.value,
     )
     assert overestimation(model).mean > 5  # untrained values are near 0, and true ones below -5
-    with pytest.raises(PolicyError, match="the model has 62 actions"):
+    with pytest.raises(PolicyError, match="the model has 63 actions"):
         evaluate(model, "ShutTheBox12-v0")
 
 

@@ -25,7 +25,7 @@ from stb_env._types import Array
 from stb_env.errors import StbError
 
 
-class MaskedDQN(MaskedAlgorithm, DQN):
+class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
     """DQN that never takes, or bootstraps from, an illegal action.
 
     Takes `DQN`'s arguments, with `gamma` 1 by default, and:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
@@ -93,6 +94,27 @@ class AfterstateActorCriticPolicy(MaskedActorCriticPolicy):
         self.log_sharpness = nn.Parameter(torch.tensor(1.0))
         settings: dict[str, Any] = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **settings)
+
+    def forward(
+        self, obs: torch.Tensor, deterministic: bool = False, action_masks: Any = None
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        actions = self.get_distribution(obs, action_masks).get_actions(deterministic)
+        values, log_probs, _ = self.evaluate_actions(obs, actions, torch.as_tensor(action_masks))
+        return actions, values[:, None], log_probs
+
+    def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
+        if action_masks is None:
+            raise StbError(_NEEDS_MASK)
+        masks = to_numpy(torch.as_tensor(action_masks)).reshape(len(obs), -1)
+        legal = Legal.of(masks)
+        table = obs.new_zeros(masks.shape)
+        table[legal.rows, legal.actions] = self.logits(to_numpy(obs), legal)
+        distribution = self.action_dist.proba_distribution(table)
+        distribution.apply_masking(masks)
+        return distribution
+
+    def predict_values(self, obs: Any) -> torch.Tensor:
+        raise StbError("this critic values actions, so it needs masks; use evaluate_actions")
 
     def logits(self, observations: Array, legal: Legal) -> torch.Tensor:
         return self._heads(observations, legal)[0]

@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from stb_agents._games import Step, masks_of, step_and_restart
+from stb_env._checks import is_list
 from stb_env._envs.batch import Batch, Outputs
 from stb_env._envs.settings import Settings
 from stb_env._envs.traits import GameTraits
@@ -50,9 +51,9 @@ class BoxVecEnv(GameTraits, VecEnv):
         super().__init__(self.batch.size, *spaces)
         self.metadata["render_fps"] = RENDER_FPS
 
-    def seed(self, seed: int | Sequence[int] | None = None) -> Sequence[int | None]:
+    def seed(self, seed: Any = None) -> Sequence[int | None]:
         """Takes effect at the next reset. A list gives each game its own seed."""
-        if seed is None or isinstance(seed, int | np.integer):
+        if not is_list(seed):
             return super().seed(seed)
         self._seeds = list(seed)
         return self._seeds

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -17,21 +17,18 @@ from stb_env._envs.settings import (
     read_illegal,
     read_render_mode,
 )
-from stb_env._envs.traits import GameTraits, info_of
+from stb_env._envs.traits import OneGame, info_of
 from stb_env._game import play
 from stb_env._game.engine import engine_for
 from stb_env._game.games import as_game
 from stb_env._game.positions import arrange, position_in
 from stb_env._game.state import BOX, GAME_OVER, ILLEGAL, OWN_SEAT, PAID, PHASE, SEAT
-from stb_env._render.viewer import RENDER_FPS, RENDER_MODES, Viewer
+from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
 from stb_env._types import Array
 from stb_env.errors import IllegalActionError, StbError
 
-if TYPE_CHECKING:
-    from stb_env._render.scene import LastAction
 
-
-class TableEnv(GameTraits, AECEnv[str, dict[str, Array], Any]):  # type: ignore[misc]
+class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[misc]
     """Agents `player_0`, `player_1`, ... take turns; all are paid when the game ends.
 
     A player who is out is never selected again until then. Each observes
@@ -41,8 +38,8 @@ class TableEnv(GameTraits, AECEnv[str, dict[str, Array], Any]):  # type: ignore[
     def __init__(
         self, game: Any, *, illegal: str = "forfeit", render_mode: str | None = None, **rules: Any
     ) -> None:
-        super().__init__()
-        self._engine = engine_for(as_game(game, rules, also=("illegal", "render_mode")))
+        AECEnv.__init__(self)
+        OneGame.__init__(self, engine_for(as_game(game, rules, also=("illegal", "render_mode"))))
         if self.game.contest is None or self.game.players == 1:
             raise StbError(f"{self.game.id} is a game for one player; make it with gym.make")
         self._contest = self.game.contest
@@ -63,9 +60,6 @@ class TableEnv(GameTraits, AECEnv[str, dict[str, Array], Any]):  # type: ignore[
             )
             for agent in self.possible_agents
         }
-        self._state: list[int] = []
-        self._last_action: LastAction | None = None
-        self._viewer = Viewer(self._engine)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         space: spaces.Space[Any] = self.observation_spaces[agent]
@@ -119,20 +113,6 @@ class TableEnv(GameTraits, AECEnv[str, dict[str, Array], Any]):  # type: ignore[
         seat = self.possible_agents.index(agent)
         observation = self._engine.observe(self._current_state(), seat)
         return {"observation": observation, "action_mask": self._mask(seat)}
-
-    def render(self) -> Any:
-        return self._viewer.render(self.render_mode, self._current_state(), self._last_action)
-
-    def close(self) -> None:
-        self._viewer.close()
-
-    def _repr_png_(self) -> bytes | None:
-        return self._viewer.png(self._state, self._last_action)
-
-    def _current_state(self) -> list[int]:
-        if not self._state:
-            raise ResetNeeded("call reset() before using the environment")
-        return self._state
 
     def _seen_by(self, seat: int) -> list[int]:
         state = self._state.copy()

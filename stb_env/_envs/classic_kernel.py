@@ -73,16 +73,16 @@ def step_classic(
         return first + refused
     kernels.clear_rows(t, observations, masks, first, last)
     masks = masks[: last * t.actions]  # no wide store may reach another thread's rows
-    for row in range(np.uint64(first), np.uint64(last)):
-        s, at = states[row], np.int64(row) * t.actions
+    for row in range(max(first, 0), last):
+        s, at = states[row], row * t.actions
         fresh = restart & s[PAID]
-        action = np.uint64(actions[row] & fresh - 1)  # an ignored action becomes the pass
+        action: Any = np.uint64(actions[row] & fresh - 1)  # an ignored action becomes the pass
         legal = (
             (s[PHASE] == MOVING) & (t.target[action] == s[ROLL]) & (t.needs[action] & ~s[BOX] == 0)
         )
         box = turn.shut(t, s[BOX], action) | t.full & -fresh
         if not (fresh | legal) & (box != 0):
-            s[ILLEGAL] = not play.step(t, None, s, np.int64(action))
+            s[ILLEGAL] = not play.step(t, None, s, actions[row])
             kernels.write_view(t, None, s, 0, actions, actions, observations[row], masks, at)
             rewards[row] = play.collect_reward(t, None, s, False)
             kernels.write_facts(t, None, s, row, flags, numbers, faces)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -14,22 +14,19 @@ from stb_env._envs.settings import (
     masked_out,
     read_action,
 )
-from stb_env._envs.traits import GameTraits, info_of
+from stb_env._envs.traits import OneGame, info_of
 from stb_env._game import play
 from stb_env._game.games import DEFAULT_ID
 from stb_env._game.positions import arrange_for_own_seat, position_in
 from stb_env._game.state import BOX, ILLEGAL, OWN_SEAT, PAID, SEAT
-from stb_env._render.viewer import RENDER_FPS, RENDER_MODES, Viewer
+from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
 from stb_env._types import Array
 from stb_env.errors import IllegalActionError
-
-if TYPE_CHECKING:
-    from stb_env._render.scene import LastAction
 
 _NO_MOVES: dict[int, int] = {}
 
 
-class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
+class ShutTheBoxEnv(OneGame, gymnasium.Env[Array, Any]):
     """Shut the Box: roll, shut open tiles that add up to the roll, and roll again.
 
     ## Action space
@@ -60,14 +57,11 @@ class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
 
     def __init__(self, game: Any = DEFAULT_ID, **keywords: Any) -> None:
         self.settings = Settings.read(game, keywords)
-        self._engine = self.settings.engine
+        OneGame.__init__(self, self.settings.engine)
         self.render_mode = self.settings.render_mode
         self.observation_space = self._engine.observation_space()
         self.action_space = self._engine.action_space()
-        self._state: list[int] = []
         self._keyed_from: np.random.Generator | None = None
-        self._last_action: LastAction | None = None
-        self._viewer = Viewer(self._engine)
         plain = not self.settings.dense_reward and self.render_mode != "human"
         self._memo = memo_for(self._engine) if plain else None
         self._leaves = _NO_MOVES  # by legal move, the box that it leaves, where the memo knows
@@ -126,20 +120,6 @@ class ShutTheBoxEnv(GameTraits, gymnasium.Env[Array, Any]):
     def action_masks(self) -> Array:
         """The legal actions as bool, which is how sb3-contrib asks for them."""
         return self._engine.mask(self._current_state()).view(np.bool_)
-
-    def render(self) -> Any:
-        return self._viewer.render(self.render_mode, self._current_state(), self._last_action)
-
-    def close(self) -> None:
-        self._viewer.close()
-
-    def _repr_png_(self) -> bytes | None:
-        return self._viewer.png(self._state, self._last_action)
-
-    def _current_state(self) -> list[int]:
-        if not self._state:
-            raise gymnasium.error.ResetNeeded("call reset() before using the environment")
-        return self._state
 
     def _show(self) -> tuple[Array, dict[str, Any]]:
         """Lets the opponents play, then describes the own seat's position."""

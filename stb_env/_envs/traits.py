@@ -1,10 +1,11 @@
-"""What every environment says about its game, and the `info` of one state."""
+"""What the environments have in common."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 
 from stb_env._game import play
 from stb_env._game.engine import Engine
@@ -12,7 +13,11 @@ from stb_env._game.games import Game
 from stb_env._game.rules import Rules
 from stb_env._game.state import BOX, ILLEGAL, TOTALS, State
 from stb_env._game.turn import score_of
+from stb_env._render.viewer import Viewer
 from stb_env._types import Array
+
+if TYPE_CHECKING:
+    from stb_env._render.scene import LastAction
 
 
 class GameTraits:
@@ -39,6 +44,32 @@ class GameTraits:
     def observation_layout(self) -> dict[str, slice]:
         """The named slices of an observation."""
         return dict(self._engine.layout)
+
+
+class OneGame(GameTraits):
+    """An environment that holds one game, and can show it."""
+
+    render_mode: str | None
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._state: list[int] = []
+        self._last_action: LastAction | None = None
+        self._viewer = Viewer(engine)
+
+    def render(self) -> Any:
+        return self._viewer.render(self.render_mode, self._current_state(), self._last_action)
+
+    def close(self) -> None:
+        self._viewer.close()
+
+    def _repr_png_(self) -> bytes | None:
+        return self._viewer.png(self._state, self._last_action)
+
+    def _current_state(self) -> list[int]:
+        if not self._state:
+            raise ResetNeeded("call reset() before using the environment")
+        return self._state
 
 
 def info_of(engine: Engine, state: State, mask: Array) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def method_of(solver: TurnSolver, player: Player | None) -> tuple[int, kernels.M
         return kernels.UNIFORM, plain
     if type(policy) is RuleOfThumb:
         t, liking = engine.tables, policy.preference.astype(np.int64)
-        order = np.lexsort((-liking[: t.first_choice], t.target[: t.first_choice]))
+        order = np.lexsort((-liking[: t.first_choice], np.array(t.target[: t.first_choice])))
         preferred = reordered(t, order.tolist()).as_arrays()
         return kernels.PREFERRED, plain._replace(preferred=preferred, order=order, liking=liking)
     score_boxes = getattr(policy, "_score_boxes", None)

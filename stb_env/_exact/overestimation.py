@@ -75,8 +75,8 @@ def overestimation(
             sums[:] += weight @ excess, weight @ np.abs(excess), weight.sum()
 
     _visit_decisions(player, values, visits, tally, progress)
-    decisions = float(sums[2])
-    return Overestimation(*(sums[:2] / (decisions or 1.0)).tolist(), decisions)
+    signed, absolute, decisions = sums.tolist()
+    return Overestimation(signed / (decisions or 1.0), absolute / (decisions or 1.0), decisions)
 
 
 def _visit_decisions(

@@ -87,9 +87,8 @@ def estimate(
         forfeits += int(info["illegal_action"][ended].sum())
     optimal, (low, high) = start_value(values, settings.seat), interval_of(losses)
     # Episodes show how each turn ends only where there is a single turn.
-    of_turns = {"score_distribution": {}, "shut_probability": None} if engine.contest else {}
-    if engine.game.players == 1:
-        of_turns["shut_probability"] = successes / episodes  # type: ignore[assignment]
+    of_turns: dict[str, object] = {"score_distribution": {}} if engine.contest else {}
+    of_turns["shut_probability"] = successes / episodes if engine.game.players == 1 else None
     return build_report(
         engine,
         optimal - float(losses.mean()),

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from stb_env._exact.backward import GraphValues
 from stb_env._exact.limits import check_solvable
 from stb_env._exact.mistakes import first_best
 from stb_env._exact.solution import perfect_values
 from stb_env._exact.values import Values
 from stb_env._fixed import NamedPolicy
-from stb_env._game.contest import SEE
+from stb_env._game.contest import FOLD, RAISE, SEE
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._game.tables import PASS
@@ -42,13 +43,17 @@ class _SolvedPolicy(NamedPolicy):
         actions = np.full(len(masks), PASS)
         (live,) = np.nonzero(np.asarray(masks)[:, PASS] == 0)
         if len(live):
-            actions[live] = self._decide(np.asarray(observations)[live])
+            actions[live] = self._decide(np.asarray(observations)[live], np.asarray(masks)[live])
         return actions
 
-    def _decide(self, observations: Array) -> Array:
+    def _decide(self, observations: Array, masks: Array) -> Array:
         boxes, rolls, choosing, standings = self.engine.decode(observations)
-        actions = np.full(len(boxes), self.engine.tables.first_bet + SEE)
-        (rows,) = np.nonzero((rolls > 0) | choosing)
+        actions = np.empty(len(boxes), np.int64)
+        rows = (rolls > 0) | choosing
+        if not rows.all():
+            first_bet = self.engine.tables.first_bet
+            may_raise = masks[~rows, first_bet + RAISE] > 0
+            actions[~rows] = first_bet + self._bets(standings[~rows], may_raise)
         nodes = self.values.locate(self._basis_standings(standings[rows]))
         q_values = self.values.action_values(nodes, boxes[rows], rolls[rows], choosing[rows])
         actions[rows] = first_best(self._basis, q_values)
@@ -56,6 +61,9 @@ class _SolvedPolicy(NamedPolicy):
 
     def _basis_standings(self, standings: Array) -> Array:
         return standings
+
+    def _bets(self, standings: Array, may_raise: Array) -> Array:
+        return np.full(len(standings), SEE)
 
 
 class OptimalPolicy(_SolvedPolicy):
@@ -66,7 +74,7 @@ class OptimalPolicy(_SolvedPolicy):
         if values:
             self.values = values
 
-    def _decide(self, observations: Array) -> Array:
+    def _decide(self, observations: Array, masks: Array) -> Array:
         return first_best(self.engine, self.values.q_values(observations))
 
 
@@ -92,10 +100,28 @@ class DuelPolicy(_SolvedPolicy):
         players = contest.players
         if contest.rounds:
             return self._rounds_standings(standings, players)
-        own, rival = standings[:, 0], standings[:, 1:players].min(axis=1)
-        # In the two-player gambling game: stakes of 1, seat 0, no bet due and no raises.
-        bets = [np.full(len(own), n) for n in (1, 1, 0, 0, 0)] if contest.stack else []
-        return np.stack([own, rival, *bets], axis=1)
+        pair = np.stack([standings[:, 0], standings[:, 1:players].min(axis=1)], axis=1)
+        return _level_stakes(pair) if contest.stack else pair
+
+    def _bets(self, standings: Array, may_raise: Array) -> Array:
+        """Raises with more than an even share of the win, and folds against the pot's odds."""
+        contest, values = self.game.contest, self.values
+        assert contest is not None and isinstance(values, GraphValues)
+        players = contest.players
+        totals, stakes = standings[:, :players], standings[:, players : 2 * players]
+        seat = standings[:, 2 * players]
+        still_in = totals < contest.limit
+        odds_against = np.zeros(len(totals))
+        for place in range(1, players):
+            # In the next round the earlier seat plays first.
+            first = seat + place < players
+            pair = np.where(first[:, None], totals[:, [0, place]], totals[:, [place, 0]])
+            value = values.acting[values.locate(_level_stakes(pair))] * np.where(first, 1, -1)
+            odds_against += still_in[:, place] * (1 - value) / (1 + value + 1e-12)
+        share, top = 1 / (1 + odds_against), stakes.max(axis=1)
+        pot = np.where(still_in, top[:, None], stakes).sum(axis=1)
+        bets = np.where(may_raise & (share * still_in.sum(axis=1) > 1), RAISE, SEE)
+        return np.where(share * pot < top - stakes[:, 0], FOLD, bets)
 
     def _rounds_standings(self, standings: Array, players: int) -> Array:
         leads, turns_left = standings[:, : players - 1], standings[:, -1]
@@ -108,6 +134,11 @@ class DuelPolicy(_SolvedPolicy):
         rival = (leads + typical_score * ~has_played).argmin(axis=1)
         rows = np.arange(len(leads))
         return np.stack([leads[rows, rival], 2 * own_turns - has_played[rows, rival]], axis=1)
+
+
+def _level_stakes(totals: Array) -> Array:
+    """Standings of the two-player gambling game: stakes of 1, seat 0, no bet due, no raises."""
+    return np.hstack([totals, np.tile((1, 1, 0, 0, 0), (len(totals), 1))])
 
 
 BY_NAME: dict[str, Callable[[Game], NamedPolicy]] = {

@@ -123,6 +123,6 @@ def _plays_the_same(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
             results = [env.step(action) for env in pair]
             seen = [result[0] for result in results]
             ended = any(result[2] or result[3] for result in results)
-        if not data_equivalence(*seen, exact=True):
+        if not data_equivalence(seen[0], seen[1], exact=True):
             return False
     return True

@@ -14,7 +14,7 @@ from stb_env._types import Array
 
 
 class DiscreteObservation(
-    gymnasium.ObservationWrapper[int, Any, Array], gymnasium.utils.RecordConstructorArgs
+    gymnasium.ObservationWrapper[Any, Any, Array], gymnasium.utils.RecordConstructorArgs
 ):
     """Observes a state number, and offers FrozenLake's `P` and `initial_state_distrib`.
 

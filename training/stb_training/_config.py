@@ -6,10 +6,10 @@ import difflib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import stb_configs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stb_agents._games import SELF_PLAY
@@ -23,7 +23,7 @@ from stb_env.errors import StbError
 from stb_training._typed import read_setting
 from stb_training._yaml_file import read_yaml
 
-SHIPPED = Path(stb_configs.__file__).parent
+SHIPPED = Path(str(resources.files("stb_configs")))
 _DEEPEST_EXTENDS = 8
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -8,6 +8,7 @@ import re
 import shutil
 import warnings
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -133,9 +134,8 @@ def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str,
         return Path(minari.storage.get_dataset_path(name))
 
     if dataset_id is None:
-        version = 0
-        while path_of(dataset_id := f"stb/{game_id.removesuffix('-v0')}-v{version}").exists():
-            version += 1
+        names = (f"stb/{game_id.removesuffix('-v0')}-v{version}" for version in count())
+        dataset_id = next(name for name in names if not path_of(name).exists())
     elif not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):
         raise StbError(f"a dataset's id looks like stb/expert-v0, not {shown(dataset_id)}")
     elif path_of(dataset_id).exists():

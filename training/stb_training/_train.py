@@ -106,7 +106,7 @@ def _finish(
     curve, logged = state["curve"], 0
     # Events from after the checkpoint would show twice, so the log is written anew.
     shutil.rmtree(folder / files.TENSORBOARD_FOLDER, ignore_errors=True)
-    board: Any = SummaryWriter(str(folder / files.TENSORBOARD_FOLDER))  # type: ignore[no-untyped-call]
+    board: Any = SummaryWriter(str(folder / files.TENSORBOARD_FOLDER))
 
     def save(seconds: float) -> None:
         nonlocal logged

@@ -53,7 +53,10 @@ def evaluate(
     opponents = None if against is None else find_opponents(read_names(against))
     game = game_from(rules, policy if hasattr(policy, "game") else opponents)
     how: dict[str, Any] = {"deterministic": not stochastic, "illegal": illegal}
-    sampling = {"episodes": None if episodes is None else read_scalar(episodes), "seed": seed}
+    sampling: dict[str, Any] = {
+        "episodes": None if episodes is None else read_scalar(episodes),
+        "seed": seed,
+    }
     extra = (
         {"exploitability": stb_env.exploitability(policy, game, **how)} if exploitability else {}
     )
@@ -70,7 +73,10 @@ def evaluate(
         print_table(("", "value"), [*rows, ("over all seats", number(duel.value, duel.exact))])
         _print_interval("value", duel.interval, duel.episodes)
     else:
-        table = {"seat": None if seat is None else read_scalar(seat), "opponents": opponents}
+        table: dict[str, Any] = {
+            "seat": None if seat is None else read_scalar(seat),
+            "opponents": opponents,
+        }
         report = stb_env.evaluate(policy, game, mistakes=mistakes > 0, **how, **sampling, **table)
         if as_json:
             print_json(game, {"agent": agent, **report.to_dict(mistakes), **extra})

@@ -31,7 +31,9 @@ class Coach:
         if self.excuse:
             return self.excuse
         values = self._q_values(observation)
-        ranked = sorted(np.flatnonzero(np.isfinite(values)), key=lambda action: -values[action])
+        ranked = sorted(
+            np.flatnonzero(np.isfinite(values)).tolist(), key=lambda action: -values[action]
+        )
         return "\n".join(
             f"  {self._engine.action_names[action]:<20} value {values[action]:.4f}"
             + (

@@ -25,7 +25,7 @@ _LINE_STYLES = {":": "dotted", "-.": "dash-dotted", "--": "dashed"}
 _STYLE = Path(__file__).with_name("page.css")
 
 
-def _tag(name: str, *children: Element | str, **attributes: str) -> Element:
+def _tag(name: str, /, *children: Element | str, **attributes: str) -> Element:
     """`name` may carry classes, as in `div.card.wide`."""
     kind, *classes = name.split(".")
     element = Element(kind, attributes | ({"class": " ".join(classes)} if classes else {}))
@@ -226,7 +226,7 @@ class _Page:
         return _tag(
             "details",
             _tag("summary", self._swatch(algorithm), _tag("b", algorithm), facts),
-            _tag("div.mistakes", *cards or ["None: this run plays perfectly."]),
+            _tag("div.mistakes", *cards or [_tag("p", "None: this run plays perfectly.")]),
             open="",
         )
 

@@ -17,7 +17,7 @@ def report(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """Writes `report.html`, `report.json`, `leaderboard.csv` and `runs.csv` into a benchmark's
     folder, from the runs that have finished. Returns what `report.json` holds."""
     folder = Path(folder).expanduser()
-    summary = summarise(folder) | {"page": str(folder / PAGE_FILE)}
+    summary: Row = summarise(folder) | {"page": str(folder / PAGE_FILE)}
     require_extra("train", "a report")
     from stb_training._report.page import page_of
 
