@@ -33,6 +33,7 @@ from stb_env._game.state import (
     SIDE_STREAM,
     STREAM,
     TOTALS,
+    VOIDS,
 )
 from stb_env._types import Array
 from stb_env.errors import IllegalActionError, StbError
@@ -130,7 +131,7 @@ class Model(GameTraits):
     def _node(self, state: list[int]) -> Node:
         engine, contest = self._engine, self._engine.contest
         play.tidy(engine.tables, contest, state)
-        for slot in (STREAM, FACES, LAST_SCORE, PAID, ILLEGAL):
+        for slot in (STREAM, FACES, LAST_SCORE, PAID, ILLEGAL, VOIDS):
             state[slot] = 0
         if state[PHASE] != ROLLING:
             state[DICE] = 0

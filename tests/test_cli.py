@@ -82,6 +82,17 @@ def test_train_then_evaluate(stb):
     stb(f"{line} --out", trained["out"]).assert_refused("--resume", "--overwrite")
 
 
+def test_a_table_run_is_graded_as_it_was_at_its_end(stb):
+    line = f"train qlearning --env {MATCH} {SHORT} --opponents random --steps 2000 --json"
+    trained = stb(line).json
+    graded = stb("evaluate --json", trained["out"]).json
+    assert (graded["value"], graded["seat"], graded["against"]) == (
+        trained["value"],
+        "random",
+        "random",
+    )
+
+
 def test_evaluate_takes_names_and_functions(stb, tmp_path):
     assert stb("evaluate fewest-tiles --json").json["regret"] == evaluate("fewest-tiles").regret
     assert "costliest mistakes" in stb("evaluate highest-first").out

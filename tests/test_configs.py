@@ -33,6 +33,8 @@ def config_from(tmp_path, content):
         CLEAN.replace(": ", ":\xa0"),
         CLEAN.replace("dqn", "\u201cdqn\u201d"),
         f"---\n{CLEAN}...\n",
+        f"```yaml\n{CLEAN}```\n",
+        CLEAN.replace("dqn", "DQN"),
         CLEAN.replace("0.0003", "3e-4"),
         CLEAN.replace("0.0003", '"3E-4"'),
         *(
@@ -136,3 +138,12 @@ def test_tiles_as_people_type_them(text):
 def test_tiles_that_cannot_be_read(text):
     with pytest.raises(StbError, match="open"):
         read_numbers("open", text)
+
+
+def test_another_env_replaces_a_files_game_but_keeps_its_house_rules(tmp_path):
+    (tmp_path / "saved.yaml").write_text(
+        "algorithm: ppo\ntiles: 9\nmax_flip: 2\nnet_arch: 128,128,128"
+    )
+    config = read_config(tmp_path / "saved.yaml", {"env": "ShutTheBox12-v0", "steps": "100,000"})
+    assert str(config.game) == "ShutTheBox12-v0 (max_flip=2)"
+    assert (config.run.steps, config.hyperparameters.net_arch) == (100_000, [128] * 3)

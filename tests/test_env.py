@@ -14,6 +14,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from helpers import ALL_IDS, SOLITAIRE, Z, action_for, assert_agrees, choose, random_legal
 from reference import Turn, random_rules, without
 from stb_env import StbError, evaluate, policies
+from stb_env._game import play
 from stb_env.errors import IllegalActionError
 
 NINE = "ShutTheBox-v0"
@@ -190,6 +191,19 @@ def test_refused_actions_and_positions_leave_the_game_as_it_was():
             env.reset(seed=5, options=options)
     move = action_for(env, "shut 3")
     assert data_equivalence(env.step(np.array(move)), twin.step(np.uint8(move)), exact=True)
+
+
+@pytest.mark.parametrize("game", [NINE, SOLITAIRE])
+def test_a_turn_that_goes_on_and_on_is_truncated(game, monkeypatch):
+    monkeypatch.setattr(play, "TRUNCATE_AFTER_VOIDS", 20)
+    env = gym.make(game, out_of_box=0.9999999)
+    _, info = env.reset(seed=0)
+    for _ in range(20):
+        _, reward, terminated, truncated, info = env.step(info["action_mask"].argmax())
+        if truncated:
+            break
+    assert (reward, terminated, truncated) == (-info["score"] * (game == NINE), False, True)
+    assert not env.step(env.reset()[1]["action_mask"].argmax())[3]
 
 
 def test_step_before_reset_is_refused():

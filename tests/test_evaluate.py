@@ -177,6 +177,33 @@ class Doubler(gym.Wrapper):
         return 2 * observation, *rest
 
 
+class Forgiver(gym.Wrapper):
+    def step(self, action):
+        masks = self.unwrapped.action_masks()
+        return self.env.step(action if masks[action] else masks.argmax())
+
+
+def test_a_time_limit_is_refused_only_if_it_can_cut_an_episode():
+    assert evaluate(first_legal, gym.make(NINE, max_episode_steps=9)) == evaluate(first_legal)
+    with pytest.raises(StbError, match="TimeLimit changes the length"):
+        evaluate(first_legal, gym.make(NINE, max_episode_steps=2))
+
+
+def test_a_policy_is_graded_in_its_own_game_by_default():
+    assert evaluate(solve(objective="shut").policy).value == pytest.approx(0.071432, abs=1e-6)
+    with pytest.raises(PolicyError, match="cannot read"):
+        evaluate(solve(SOLITAIRE, limit=20).policy, SOLITAIRE)
+
+
+def test_exact_and_sampled_forfeits_agree_where_reset_can_end_the_game():
+    how = {"tiles": 3, "limit": 5, "illegal": "forfeit"}
+    exact, sampled = (
+        evaluate(lambda o, m: np.ones(len(m), int), SOLITAIRE, episodes=n, **how)
+        for n in (None, 4000)
+    )
+    assert sampled.illegal_probability == pytest.approx(exact.illegal_probability, abs=0.04)
+
+
 class Counter(gym.Wrapper):
     steps = 0
 
@@ -191,6 +218,7 @@ class Counter(gym.Wrapper):
         gym.wrappers.NormalizeObservation,
         lambda env: gym.wrappers.FrameStackObservation(env, 2),
         Doubler,
+        Forgiver,
     ],
 )
 def test_foreign_wrappers_that_change_observations_are_refused_by_name(wrap):

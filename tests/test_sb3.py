@@ -42,8 +42,8 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(spawned):
         spawn = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "spawn"}}
         env = make_vec_env(f"stb_env:{NINE}", 2, env_kwargs={"illegal": "raise"}, **spawn)
     model = MaskablePPO("MlpPolicy", env, **QUICK).learn(2048)
-    env.close()
     assert evaluate(model).regret < 4.5  # random play has 9.26
+    env.close()
     sampled = evaluate(model, deterministic=False)
     assert sampled.regret < 8
 
@@ -66,6 +66,15 @@ def test_a_stock_unmasked_dqn_is_graded_as_the_environment_would():
     assert overestimation(model).mean > 5  # untrained values are near 0, and true ones below -5
     with pytest.raises(PolicyError, match="the model has 63 actions"):
         evaluate(model, "ShutTheBox12-v0")
+
+
+@pytest.mark.slow
+def test_wrappers_in_subprocesses_are_refused_too():
+    spawn = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "spawn"}}
+    env = make_vec_env(f"stb_env:{NINE}", wrapper_class=gym.wrappers.NormalizeObservation, **spawn)
+    with pytest.raises(StbError, match="NormalizeObservation changes observations"):
+        evaluate(MaskablePPO("MlpPolicy", env))
+    env.close()
 
 
 def test_a_models_own_wrappers_are_applied_or_refused():

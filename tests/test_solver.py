@@ -189,3 +189,8 @@ def test_games_too_large_to_solve_are_refused_and_can_still_be_played(game, rule
     with pytest.raises(TooLargeError, match=cause):
         solve(game, **rules)
     assert gym.make(game, opponents="fewest-tiles", **rules).reset(seed=0)[1]["action_mask"].any()
+
+
+def test_a_match_whose_sweeps_end_in_rounding_noise_is_solved():
+    rules = {"tiles": 2, "dice": 3, "sides": 2, "flip": "thai", "scoring": "count"}
+    assert exploitability("optimal", MATCH, limit=6, shut_resets=False, **rules) < 1e-9

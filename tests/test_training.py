@@ -204,3 +204,9 @@ def test_a_game_that_cannot_be_solved_still_trains(game, tmp_path):
     run = train("ppo", out=tmp_path / "run", **game, **NETWORK)
     low, high = run.result["value_interval"]
     assert run.report is None and run.result["regret"] is None and low < run.result["value"] < high
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_game_with_nothing_to_learn_still_finishes(tmp_path):
+    run = train("ppo", out=tmp_path / "run", tiles=1, steps=16, n_envs=1, evaluations=4)
+    assert run.result["regret"] == 0

@@ -157,7 +157,7 @@ class Sb3Learner:
         if not all(weight.isfinite().all() for weight in self._model.policy.parameters()):
             raise StbError("training diverged: the weights are not finite; lower learning_rate")
         recorded = self._model.logger.name_to_value.items()
-        return {name.split("/")[-1]: float(value) for name, value in recorded}
+        return {name.split("/")[-1]: float(value) for name, value in recorded if np.isfinite(value)}
 
     def snapshot(self) -> dict[str, Array]:
         model = self._model

@@ -48,7 +48,8 @@ class GraphValues(ContestValues):
         for _ in range(_MAX_SWEEPS):
             before, change = change, self._sweep(None)
             rate = min(change / before, 0.999)
-            if change < 1e-15 or change < 1e-14 * (1 - rate):
+            only_rounding = before <= change < 1e-14
+            if only_rounding or change < 1e-15 or change < 1e-14 * (1 - rate):
                 return
             bar.move_to(max(0.0, -np.log10(change) / 14), f"change {change:.0e}")
         raise TooLargeError(

@@ -7,6 +7,7 @@ from typing import Any
 from stb_env._checks import whole
 from stb_env._exact.examination import (
     Examination,
+    game_for,
     opponent_habits,
     reference_values,
     require_two_at_most,
@@ -15,7 +16,6 @@ from stb_env._exact.forward import Habits
 from stb_env._exact.grading import best_reply, grade_contest, grade_turn, habits_of, start_value
 from stb_env._exact.report import Report
 from stb_env._exact.sampling import estimate
-from stb_env._game.games import DEFAULT_ID
 from stb_env._game.play import RANDOM_SEAT
 from stb_env.errors import StbError
 
@@ -24,7 +24,7 @@ MAX_EPISODES = 10**8
 
 def evaluate(
     policy: Any,
-    game: Any = DEFAULT_ID,
+    game: Any = None,
     *,
     deterministic: bool = True,
     illegal: str = "raise",
@@ -41,7 +41,8 @@ def evaluate(
     Args:
         policy: a memoryless `(observations, masks) -> actions or probabilities`, an SB3 model,
             a loaded agent, a name from `stb_env.policies`, or `"module:function"`.
-        game: an id, an environment or a `Rules`; `rules` are laid over it.
+        game: an id, an environment or a `Rules`; `rules` are laid over it. By default the game
+            that the policy was made for, else ShutTheBox-v0.
         deterministic: whether a model or loaded agent plays greedily.
         illegal: `"forfeit"` grades masked-out choices as the environment would.
         seat: at a table, 0, 1 or `"random"` for the mean of both.
@@ -50,6 +51,7 @@ def evaluate(
         mistakes: False skips the list of mistakes, which saves time in big games.
         progress: whether slow work shows progress on standard error.
     """
+    game = game_for(policy, game)
     require_two_at_most(game, rules)
     table = {"seat": seat, "opponents": opponents}
     exam = Examination.prepare(policy, game, rules | table, deterministic, illegal)
@@ -66,7 +68,7 @@ def evaluate(
 
 def exploitability(
     policy: Any,
-    game: Any = "ShutTheBoxMatch-v0",
+    game: Any = None,
     *,
     deterministic: bool = True,
     illegal: str = "raise",
@@ -74,6 +76,7 @@ def exploitability(
     **rules: Any,
 ) -> float:
     """What a perfect counter-strategy gains over the game's value, averaged over both seats."""
+    game = game_for(policy, game, "ShutTheBoxMatch-v0")
     require_two_at_most(game, rules)
     exam = Examination.prepare(policy, game, rules, deterministic, illegal)
     if exam.settings.opponents is None:

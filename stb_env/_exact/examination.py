@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stb_env._adapters import as_policy
+from stb_env import policies
+from stb_env._adapters import as_policy, is_sb3_model
 from stb_env._envs.settings import ENV_KEYWORDS, Settings, read_illegal
 from stb_env._exact.forward import Habits
 from stb_env._exact.grading import best_reply, habits_of
@@ -16,7 +17,7 @@ from stb_env._exact.solution import perfect_values
 from stb_env._exact.values import Values
 from stb_env._exact.wrapped import model_transform, observation_transform
 from stb_env._game.engine import engine_for
-from stb_env._game.games import as_game, base_env
+from stb_env._game.games import DEFAULT_ID, Game, as_game, base_env
 from stb_env.errors import StbError
 
 
@@ -43,7 +44,18 @@ class Examination:
         settings = Settings.read(game, keywords, also=("deterministic", "episodes", "progress"))
         function = as_policy(policy, settings.engine, deterministic)
         forfeits = read_illegal(illegal) == "forfeit"
+        if (isinstance(policy, str) and policy in policies.NAMES) or hasattr(policy, "policy_for"):
+            transform = None  # this package's own policies read plain observations
         return cls(settings, Player(function, settings.engine, forfeits, transform))
+
+
+def game_for(policy: Any, game: Any, otherwise: str = DEFAULT_ID) -> Any:
+    """`game` or, if that is None, the one that the policy was made for."""
+    if game is not None:
+        return game
+    trained_on = base_env(getattr(policy, "env", None)) if is_sb3_model(policy) else policy
+    own = getattr(trained_on, "game", None)
+    return own if isinstance(own, Game) else otherwise
 
 
 def require_two_at_most(game: Any, keywords: Mapping[str, Any]) -> None:

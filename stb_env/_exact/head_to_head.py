@@ -9,7 +9,7 @@ import numpy as np
 
 from stb_env._checks import whole
 from stb_env._exact.evaluate import MAX_EPISODES
-from stb_env._exact.examination import Examination, opponent_habits
+from stb_env._exact.examination import Examination, game_for, opponent_habits
 from stb_env._exact.forward import follow_play
 from stb_env._exact.grading import first_turns, habits_of
 from stb_env._exact.limits import is_solvable
@@ -33,7 +33,7 @@ class HeadToHead:
 def head_to_head(
     policy: Any,
     opponents: Any,
-    game: Any = "ShutTheBoxMatch-v0",
+    game: Any = None,
     *,
     deterministic: bool = True,
     illegal: str = "raise",
@@ -47,6 +47,7 @@ def head_to_head(
     Exact for two players under rules that can be solved. Otherwise, or if `episodes` is given,
     that many games are simulated, shared evenly among the seats.
     """
+    game = game_for(policy, game, "ShutTheBoxMatch-v0")
     exam = Examination.prepare(
         policy, game, rules | {"opponents": opponents}, deterministic, illegal
     )

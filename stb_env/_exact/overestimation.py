@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from stb_env._exact.examination import Examination, opponent_habits, require_two_at_most
+from stb_env._adapters import is_sb3_model
+from stb_env._exact.examination import Examination, game_for, opponent_habits, require_two_at_most
 from stb_env._exact.forward import follow_play
 from stb_env._exact.grading import best_reply, first_turns, habits_of
 from stb_env._exact.player import Player
@@ -16,7 +17,6 @@ from stb_env._exact.solution import perfect_values
 from stb_env._exact.values import Values
 from stb_env._exact.walk import Onlooker, Walk
 from stb_env._exact.walk_kernels import Turns
-from stb_env._game.games import DEFAULT_ID
 from stb_env._game.state import BETTING
 from stb_env._types import Array
 from stb_env.errors import PolicyError
@@ -34,13 +34,14 @@ class Overestimation:
 
 
 def overestimation(
-    agent: Any, game: Any = DEFAULT_ID, *, progress: bool = True, **keywords: Any
+    agent: Any, game: Any = None, *, progress: bool = True, **keywords: Any
 ) -> Overestimation:
     """The exact over-estimation of a value-based agent.
 
     `agent` is a loaded DQN or Q-learning agent, an SB3 DQN model, or a function
     `(observations, masks) -> Q-values[N, A]` in units of the plain, undiscounted return.
     """
+    game = game_for(agent, game)
     require_two_at_most(game, keywords)
     q_function = _q_function(agent)
 
@@ -96,7 +97,7 @@ def _q_function(agent: Any) -> Callable[[Any, Array], Any]:
     if hasattr(agent, "q_values"):
         method: Callable[[Any, Array], Any] = agent.q_values
         return method
-    if hasattr(agent, "q_net"):
+    if hasattr(agent, "q_net") and is_sb3_model(agent):
         return lambda observations, _: agent.q_net(agent.policy.obs_to_tensor(observations)[0])
     if callable(agent) and not hasattr(agent, "policy_for"):
         function: Callable[[Any, Array], Any] = agent

@@ -9,7 +9,7 @@ import numpy as np
 
 from stb_env._answers import first_illegal, read_answer
 from stb_env._exact import walk_kernels
-from stb_env._fixed import NamedPolicy, RandomPolicy, RuleOfThumb
+from stb_env._fixed import RandomPolicy, RuleOfThumb
 from stb_env._game.engine import Engine
 from stb_env._types import Array, Policy
 from stb_env.errors import PolicyError
@@ -31,7 +31,7 @@ class Player:
         self.policy = policy
         self.engine = engine
         self.forfeits = forfeits
-        self._transform = None if isinstance(policy, NamedPolicy) else transform
+        self._transform = transform
         self._who = who
         self._rows_repeated = self._batches = 0
         t = engine.tables

@@ -29,6 +29,7 @@ class Step(NamedTuple):
 
     episodes: Array
     observations: Array
+    masks: Array
     actions: Array
     rows: Array  # of these episodes in `after`
     after: Outputs
@@ -47,11 +48,12 @@ def play_episodes(
             rows = np.arange(batch.size)
             while len(rows):
                 observations = now.observations[rows]
-                answer = player.ask(observations, now.info["action_mask"][rows].view(np.bool_))
+                masks = now.info["action_mask"][rows].view(np.bool_)
+                answer = player.ask(observations, masks)
                 actions = np.full(batch.size, PASS)
                 actions[rows] = sample(answer, generator.random(len(rows)))
                 now = batch.step(actions, restart=False)
-                yield Step(first + rows, observations, actions[rows], rows, now)
+                yield Step(first + rows, observations, masks, actions[rows], rows, now)
                 rows = rows[~(now.terminated | now.truncated)[rows]]
                 bar.move_to(first + batch.size - len(rows))
 
@@ -84,7 +86,9 @@ def estimate(
         ended = step.rows[(step.after.terminated | step.after.truncated)[step.rows]]
         np.add.at(outcomes, levels.searchsorted(info["score"][ended]), 1 / episodes)
         successes += int(info["is_success"][ended].sum())
-        forfeits += int(info["illegal_action"][ended].sum())
+        # A longer game that was over before the policy's first decision cannot be forfeited.
+        settled = step.masks[:, PASS] & (engine.contest is not None)
+        forfeits += int(info["illegal_action"][step.rows[~settled]].sum())
     optimal, (low, high) = start_value(values, settings.seat), interval_of(losses)
     # Episodes show how each turn ends only where there is a single turn.
     of_turns: dict[str, object] = {"score_distribution": {}} if engine.contest else {}

@@ -18,8 +18,8 @@ from stb_env._game.contest import FOLD, RAISE, SEE
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._game.tables import PASS
-from stb_env._types import Array
-from stb_env.errors import StbError
+from stb_env._types import Array, Policy
+from stb_env.errors import PolicyError, StbError
 
 
 class _SolvedPolicy(NamedPolicy):
@@ -32,6 +32,12 @@ class _SolvedPolicy(NamedPolicy):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.game,)
+
+    def policy_for(self, game: Game, deterministic: bool) -> Policy:
+        super().policy_for(game, deterministic)
+        if engine_for(game).scales != self.engine.scales:
+            raise PolicyError(f"the {self.name} policy is for {self.game}, and cannot read {game}")
+        return self
 
     @cached_property
     def values(self) -> Values:

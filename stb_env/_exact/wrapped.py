@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from stb_env._adapters import is_sb3_model
 from stb_env._game.games import base_env
+from stb_env._game.tables import offers_dice_choice
 from stb_env._types import Array
 from stb_env.errors import StbError
 
@@ -34,7 +36,6 @@ _LEAVES_PLAY_ALONE = frozenset(
         "RecordEpisodeStatistics",
         "RecordVideo",
         "RenderCollection",
-        "TimeLimit",
         "VecCheckNan",
         "VecMonitor",
         "VecVideoRecorder",
@@ -50,13 +51,10 @@ def observation_transform(env: Any) -> Transform | None:
     """What this package's wrappers around `env` do to a batch. Refuses other changes."""
     own = []
     for wrapper in _wrappers(env):
-        if hasattr(type(wrapper), "transform_batch"):
+        if type(wrapper).__module__.startswith("stb_env.") and hasattr(wrapper, "transform_batch"):
             own.append(wrapper.transform_batch)
         elif changes := _what_it_changes(wrapper):
-            raise StbError(
-                f"the wrapper {type(wrapper).__name__} changes {changes}, so an exact grade would "
-                "be wrong; pass the game without it, and a policy that applies it itself"
-            )
+            raise _refusal(type(wrapper).__name__, changes)
     if not own:
         return None
 
@@ -79,19 +77,42 @@ def _wrappers(env: Any) -> Iterator[Any]:
         inner = vars(env).get("venv") if hasattr(env, "__dict__") else None
         if inner is None and isinstance(env, gymnasium.Wrapper | vector.VectorWrapper):
             inner = env.env
+        elif inner is None and hasattr(env, "observe"):  # PettingZoo
+            inner = vars(env).get("env")
         if inner is not None:
             yield env
             env = inner
         elif hasattr(env, "envs"):
             env = env.envs[0]
         else:
+            _check_subprocesses(env)
             return
+
+
+def _check_subprocesses(env: Any) -> None:
+    """Only the names of the wrappers can be had from SB3's workers, and only while they run."""
+    if hasattr(env, "remotes") and not env.closed:
+        (chain,) = env.env_method("__str__", indices=0)
+        for name in re.findall(r"<(\w+)(?=<\w+<|<\w+ instance)", chain):
+            if name not in _LEAVES_PLAY_ALONE:
+                raise _refusal(name, "observations, as far as can be told from another process")
+
+
+def _refusal(name: str, changes: str) -> StbError:
+    return StbError(
+        f"the wrapper {name} changes {changes}, so an exact grade would be wrong; "
+        "pass the game without it, and a function that applies it itself"
+    )
 
 
 def _what_it_changes(wrapper: Any) -> str | None:
     kind = type(wrapper)
     if kind.__module__.startswith(_LIBRARIES) and kind.__name__ in _LEAVES_PLAY_ALONE:
         return None
+    if isinstance(wrapper, gymnasium.wrappers.TimeLimit):
+        return "the length of episodes" if wrapper._max_episode_steps < _longest(wrapper) else None
+    if hasattr(kind, "observe"):
+        return None if kind.observe.__module__.startswith("pettingzoo.") else "observations"
     if kind.__name__ == "VecNormalize":
         return "observations" if wrapper.norm_obs else None
     if isinstance(wrapper, gymnasium.ActionWrapper | vector.VectorActionWrapper):
@@ -107,6 +128,15 @@ def _what_it_changes(wrapper: Any) -> str | None:
     return None if _plays_the_same(wrapper) else "observations or actions"
 
 
+def _longest(env: Any) -> int:
+    """The most steps of an episode or, where there is no such bound, more than matter."""
+    game = base_env(env).game
+    reopens = game.rules.out_of_box and game.rules.out_of_box_penalty == "reopen"
+    if game.contest or reopens:
+        return 1_000
+    return len(game.rules.tiles) * (1 + offers_dice_choice(game.rules))
+
+
 def _plays_the_same(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
     """Plays copies with and without the wrapper, side by side."""
     try:
@@ -119,7 +149,9 @@ def _plays_the_same(wrapper: gymnasium.Wrapper[Any, Any, Any, Any]) -> bool:
             seen = [env.reset(seed=step)[0] for env in pair]
             ended = False
         else:
-            action = int(generator.choice(np.flatnonzero(base_env(pair[1]).action_masks())))
+            inner = base_env(pair[1])
+            unmasked = inner.settings.illegal == "forfeit" and generator.random() < 0.1
+            action = int(generator.choice(np.flatnonzero(inner.action_masks() | unmasked)))
             results = [env.step(action) for env in pair]
             seen = [result[0] for result in results]
             ended = any(result[2] or result[3] for result in results)

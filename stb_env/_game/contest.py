@@ -91,6 +91,11 @@ def zero_sum(c: Contest, share: float) -> float:
     return (share * c.players - 1.0) / (c.players - 1)
 
 
+def truncate(c: Contest, s: State) -> None:
+    """Those still in share the win; solitaire is lost."""
+    _finish(s, s[STILL_IN] if c.players > 1 else 0)
+
+
 def contest_return(c: Contest, s: State, seat: int) -> float:
     """A seat's return, known once the game is over or the seat is out."""
     share = 1.0 / count_bits(s[WINNERS]) if s[WINNERS] >> seat & 1 else 0.0
@@ -133,7 +138,7 @@ def _next_round(c: Contest, s: State) -> None:
     if c.rounds and s[ROUND] > c.rounds:
         _finish(s, _lowest_totals(c, s))
     elif was_truncated(s):
-        _finish(s, s[STILL_IN] if c.players > 1 else 0)
+        truncate(c, s)
 
 
 def _lowest_totals(c: Contest, s: State) -> int:

@@ -14,6 +14,7 @@ from stb_env._game.contest import (
     is_in,
     score_turn,
     seat_players,
+    truncate,
     was_truncated,
 )
 from stb_env._game.games import Contest
@@ -35,6 +36,7 @@ from stb_env._game.state import (
     ROLLING,
     SIDE_STREAM,
     TURN_OVER,
+    VOIDS,
     WINNERS,
     State,
 )
@@ -50,12 +52,13 @@ from stb_env._game.turn import (
 )
 
 RANDOM_SEAT = -1
+TRUNCATE_AFTER_VOIDS = 100_000  # reopened tiles are the only way for a turn to go on and on
 _DRAWS = float(2**DRAW_BITS)
 
 
 def set_up(t: Tables, c: Contest | None, s: State, seat: int) -> None:
     """A new game, before its first roll, with `seat` as the own seat."""
-    s[PAID] = s[ILLEGAL] = 0
+    s[PAID] = s[ILLEGAL] = s[VOIDS] = 0
     if c is not None:
         seat_players(c, s)
         s[OWN_SEAT] = int(side_draw(s) * c.players) if seat == RANDOM_SEAT else seat
@@ -147,6 +150,10 @@ def run_on(t: Tables, c: Contest | None, s: State) -> None:
     while s[PHASE] > GAME_OVER:
         if s[PHASE] == ROLLING:
             roll_dice(t, s)
+            if t.void_below and s[VOIDS] >= TRUNCATE_AFTER_VOIDS:
+                s[PHASE] = GAME_OVER
+                if c is not None:
+                    truncate(c, s)
         if s[PHASE] > ROLLING:
             tidy(t, c, s)
 
@@ -188,9 +195,10 @@ def is_success(c: Contest | None, s: State) -> bool:
 
 
 def is_truncated(c: Contest | None, s: State) -> bool:
+    too_long = s[VOIDS] >= TRUNCATE_AFTER_VOIDS
     if c is not None:
-        return s[PAID] == 1 and was_truncated(s) and is_in(s, s[OWN_SEAT])
-    return False
+        too_long = (too_long or was_truncated(s)) and is_in(s, s[OWN_SEAT])
+    return too_long and s[PAID] == 1
 
 
 def _clear_box(t: Tables, s: State) -> None:

@@ -118,6 +118,8 @@ def _faces(engine: Engine, box: int, roll: Any) -> list[int]:
     for dice in allowed:
         if dice <= total <= dice * t.sides:
             if t.reads_faces and dice > 1:
+                if 1 in allowed and total <= t.sides:
+                    return [total]
                 raise StbError(f"flip='thai' reads each die: give the faces of roll {total}")
             return [(total + dice - 1 - die) // dice for die in range(dice)]
     raise StbError(f"roll {total} is impossible with {wanted} of {t.sides} sides")

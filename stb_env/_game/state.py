@@ -16,16 +16,17 @@ STREAM = 5  # of dice
 LAST_SCORE = 6  # for the dense reward
 PAID = 7  # the episode's last reward has been handed out
 ILLEGAL = 8  # the last action was masked out
-ONE_TURN_SLOTS = 9
+VOIDS = 9  # void rolls in this game
+ONE_TURN_SLOTS = 10
 
-SEAT = 9  # who acts
-ROUND = 10  # from 1
-RAISES = 11  # in this betting round
-STILL_IN = 12  # bitmask of seats
-WINNERS = 13  # bitmask of seats, once the game is over
-OWN_SEAT = 14  # the seat that a Gymnasium environment plays
-SIDE_STREAM = 15  # for a random seat and the opponents' choices, so that they use up no dice
-TOTALS = 16  # one slot a player; their stakes follow
+SEAT = 10  # who acts
+ROUND = 11  # from 1
+RAISES = 12  # in this betting round
+STILL_IN = 13  # bitmask of seats
+WINNERS = 14  # bitmask of seats, once the game is over
+OWN_SEAT = 15  # the seat that a Gymnasium environment plays
+SIDE_STREAM = 16  # for a random seat and the opponents' choices, so that they use up no dice
+TOTALS = 17  # one slot a player; their stakes follow
 
 FACE_BITS = 6
 

@@ -17,6 +17,7 @@ from stb_env._game.state import (
     ROLLING,
     STREAM,
     TURN_OVER,
+    VOIDS,
     State,
 )
 from stb_env._game.tables import Tables
@@ -166,6 +167,7 @@ def roll_dice(t: Tables, s: State) -> None:
         stream, bits = draw(stream)
         if bits < t.void_below:
             s[STREAM] = stream
+            s[VOIDS] += 1
             void_roll(t, s)
             return
     dice = s[DICE]

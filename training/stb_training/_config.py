@@ -167,6 +167,9 @@ def read_config(
     else:
         raise StbError(f"a config is a name, a path or a dict, not {shown(source)}")
     values = _with_bases(values, beside)
+    if own_game and "env" in overrides:  # the file's game gives way, but for its own changes
+        defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
+        values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
     if not own_game:
         at_table = game_of(overrides).players > 1
         dropped = ("env", *GAME_KEYWORDS, *(() if at_table else ("opponents", "seat")))

@@ -64,6 +64,10 @@ def dataset(
         raise StbError(f"error_rate must be a chance from 0 to 1, not {shown(error_rate)}")
     exam = Examination.prepare(agent, game, keywords)
     settings, engine = exam.settings, exam.settings.engine
+    if settings.dense_reward:
+        raise StbError(
+            "a dataset holds the plain reward, as its reference scores do; drop dense_reward"
+        )
     table = settings.table_keywords()
     if not all(
         isinstance(name, str) for name in np.ravel(np.array(table.get("opponents", []), object))

@@ -60,7 +60,9 @@ def plot_run(
     axes.plot(steps, heights, "o-", color=COLOURS[0], markersize=3.5, label=name)
     for name, level in levels.items():
         axes.axhline(level, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1, label=name)
-    style_curve_axes(axes, label, logarithmic=solved)
+    style_curve_axes(
+        axes, label, logarithmic=solved and max(heights) > min(*heights, *levels.values())
+    )
     axes.set_title(str(config.game), wrap=True)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     with atomic_file(path) as file:

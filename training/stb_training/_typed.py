@@ -9,10 +9,16 @@ from typing import Any
 from stb_env._checks import shown
 from stb_env.errors import StbError
 
-_WHOLE = re.compile(r"[-+]?\d[\d_]{0,99}|[1-9]\d{0,2}(,\d{3}){2,9}")
+_WHOLE = re.compile(
+    r"[-+]?\d[\d_]{0,99}|(?!\d,\d+$)[1-9]\d{0,2}(,\d{3}){1,9}"
+)  # 1,000 may mean 1.0
 _DECIMAL = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 _NOTHING = ("", "~", "null", "none")
+_CHOICES = (
+    *("algorithm", "policy", "optimizer", "value_head", "device", "seat"),
+    *("one_die", "flip", "scoring", "objective", "out_of_box_penalty"),
+)
 _LONGEST_RANGE = 1000
 
 
@@ -48,6 +54,8 @@ def read_numbers(name: str, text: str, ranges: bool = True) -> list[int]:
 
 def read_setting(name: str, text: str) -> Any:
     """The value of a config key or rule flag that was typed as text."""
+    if name in _CHOICES:
+        text = unicodedata.normalize("NFKC", text).lower()
     if name == "net_arch":
         return read_numbers(name, text, ranges=False)
     if name == "tiles":
@@ -57,7 +65,7 @@ def read_setting(name: str, text: str) -> Any:
     if name == "out_of_box" and _DECIMAL.fullmatch(
         percent := text.strip().removesuffix("%").strip()
     ):
-        return float(percent) / (100 if "%" in text else 1)
+        return float(percent.replace("_", "")) / (100 if "%" in text else 1)
     return read_scalar(text)
 
 

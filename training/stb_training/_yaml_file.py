@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from stb_training._typed import read_scalar
 MAX_BYTES = 2**20
 MAX_VALUES = 20_000
 
+_CODE_FENCE = re.compile(r"^```\w*", re.MULTILINE)  # comes along with a pasted snippet
 # What word processors and web pages put in place of spaces and quotes.
 _LOOKALIKES = str.maketrans(
     {"\t": "  ", "\xa0": " ", "\u202f": " ", "\ufeff": None, "\u200b": None, "\x1a": None}
@@ -32,7 +34,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise StbError(f"{path} is larger than {MAX_BYTES >> 20} MiB, so it is not a config")
     try:
-        documents = yaml.compose_all(_decode(raw).translate(_LOOKALIKES), yaml.BaseLoader)
+        text = _CODE_FENCE.sub("", _decode(raw).translate(_LOOKALIKES))
+        documents = yaml.compose_all(text, yaml.BaseLoader)
         reader = _Reader(path)
         values = [value for node in documents if (value := reader.value(node)) is not None]
     except yaml.MarkedYAMLError as error:
@@ -72,7 +75,8 @@ class _Reader:
         if node.tag.rpartition(":")[2] not in ("str", "seq", "map", "int", "float", "bool"):
             raise self._error(node, f"the tag {node.tag} is not allowed; configs hold plain values")
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else read_scalar(node.value)
+            # Commas may group digits or part a list; only the key can tell.
+            return node.value if node.style or "," in node.value else read_scalar(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item) for item in node.value]
         merged: dict[str, Any] = {}

@@ -80,11 +80,12 @@ def _run(config: dict[str, Any], function: Callable[..., Any] | None) -> Result:
 
 def _overestimation(policy: Any, grader: Any) -> dict[str, float] | None:
     import stb_env
+    from stb_env._adapters import is_sb3_model
     from stb_env._game.rules import count_boxes
 
     settings = grader.settings
     game = settings.engine.game
-    value_based = hasattr(policy, "q_values") or hasattr(policy, "q_net")
+    value_based = hasattr(policy, "q_values") or (is_sb3_model(policy) and hasattr(policy, "q_net"))
     if (
         not value_based
         or count_boxes(game.rules) * grader.values.turn_count > _EXACT_OVERESTIMATION_POSITIONS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -61,6 +62,9 @@ def benchmark(
         jobs = sorted(wanted.jobs, key=lambda job: -job.config["steps"])
         jobs = [*(store.baseline_job(wanted, game) for game in wanted.games), *jobs]
         due = [job for job in jobs if "error" in (store.read_result(folder, job) or {"error": ""})]
+        kept = sum(bool(job.algorithm) for job in jobs) - sum(bool(job.algorithm) for job in due)
+        if kept and progress:
+            print(f"benchmark: keeping {kept} finished runs from {folder}", file=sys.stderr)
         try:
             _run_jobs(folder, due, len(jobs), workers, ray, progress)
         except KeyboardInterrupt as interrupt:

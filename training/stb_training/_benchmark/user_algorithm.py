@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -26,9 +27,12 @@ class Budget:
 
     def __init__(self, steps: int) -> None:
         self.steps, self.used = steps, 0
+        self._process = os.getpid()
         self._most = steps + max(steps // 10, _LEAST_ROOM)
 
     def spend(self, steps: int) -> None:
+        if os.getpid() != self._process:
+            raise StbError("steps in another process cannot be counted; use make_env(num_envs=N)")
         self.used += steps
         if self.used > self._most:
             raise StbError(

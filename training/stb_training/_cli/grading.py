@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 import typer
 
 import stb_env
@@ -29,7 +30,8 @@ def evaluate(
         str | None, typer.Option(metavar="AGENT", help="Play head to head against this agent.")
     ] = None,
     seat: Annotated[
-        str | None, typer.Option(metavar="N", help="At a table: 0 (the default), 1 or random.")
+        str | None,
+        typer.Option(metavar="N", help="At a table: 0, 1 or random; by default the run's, or 0."),
     ] = None,
     exploitability: Annotated[
         bool, typer.Option("--exploitability", help="Add what a perfect counter-strategy gains.")
@@ -47,11 +49,18 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Grade an agent exactly against perfect play, or head to head against another."""
+    from stb_agents._games import SELF_PLAY
     from stb_training._players import find_opponents, find_player
 
     policy = find_player(agent, device)
     opponents = None if against is None else find_opponents(read_names(against))
     game = game_from(rules, policy if hasattr(policy, "game") else opponents)
+    stored = getattr(policy, "config", {})
+    if game.players == 2 and stored.get("env") == game.id and against is None and seat is None:
+        # A run is graded as it was at its end.
+        seat, against = str(stored["seat"]), str(np.ravel(stored["opponents"])[0])
+        against = "optimal" if against == SELF_PLAY else against
+        opponents = find_opponents(against)
     how: dict[str, Any] = {"deterministic": not stochastic, "illegal": illegal}
     sampling: dict[str, Any] = {
         "episodes": None if episodes is None else read_scalar(episodes),
@@ -79,7 +88,16 @@ def evaluate(
         }
         report = stb_env.evaluate(policy, game, mistakes=mistakes > 0, **how, **sampling, **table)
         if as_json:
-            print_json(game, {"agent": agent, **report.to_dict(mistakes), **extra})
+            seating = {"seat": table["seat"] or 0, "against": against or "optimal"}
+            print_json(
+                game,
+                {
+                    "agent": agent,
+                    **(seating if game.players > 1 else {}),
+                    **report.to_dict(mistakes),
+                    **extra,
+                },
+            )
             return
         where = f", seat {seat or 0}, against {against or 'optimal'}" if game.players > 1 else ""
         print(f"{agent} in {game}{where}")

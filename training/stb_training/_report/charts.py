@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stb_training._plot import BASELINE_COLOUR, BASELINE_STYLES, style_curve_axes
 from stb_training._report.summary import Row
@@ -40,7 +40,9 @@ def regret_chart(game: Row, runs: RunsByColour) -> str:
         curves = [np.array([(p["steps"], p["regret"]) for p in run["curve"]]).T for run in own]
         steps = np.unique(np.concatenate([curve[0] for curve in curves]))
         regrets = np.maximum([np.interp(steps, *curve) for curve in curves], floor)
-        axes.plot(steps, np.median(regrets, axis=0), color=colour, marker="o" * (len(steps) == 1))
+        axes.plot(
+            steps, np.median(regrets, axis=0), color=colour, marker="o" * (len(steps) <= len(own))
+        )
         axes.fill_between(
             steps, regrets.min(axis=0), regrets.max(axis=0), color=colour, alpha=0.15, lw=0
         )
@@ -73,5 +75,6 @@ def distribution_chart(game: Row, runs: RunsByColour) -> str:
         xlabel="score of a turn" + (f", in bins of {width:,}" if width > 1 else ""), ylabel="chance"
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     return _as_url(axes)
