@@ -50,7 +50,7 @@ class _FirstUseNotice(event.Listener):
         pass
 
 
-event.register("numba:compile", _FirstUseNotice())
+event.register("numba:compile", _FirstUseNotice())  # type: ignore[no-untyped-call]
 
 
 def kernel(function: Function) -> Function:

@@ -49,7 +49,8 @@ class BoxVecEnv(GameTraits, VecEnv):
         self._actions = np.empty(0)
         spaces = self._engine.observation_space(), self._engine.action_space()
         super().__init__(self.batch.size, *spaces)
-        self.metadata["render_fps"] = RENDER_FPS
+        facts: dict[str, Any] = self.metadata
+        facts["render_fps"] = RENDER_FPS  # for VecVideoRecorder
 
     def seed(self, seed: Any = None) -> Sequence[int | None]:
         """Takes effect at the next reset. A list gives each game its own seed."""
