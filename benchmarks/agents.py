@@ -18,7 +18,7 @@ from typing import Any
 
 CONFIGS = (
     *("ppo", "dqn", "ppo-12", "dqn-12", "ppo-shut", "dqn-shut", "ppo-solitaire", "dqn-24"),
-    *("ppo-match", "ppo-gambling", "qlearning", "ppo-mlp", "dqn-mlp"),
+    *("ppo-match", "ppo-rounds", "ppo-gambling", "qlearning", "ppo-mlp", "dqn-mlp"),
 )
 PRETRAINED = Path(__file__).parents[1] / "agents" / "stb_agents" / "pretrained"
 

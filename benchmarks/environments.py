@@ -4,6 +4,7 @@ Legal random play is recorded first and then replayed from the same seed, so the
 whole public call (fresh observations, masks, infos and resets) and no choosing of actions.
 """
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-import stb_env  # noqa: F401
+import stb_env
 from timing import HEADER, Row, medians, seconds
 
 NINE = "ShutTheBox-v0"
@@ -105,7 +106,7 @@ def start_up(game: str) -> float:
 
 
 def rows() -> Iterator[Row]:
-    ours, theirs = medians(single_timer(NINE), single_timer("FrozenLake-v1"))
+    ours, theirs = medians(single_timer(NINE), single_timer("FrozenLake-v1"), repeats=15)
     yield faster("one environment, `gym.make`", ours, "FrozenLake-v1", theirs, 2)
 
     nine, cartpole = VectorReplay(NINE, 1024, 1000), VectorReplay("CartPole-v1", 1024, 1000)
@@ -115,7 +116,7 @@ def rows() -> Iterator[Row]:
     yield faster("1,024 environments", ours, "copying its outputs", limit, 1 / 3)
 
     two, one = (VectorReplay(NINE, 65_536, 60, threads=threads) for threads in (2, 1))
-    ours, theirs = medians(two, one, repeats=5)
+    ours, theirs = medians(two, one, repeats=15)
     yield faster("65,536 environments, 2 threads", ours, "1 thread", theirs, 1.5, two.autoresets)
 
     big = VectorReplay("ShutTheBox24-v0", 1024, 300)
@@ -124,6 +125,7 @@ def rows() -> Iterator[Row]:
         "1,024 environments, 24 tiles", ours, "copying its outputs", limit, 0.2, big.autoresets
     )
 
+    compileall.compile_dir(stb_env.__path__[0], quiet=1)  # as pip does, and did for Gymnasium
     ours, theirs = medians(
         lambda: start_up(f"stb_env:{NINE}"), lambda: start_up("FrozenLake-v1"), repeats=11
     )

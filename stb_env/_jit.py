@@ -96,19 +96,19 @@ def _draw(stream: int) -> tuple[Any, Any]:
     return np.int64(state), np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11))
 
 
-_BITS_AT_ONCE = 16
+BITS_AT_ONCE = 16
 
 
 def _declare_store_bits(typing_context: Any, out: Any, at: Any, word: Any) -> Any:
-    """Stores the low bits of `word` as that many zeros and ones, with one vector instruction."""
+    """Stores the low bits of `word` as zeros and ones, with one unchecked vector store."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         flags = builder.bitcast(
-            builder.trunc(args[2], ir.IntType(_BITS_AT_ONCE)),
-            ir.VectorType(ir.IntType(1), _BITS_AT_ONCE),
+            builder.trunc(args[2], ir.IntType(BITS_AT_ONCE)),
+            ir.VectorType(ir.IntType(1), BITS_AT_ONCE),
         )
-        kind = ir.VectorType(context.get_data_type(out.dtype), _BITS_AT_ONCE)
-        ones, zeros = (ir.Constant(kind, [number] * _BITS_AT_ONCE) for number in (1, 0))
+        kind = ir.VectorType(context.get_data_type(out.dtype), BITS_AT_ONCE)
+        ones, zeros = (ir.Constant(kind, [number] * BITS_AT_ONCE) for number in (1, 0))
         start = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
         builder.store(
             builder.select(flags, ones, zeros), builder.bitcast(start, kind.as_pointer()), align=1
@@ -118,14 +118,14 @@ def _declare_store_bits(typing_context: Any, out: Any, at: Any, word: Any) -> An
     return (numba.void(out, numba.int64, numba.int64), generate) if out.is_c_contig else None
 
 
-_store_bits: Any = intrinsic(_declare_store_bits)
+store_bits: Any = intrinsic(_declare_store_bits)
 
 
 def _write_bits(out: Any, at: int, word: int) -> None:
-    while at + _BITS_AT_ONCE <= len(out):
-        _store_bits(out, at, word)
-        word >>= _BITS_AT_ONCE
-        at += _BITS_AT_ONCE
+    while at + BITS_AT_ONCE <= len(out):
+        store_bits(out, at, word)
+        word >>= BITS_AT_ONCE
+        at += BITS_AT_ONCE
         if word == 0:
             return
     while word:

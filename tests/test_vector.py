@@ -31,15 +31,15 @@ def assert_same(ours, theirs):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def assert_equals_sync(game, mode, keywords):
-    ours = gym.make_vec(game, 6, autoreset_mode=mode, **keywords)
-    sync = gym.make_vec(game, 6, "sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
+def assert_equals_sync(game, mode, keywords, games=6, steps=80):
+    ours = gym.make_vec(game, games, autoreset_mode=mode, **keywords)
+    sync = gym.make_vec(game, games, "sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
     result, generator = ours.reset(seed=11), np.random.default_rng(0)
     assert_same(result, sync.reset(seed=11))
     episodes = 0
-    for _ in range(80):
+    for _ in range(steps):
         masks = ours.action_masks()
-        actions = random_legal(generator, masks ^ (generator.random((6, 1)) < 0.03))
+        actions = random_legal(generator, masks ^ (generator.random((games, 1)) < 0.03))
         result = ours.step(actions)
         assert_same(result, sync.step(actions))
         assert (result[4]["action_mask"] == ours.action_masks()).all()
@@ -49,7 +49,7 @@ def assert_equals_sync(game, mode, keywords):
             assert_same(
                 ours.reset(options={"reset_mask": ended}), sync.reset(options={"reset_mask": ended})
             )
-    assert episodes > 6
+    assert episodes > games
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
@@ -66,6 +66,23 @@ def assert_equals_sync(game, mode, keywords):
 )
 def test_equals_sync_vector_env_roll_for_roll(game, keywords, mode):
     assert_equals_sync(game, mode, keywords)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        {"objective": "shut"},
+        {"tiles": 16, "scoring": "count"},
+        {"tiles": 10, "scoring": "digits"},
+        {"tiles": [2, 3, 4, 5, 6, 13, 14, 15, 16]},
+    ],
+    ids=str,
+)
+def test_the_classic_kernel_equals_sync_across_its_blocks(keywords, mode):
+    assert gym.make_vec(NINE, 1, **keywords)._batch._classic is not None
+    assert_equals_sync(NINE, mode, keywords, games=260, steps=16)
 
 
 @pytest.mark.parametrize("seed", range(24))

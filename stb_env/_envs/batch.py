@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -11,7 +12,7 @@ from gymnasium.utils import seeding
 
 from stb_env._checks import is_list, shown, whole
 from stb_env._envs import kernels
-from stb_env._envs.classic_kernel import is_classic, step_classic
+from stb_env._envs.classic_kernel import pack_classic, step_classic
 from stb_env._envs.settings import Settings, key_streams, masked_out, read_action
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
@@ -22,6 +23,9 @@ from stb_env.errors import IllegalActionError, StbError, TooLargeError
 
 ROWS_PER_THREAD = 8_192  # fewer, and waking a thread costs more than it saves
 MAX_STEP_BYTES = 4 * 2**30
+
+Arrays = tuple[Array, Array, Array, Array, Array, Array]
+"""What the kernels fill, in the order that `_named` takes."""
 
 
 class Outputs(NamedTuple):
@@ -53,7 +57,17 @@ class Batch:
         ]
         self._stepped = np.zeros(size, np.bool_)
         self._ready = False
-        self._classic = is_classic(engine.tables) and not (engine.contest or settings.dense_reward)
+        plain = not (engine.contest or settings.dense_reward)
+        self._classic = pack_classic(engine.tables) if plain else None
+        self._strict = settings.illegal == "raise"
+        self._layout = (
+            ((size, engine.observation_size), np.dtype(np.float32)),
+            ((size, engine.tables.actions), np.dtype(np.int8)),
+            (size, np.dtype(np.float64)),
+            ((kernels.FLAG_ROWS, size), np.dtype(np.bool_)),
+            ((kernels.NUMBER_ROWS, size), np.dtype(np.int64)),
+            ((size, engine.tables.dice), np.dtype(np.int64)),
+        )
 
     def reset(
         self,
@@ -101,24 +115,22 @@ class Batch:
 
         If an action is refused, no game has moved.
         """
-        engine, states, shares = self.engine, self.states, self._shares
-        t, strict = engine.arrays, self.settings.illegal == "raise"
         actions = self._as_actions(actions)
-        if self._classic and len(shares) == 1:
+        states, shares, classic, strict = self.states, self._shares, self._classic, self._strict
+        if classic is not None and len(shares) == 1:
             arrays = self._new_arrays()
-            self._check(
-                step_classic(t, states, actions, restart, strict, *arrays, 0, self.size), actions
-            )
-            return self._named(*arrays)
+            refused = step_classic(classic, states, actions, restart, strict, *arrays, 0, self.size)
+            self._check(refused, actions)
+            return _named(*arrays)
+        engine, t = self.engine, self.engine.arrays
         self._check(
             kernels.first_refused(t, engine.contest, states, actions, restart, strict), actions
         )
-        if self._classic:
+        if classic is not None:
             arrays = self._new_arrays()
-            in_parallel(
-                lambda s: step_classic(t, states, actions, restart, False, *arrays, *s[:2]), shares
-            )
-            return self._named(*arrays)
+            game = classic, states, actions, restart, False
+            in_parallel(lambda s: step_classic(*game, *arrays, *s[:2]), shares)
+            return _named(*arrays)
         how = actions, restart, self.settings.seat, self._stepped
         in_parallel(lambda s: kernels.advance(t, engine.contest, states, *how, *s[:2]), shares)
         return self._describe()
@@ -162,37 +174,8 @@ class Batch:
             why = str(error)
         raise IllegalActionError(f"environment {refused}: {why}")
 
-    def _new_arrays(self) -> tuple[Array, Array, Array, Array, Array, Array]:
-        size, t = self.size, self.engine.tables
-        return (
-            np.empty((size, self.engine.observation_size), np.float32),
-            np.empty(size * t.actions, np.int8),
-            np.empty(size),
-            np.empty((kernels.FLAG_ROWS, size), np.bool_),
-            np.empty((kernels.NUMBER_ROWS, size), np.int64),
-            np.empty((size, t.dice), np.int64),
-        )
-
-    def _named(
-        self,
-        observations: Array,
-        masks: Array,
-        rewards: Array,
-        flags: Array,
-        numbers: Array,
-        faces: Array,
-    ) -> Outputs:
-        info = {
-            "action_mask": masks.reshape(self.size, -1),
-            "open": numbers[kernels.OPEN],
-            "roll": faces,
-            "score": numbers[kernels.SCORE],
-            "is_success": flags[kernels.SUCCESS],
-            "illegal_action": flags[kernels.WAS_ILLEGAL],
-        }
-        return Outputs(
-            observations, rewards, flags[kernels.TERMINATED], flags[kernels.TRUNCATED], info
-        )
+    def _new_arrays(self) -> Arrays:
+        return cast(Arrays, tuple(starmap(np.empty, self._layout)))
 
     def _describe(self) -> Outputs:
         engine = self.engine
@@ -201,8 +184,9 @@ class Batch:
         arrays = self._new_arrays()
         game = engine.arrays, engine.contest, self.states
         how = self._stepped, self.settings.dense_reward, engine.scale_array
-        in_parallel(lambda s: kernels.describe(*game, *how, s[2], *arrays, *s[:2]), self._shares)
-        outputs = self._named(*arrays)
+        flat = arrays[0], arrays[1].ravel(), *arrays[2:]
+        in_parallel(lambda s: kernels.describe(*game, *how, s[2], *flat, *s[:2]), self._shares)
+        outputs = _named(*arrays)
         if engine.contest:
             outputs.info["totals"] = self.states[:, TOTALS : TOTALS + engine.contest.players].copy()
         return outputs
@@ -229,3 +213,17 @@ class Batch:
                 uniforms,
             )
             actions = opponents.choose(places, observations, masks, uniforms)
+
+
+def _named(
+    observations: Array, masks: Array, rewards: Array, flags: Array, numbers: Array, faces: Array
+) -> Outputs:
+    info = {
+        "action_mask": masks,
+        "open": numbers[kernels.OPEN],
+        "roll": faces,
+        "score": numbers[kernels.SCORE],
+        "is_success": flags[kernels.SUCCESS],
+        "illegal_action": flags[kernels.WAS_ILLEGAL],
+    }
+    return Outputs(observations, rewards, flags[kernels.TERMINATED], flags[kernels.TRUNCATED], info)

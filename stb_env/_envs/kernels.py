@@ -40,10 +40,10 @@ ALL_ACCEPTED = -1
 def find_refused(
     t: Tables, c: Contest | None, states: Array, actions: Array, restart: bool, strict: bool
 ) -> int:
-    suspect = strict
-    for action in actions:
-        suspect |= (action < 0) | (action >= t.actions)
-    if suspect:
+    signs = 0  # negative once an action is outside the space; a form that vectorises
+    for row in range(len(actions)):
+        signs |= actions[row] | t.actions - 1 - actions[row]
+    if strict or signs < 0:
         for row, action in enumerate(actions):
             if restart and states[row, PAID]:
                 continue
@@ -70,7 +70,9 @@ def restart_rows(t: Tables, c: Contest | None, states: Array, rows: Array, seat:
 
 
 @inlined
-def _advance(t: Tables, c: Contest | None, s: Any, action: int, restart: bool, seat: int) -> bool:
+def advance_row(
+    t: Tables, c: Contest | None, s: Any, action: int, restart: bool, seat: int
+) -> bool:
     """Plays the action; with `restart`, an ended episode starts anew instead. Returns which."""
     if restart and s[PAID]:
         play.set_up(t, c, s, seat)
@@ -93,7 +95,7 @@ def advance(
     last: int,
 ) -> None:
     for row in range(first, last):
-        stepped[row] = _advance(t, c, states[row], actions[row], restart, seat)
+        stepped[row] = advance_row(t, c, states[row], actions[row], restart, seat)
 
 
 @inlined
@@ -124,12 +126,11 @@ def write_view(
 
 
 @inlined
-def clear_rows(t: Tables, observations: Array, masks: Array, first: int, last: int) -> None:
-    flat, width = observations.flat, observations.shape[1]
+def clear(array: Array, first: int, last: int) -> None:
+    """`array[first:last] = 0`, in the form that compiles to a memset."""
+    flat, width = array.flat, array.size // len(array)
     for index in range(np.uint64(first * width), np.uint64(last * width)):
         flat[index] = 0
-    for index in range(np.uint64(first * t.actions), np.uint64(last * t.actions)):
-        masks[index] = 0
 
 
 @inlined
@@ -166,7 +167,8 @@ def describe(
     last: int,
 ) -> None:
     """Fills the outputs, and pays the rows that have `stepped`. `masks` is flat."""
-    clear_rows(t, observations, masks, first, last)
+    clear(observations, first, last)
+    clear(masks, first * t.actions, last * t.actions)
     own_masks = masks[: last * t.actions]  # no wide store may reach another thread's rows
     for row in range(first, last):
         s, seat = states[row], 0

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from stb_env._envs.memo import memo_for
+from stb_env._envs.memo import Ahead, memo_for
 from stb_env._envs.settings import (
     Settings,
     key_streams,
@@ -64,6 +64,7 @@ class ShutTheBoxEnv(OneGame, gymnasium.Env[Array, Any]):
         self._keyed_from: np.random.Generator | None = None
         plain = not self.settings.dense_reward and self.render_mode != "human"
         self._memo = memo_for(self._engine) if plain else None
+        self._ahead: Ahead = {}
         self._leaves = _NO_MOVES  # by legal move, the box that it leaves, where the memo knows
 
     def reset(
@@ -77,7 +78,7 @@ class ShutTheBoxEnv(OneGame, gymnasium.Env[Array, Any]):
             and self._np_random is self._keyed_from
             and self._state
         ):
-            view, observation, info = self._memo.roll(self._state, engine.tables.full)
+            view, observation, info = self._memo.roll(self._state, engine.tables.full, self._ahead)
             self._leaves, self._last_action = view.leaves, None
             return observation, info
 
@@ -101,7 +102,7 @@ class ShutTheBoxEnv(OneGame, gymnasium.Env[Array, Any]):
         if (box := self._leaves.get(action)) and self._memo:
             state = self._state
             self._last_action = (0, action, state[BOX])
-            view, observation, info = self._memo.roll(state, box)
+            view, observation, info = self._memo.roll(state, box, self._ahead)
             self._leaves, state[PAID] = view.leaves, int(view.ended)
             return observation, view.reward, view.ended, False, info
 

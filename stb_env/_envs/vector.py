@@ -19,6 +19,8 @@ from stb_env._render.viewer import RENDER_FPS, Viewer
 from stb_env._types import Array
 from stb_env.errors import StbError
 
+_NEXT_STEP, _SAME_STEP = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP  # enums look up slowly
+
 
 class ShutTheBoxVectorEnv(GameTraits, VectorEnv[Array, Array, Array]):
     """`num_envs` games that behave, roll for roll, like `SyncVectorEnv` over single ones.
@@ -72,9 +74,8 @@ class ShutTheBoxVectorEnv(GameTraits, VectorEnv[Array, Array, Array]):
         return outputs.observations, _with_companions(outputs.info, chosen)
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        mode = self.autoreset_mode
-        outputs = self._batch.step(actions, restart=mode is AutoresetMode.NEXT_STEP)
-        if mode is AutoresetMode.SAME_STEP:
+        outputs = self._batch.step(actions, self.autoreset_mode is _NEXT_STEP)
+        if self.autoreset_mode is _SAME_STEP:
             return self._restart_ended(outputs)
         observations, rewards, terminated, truncated, info = outputs
         return observations, rewards, terminated, truncated, _with_companions(info)
@@ -104,16 +105,14 @@ class ShutTheBoxVectorEnv(GameTraits, VectorEnv[Array, Array, Array]):
 
 def _with_companions(info: dict[str, Any], present: Array | None = None) -> dict[str, Any]:
     """Adds Gymnasium's `_key` arrays, which say for which games each key is given."""
-    if present is None:
-        present = _everyone(len(info["open"]))
-    for key in tuple(info):
-        info["_" + key] = present.copy()
+    keys, everyone = _companions(tuple(info), len(info["open"]))
+    info.update(zip(keys, everyone.copy() if present is None else everyone & present))  # noqa: B905
     return info
 
 
 @lru_cache(maxsize=8)
-def _everyone(count: int) -> Array:
-    return np.ones(count, np.bool_)
+def _companions(keys: tuple[str, ...], count: int) -> tuple[list[str], Array]:
+    return ["_" + key for key in keys], np.ones((len(keys), count), np.bool_)
 
 
 def _read_mode(mode: Any) -> AutoresetMode:

@@ -31,8 +31,8 @@ _DRAW_MASK = (1 << DRAW_BITS) - 1
 
 
 def score_of(t: Tables, box: int) -> int:
-    score = 0
-    for byte in range(t.bytes):
+    score = t.score_part[box & 255]
+    for byte in range(1, t.bytes):
         at = byte << 8 | box >> 8 * byte & 255
         score = score * t.score_scale[at] + t.score_part[at]
     return score
