@@ -53,7 +53,7 @@ def fresh_value(game: str, **rules: int) -> float:
 def rows() -> Iterator[Row]:
     assert abs(plain_value(15) - fresh_value(BIG, tiles=15)) < 1e-10  # this also compiles both
     timers = (lambda: seconds(lambda: fresh_value(BIG)), lambda: seconds(lambda: plain_value(24)))
-    ours, plain = medians(*timers, repeats=3, warm_up=False)
+    ours, plain = medians(*timers, repeats=5, warm_up=False)
     yield Row(
         "`solve`, 24 tiles",
         f"{ours:.2f} s",
@@ -66,7 +66,7 @@ def rows() -> Iterator[Row]:
     env = Monitor(gym.make("ShutTheBox-v0"))
     model = MaskablePPO("MlpPolicy", env, seed=0).learn(2048)
     exact, sampled = medians(
-        lambda: seconds(lambda: stb_env.evaluate(model)),
+        lambda: seconds(lambda: stb_env.evaluate(model, progress=False)),
         lambda: seconds(lambda: evaluate_policy(model, env, 1000)),
         repeats=5,
     )

@@ -23,7 +23,7 @@ def as_policy(player: Any, engine: Engine, deterministic: bool = True) -> Policy
         fitted: Policy = player.policy_for(engine.game, deterministic)
         return fitted
     if is_sb3_model(player):
-        return _Sb3Policy(player, engine, deterministic)
+        return Sb3Policy(player, engine, deterministic)
     if not callable(player):
         raise PolicyError(
             "a policy is a function (observations, masks) -> actions, an SB3 model or a name "
@@ -51,7 +51,7 @@ def _check_signature(function: Any) -> None:
         ) from None
 
 
-class _Sb3Policy:
+class Sb3Policy:
     def __init__(self, model: Any, engine: Engine, deterministic: bool) -> None:
         actions = getattr(model.action_space, "n", None)
         if actions != engine.tables.actions:

@@ -83,6 +83,22 @@ _trailing_zeros = _bit_intrinsic(lambda builder, word, nonzero: builder.cttz(wor
 _leading_zeros = _bit_intrinsic(lambda builder, word, nonzero: builder.ctlz(word, nonzero))
 _ones = _bit_intrinsic(lambda builder, word, _: builder.ctpop(word))
 
+
+def _declare_larger(typing_context: Any, one: Any, other: Any) -> Any:
+    """`max` of two floats that are not NaN. A comparison becomes a masked store, slow on AMD."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.DoubleType()
+        maximum = builder.module.declare_intrinsic(
+            "llvm.maxnum", [kind], ir.FunctionType(kind, [kind, kind])
+        )
+        return builder.call(maximum, args, fastmath=("nnan", "nsz"))
+
+    return numba.float64(numba.float64, numba.float64), generate
+
+
+larger: Any = intrinsic(_declare_larger)
+
 _STEP, _MASK, _FIRST, _SECOND = map(
     np.uint64, (bits.STREAM_STEP, bits.STREAM_MASK, bits.MIX_FIRST, bits.MIX_SECOND)
 )

@@ -40,6 +40,12 @@ def in_parallel(work: Callable[[Item], Result], shares: Sequence[Item]) -> list[
     return [first, *(other.result() for other in others)]
 
 
+def taking_turns(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
+    """`work` on each item, by whichever thread is free, so that a slow core holds nobody up."""
+    waiting = iter(items)
+    in_parallel(lambda _: [work(item) for item in waiting], range(threads))
+
+
 def split(count: int, parts: int) -> list[tuple[int, int]]:
     """At most `parts` even, non-empty ranges that cover `count` items."""
     parts = max(1, min(parts, count))

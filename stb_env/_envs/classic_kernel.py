@@ -147,7 +147,7 @@ def step_classic(
             start, cleared = cleared, min(cleared + _BLOCK, last)
             kernels.clear(observations, start, cleared)
             kernels.clear(masks, start, cleared)
-        # The general code takes the last row, whose wide store would leave this thread's share.
+        # The general code takes the last row, whose wide store would leave these rows.
         stop = min(cleared, last - 1)
         row = _step_plain_rows(
             t, states, actions, restart, observations, masks, rewards, flags, numbers, faces,

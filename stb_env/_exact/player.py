@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stb_env._adapters import Sb3Policy
 from stb_env._answers import first_illegal, read_answer
 from stb_env._exact import walk_kernels
 from stb_env._fixed import RandomPolicy, RuleOfThumb
@@ -15,7 +16,8 @@ from stb_env._types import Array, Policy
 from stb_env.errors import PolicyError
 
 BATCH_BYTES = 2**25
-_ALWAYS_REPEATED_ROWS = 20_000
+_REPEATED_ROWS = 20_000
+_SB3_REPEATED_ROWS = 256
 _REPEAT_EVERY = 16
 
 
@@ -33,7 +35,9 @@ class Player:
         self.forfeits = forfeits
         self._transform = transform
         self._who = who
-        self._rows_repeated = self._batches = 0
+        self._batches = 0
+        # An SB3 model is asked for its greedy action or its probabilities, so it rarely samples.
+        self._rows_to_repeat = _SB3_REPEATED_ROWS if type(policy) is Sb3Policy else _REPEATED_ROWS
         t = engine.tables
         self.batch_rows = min(2**15, BATCH_BYTES // (8 * t.actions + 4 * engine.observation_size))
         self.ignores_standing = type(policy) in (RandomPolicy, RuleOfThumb)
@@ -77,8 +81,8 @@ class Player:
         """Actions or probabilities, as `read_answer` gives them."""
         answer = self._call(observations, masks)
         self._batches += 1
-        if self._rows_repeated < _ALWAYS_REPEATED_ROWS or self._batches % _REPEAT_EVERY == 0:
-            self._rows_repeated += len(masks)
+        if self._rows_to_repeat > 0 or self._batches % _REPEAT_EVERY == 0:
+            self._rows_to_repeat -= len(masks)
             again = self._call(observations, masks)
             if again.shape != answer.shape or np.abs(again - answer).max() > 1e-6:
                 raise PolicyError(

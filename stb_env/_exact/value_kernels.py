@@ -23,7 +23,7 @@ from stb_env._game.turn import (
     score_of,
     turn_return,
 )
-from stb_env._jit import inlined, kernel
+from stb_env._jit import inlined, kernel, larger
 from stb_env._types import Array
 
 _ROW_MASK = (1 << PATTERN_SHIFT) - 1
@@ -70,7 +70,7 @@ def _raise_to(best: Array, at: int, others: Array, start: int, lanes: int) -> No
     # Unsigned indices spare numba its check for negative ones, so this loop vectorises.
     for lane in range(np.uint64(lanes)):
         here, there = best[np.uint64(at) + lane], others[np.uint64(start) + lane]
-        best[np.uint64(at) + lane] = there if there > here else here
+        best[np.uint64(at) + lane] = larger(here, there)
 
 
 @inlined
@@ -102,7 +102,7 @@ def _best_by_sum(
                 for link in range(np.uint64(first), np.uint64(last)):
                     here = np.uint64(at + g.link_lane[link])
                     there = values[np.uint64(slot + g.link_place[link] + after)]
-                    best[here] = there if there > best[here] else best[here]
+                    best[here] = larger(best[here], there)
 
 
 @kernel
