@@ -40,7 +40,7 @@ def in_parallel(work: Callable[[Item], Result], shares: Sequence[Item]) -> list[
     return [first, *(other.result() for other in others)]
 
 
-def taking_turns(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
+def share_out(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
     """`work` on each item, by whichever thread is free, so that a slow core holds nobody up."""
     waiting = iter(items)
     in_parallel(lambda _: [work(item) for item in waiting], range(threads))

@@ -17,7 +17,7 @@ from stb_env._envs.settings import Settings, key_streams, masked_out, read_actio
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
 from stb_env._game.state import TOTALS
-from stb_env._threads import in_parallel, split, taking_turns, thread_count
+from stb_env._threads import in_parallel, share_out, split, thread_count
 from stb_env._types import Array
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
 
@@ -130,7 +130,7 @@ class Batch:
             arrays = self._new_arrays()
             game = classic, states, actions, restart, False
             parts = split(self.size, self.size // ROWS_PER_THREAD)
-            taking_turns(lambda rows: step_classic(*game, *arrays, *rows), parts, len(shares))
+            share_out(lambda rows: step_classic(*game, *arrays, *rows), parts, len(shares))
             return _named(*arrays)
         how = actions, restart, self.settings.seat, self._stepped
         in_parallel(lambda s: kernels.advance(t, engine.contest, states, *how, *s[:2]), shares)

@@ -27,7 +27,8 @@ from stb_env._game.state import (
     STREAM,
 )
 from stb_env._game.tables import PASS, Tables
-from stb_env._jit import BITS_AT_ONCE, inlined, kernel, store_bits
+from stb_env._intrinsics import BITS_AT_ONCE, store_bits
+from stb_env._jit import inlined, kernel
 from stb_env._types import Array
 
 _BLOCK = 128  # rows cleared at a time, so that they are still in the cache when they are written

@@ -23,7 +23,8 @@ from stb_env._game.turn import (
     score_of,
     turn_return,
 )
-from stb_env._jit import inlined, kernel, larger
+from stb_env._intrinsics import larger
+from stb_env._jit import inlined, kernel
 from stb_env._types import Array
 
 _ROW_MASK = (1 << PATTERN_SHIFT) - 1

@@ -21,7 +21,7 @@ _PARTS = 200  # of a run, for the progress bar; they change nothing that is lear
 Point = dict[str, Any]
 
 
-def learner_for(config: Config, opponents: Any = None) -> Learner:
+def learner_for(config: Config) -> Learner:
     run = config.run
     lesson = Lesson(
         algorithm=config.algorithm,
@@ -31,7 +31,7 @@ def learner_for(config: Config, opponents: Any = None) -> Learner:
         seed=run.seed,
         device=run.device,
         seat=run.seat,
-        opponents=opponents or find_opponents(run.opponents),
+        opponents=find_opponents(run.opponents),
     )
     learner = new_learner(lesson)
     learner.agent.config = config.flat()
