@@ -13,7 +13,7 @@ from stb_env.errors import StbError
 from stb_training._typed import read_numbers
 
 HELP = (
-    "Type the tiles to shut, such as 1 7, or the name of a choice. "
+    "Type the tiles to shut, such as 1 7, or the name of a choice.\n"
     "Enter alone takes the only option; h gives a hint; q quits."
 )
 _OPTIONS_LISTED = 12
