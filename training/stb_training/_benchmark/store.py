@@ -27,8 +27,8 @@ def merged_plan(folder: Path, suite: Suite) -> Suite:
     if not holds_files(folder):
         return suite
     stored = read_plan(folder)
-    for name in stored.games.keys() & suite.games.keys():
-        _refuse_change(folder, f"game {name!r}", stored.games[name], suite.games[name])
+    for name, game in suite.games.items():
+        _refuse_change(folder, f"game {name!r}", stored.games.get(name, game), game)
     configs = {(job.algorithm, job.game): job.config for job in stored.jobs}
     for job in suite.jobs:
         if before := configs.get((job.algorithm, job.game)):
