@@ -6,6 +6,7 @@ It is built as a tree, so text is escaped by construction.
 from __future__ import annotations
 
 import math
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable
@@ -105,7 +106,7 @@ class _Page:
     def leaderboard(self) -> list[Element]:
         rows = []
         for row in self._board:
-            runs = _tag("td", f"{row['runs']} of {row['planned']}")
+            runs = _tag("td", f"{row['runs']}/{row['planned']}")
             if row["missing_games"]:
                 runs.append(
                     _tag("small", f"not comparable: lacks {', '.join(row['missing_games'])}")
@@ -217,7 +218,9 @@ class _Page:
         return _tag("i.swatch", style=f"background: {self._colours[algorithm]}")
 
     def _name(self, algorithm: str) -> Element:
-        return _tag("th", self._swatch(algorithm), algorithm, scope="row")
+        first, *rest = re.split(r"(?<=[.:])", algorithm)  # where a long module:function may wrap
+        name = _tag("span", first, *(node for part in rest for node in (_tag("wbr"), part)))
+        return _tag("th", _tag("span.name", self._swatch(algorithm), name), scope="row")
 
     def _mistakes(self, engine: Engine, algorithm: str, runs: list[Row]) -> Element:
         run = sorted(runs, key=lambda run: run["regret"])[len(runs) // 2]
@@ -236,7 +239,7 @@ def _score(score: Row | None, shade: bool = False) -> Element:
         return _tag("td", "-")
     cell = _tag("td", short(score["iqm"]))
     if score["low"] is not None:
-        cell.append(_tag("small", f"{short(score['low'])} to {short(score['high'])}"))
+        cell.append(_tag("small.interval", f"{short(score['low'])} to {short(score['high'])}"))
     if shade:  # from green at 0.001 to red at 1
         goodness = min(1.0, max(0.0, -math.log10(max(score["iqm"], 1e-9)) / 3))
         cell.set("style", f"background: hsl({round(130 * goodness)} 60% 87%)")
@@ -258,7 +261,7 @@ def _mistake(engine: Engine, mistake: Row, regret: float) -> Element:
         _box(engine, mistake["open"], mistake["best_action"], "best"),
         _tag(
             "small",
-            f"Loses {short(mistake['loss'])}, {short(mistake['visits'])} times a game: "
+            f"Costs {short(mistake['loss'])} and comes up {short(mistake['visits'])} times a game: "
             f"{mistake['cost'] / max(regret, mistake['cost']):.1%} of the regret.",
         ),
     )
