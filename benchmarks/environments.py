@@ -8,6 +8,7 @@ import compileall
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import gymnasium as gym
@@ -83,6 +84,17 @@ class VectorReplay:
 
         return seconds(copy) / self.steps
 
+    def copying_in_halves(self) -> float:
+        """The same on two threads, which shows how much faster the memory gets with a second."""
+
+        def copy(half: list[np.ndarray]) -> None:
+            for _ in self.actions:
+                [array.copy() for array in half]
+
+        halves = list(zip(*(np.split(array, 2) for array in self.outputs), strict=True))
+        with ThreadPoolExecutor(2) as pool:
+            return seconds(lambda: list(pool.map(copy, halves))) / self.steps
+
 
 def rate(step_seconds: float) -> str:
     return (
@@ -116,8 +128,9 @@ def rows() -> Iterator[Row]:
     yield faster("1,024 environments", ours, "copying its outputs", limit, 1 / 3)
 
     two, one = (VectorReplay(NINE, 65_536, 60, threads=threads) for threads in (2, 1))
-    ours, theirs = medians(two, one, repeats=15)
-    yield faster("65,536 environments, 2 threads", ours, "1 thread", theirs, 1.5, two.autoresets)
+    ours, theirs, halves, whole = medians(two, one, one.copying_in_halves, one.copying, repeats=31)
+    notes = f"{two.autoresets}; copying its outputs gains {whole / halves:.2f}"
+    yield faster("65,536 environments, 2 threads", ours, "1 thread", theirs, 1.5, notes)
 
     big = VectorReplay("ShutTheBox24-v0", 1024, 300)
     ours, limit = medians(big, big.copying, repeats=15)

@@ -44,6 +44,7 @@ def test_the_layout_of_big_boxes_equals_plain_recursion(seed, monkeypatch):
     """Small boxes are made to split into rows and patterns, as big ones do."""
     monkeypatch.setattr(grid, "_MAX_ROWS", 4)
     monkeypatch.setattr(grid, "_MIN_ROWS", 2)
+    monkeypatch.setattr(grid, "_MANY_PATTERNS", 8)
     monkeypatch.setattr(solution, "_solved", type(solution._solved)())
     grid.grid_for.cache_clear()
     try:

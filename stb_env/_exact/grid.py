@@ -1,9 +1,9 @@
 """Where each box of each turn lies in the solver's flat arrays.
 
 A box splits into its low tiles, which pick a row, and its high tiles, a pattern. A block holds
-every row for `LANES` columns side by side, and the columns of a block never lead to each other:
+every row for `lanes` columns side by side, and the columns of a block never lead to each other:
 they are patterns with equally many open tiles or, for small boxes, different turns of a longer
-game. So one move is one maximum over `LANES` adjacent numbers, and blocks with equally many open
+game. So one move is one maximum over `lanes` adjacent numbers, and blocks with equally many open
 tiles can be solved by different threads. A slot is the blocks of `turns_per_slot` turns.
 """
 
@@ -19,13 +19,14 @@ import numpy as np
 from stb_env._game.chance import roll_chances, void_chance
 from stb_env._game.engine import Engine
 from stb_env._game.rules import count_boxes
-from stb_env._game.tables import sums_by_byte
+from stb_env._game.tables import Tables, sums_by_byte
 from stb_env._types import Array
 
-LANES = 32
 PATTERN_SHIFT = 32  # a box's key is pattern << PATTERN_SHIFT | row
 _MAX_ROWS = 2**13  # so that a block stays in the processor's cache
 _MIN_ROWS = 2**9
+_LANES = 32
+_MANY_PATTERNS = 2**11  # enough to fill blocks of twice the lanes, which are faster
 
 
 class Grid(NamedTuple):
@@ -50,6 +51,9 @@ class Grid(NamedTuple):
     link_start: Array
     link_lane: Array
     link_place: Array
+    # By a row's lowest open tile, then sum: the sum that is left once that tile is shut, or 0
+    # where the moves of the two sums do not correspond. The last entry is for all other rows.
+    rest_of_sum: Array
 
     rolls: Array
     chance_all: Array  # of each roll, with all dice
@@ -63,7 +67,7 @@ class Grid(NamedTuple):
 def grid_for(engine: Engine) -> Grid:
     t, tiles = engine.tables, engine.game.rules.tiles
     copies = [len(list(group)) for _, group in groupby(tiles)]
-    turns = LANES if engine.contest and count_boxes(engine.game.rules) <= 2 * _MAX_ROWS else 1
+    turns = _LANES if engine.contest and count_boxes(engine.game.rules) <= 2 * _MAX_ROWS else 1
     low = len(copies)
     while turns == 1 and _worth_splitting(copies[:low], copies[low:]):
         low -= 1
@@ -73,8 +77,7 @@ def grid_for(engine: Engine) -> Grid:
     move_key = (np.array(t.needs)[:, None] >> np.arange(t.tiles) & 1) @ key_per_tile
 
     lane_pattern, lane_turn, block_open = _columns(pattern_box, turns)
-    lanes = LANES if len(pattern_box) * turns > 1 else 1
-    lane_pattern, lane_turn = lane_pattern[:, :lanes], lane_turn[:, :lanes]
+    lanes = lane_pattern.shape[1]
     block_size = len(row_box) * lanes
     block, lane = np.nonzero(lane_pattern >= 0)
     place = np.empty((turns, len(pattern_box)), np.int64)
@@ -113,17 +116,33 @@ def grid_for(engine: Engine) -> Grid:
         link_start=np.concatenate([[0], np.concatenate(link_counts).cumsum()]),
         link_lane=np.concatenate(link_lanes),
         link_place=np.concatenate(link_places),
+        rest_of_sum=_rests(t, tiles[:low] if max(copies[:low], default=1) == 1 else ()),
         rolls=np.array(rolls),
         chance_all=np.array([with_all.get(roll, 0.0) for roll in rolls]),
         chance_one=np.array([with_one.get(roll, 0.0) for roll in rolls]),
     )
 
 
+def _rests(t: Tables, low_tiles: tuple[int, ...]) -> Array:
+    sums = t.dice * t.sides + 1
+    needs, targets = np.array(t.needs), np.array(t.target)
+    rests = np.zeros((len(low_tiles) + 1, sums), np.int64)
+    for bit, tile in enumerate(low_tiles):
+        uses = needs >> bit & 1 == 1
+        # A move less one tile is a move too, if its sum has any. So equal counts are equal sets.
+        with_tile = np.bincount(targets[uses], minlength=sums)
+        without = np.bincount(targets[~uses], minlength=sums)
+        for rest in range(1, sums - tile):
+            if with_tile[rest + tile] == without[rest] > 0:
+                rests[bit, rest + tile] = rest
+    return rests
+
+
 def _worth_splitting(low: list[int], high: list[int]) -> bool:
     rows, patterns = prod(n + 1 for n in low), prod(n + 1 for n in high)
     if patterns == 1:
         return rows > _MAX_ROWS
-    return rows > _MAX_ROWS or (patterns < 2**11 and rows > _MIN_ROWS)
+    return rows > _MAX_ROWS or (patterns < _MANY_PATTERNS and rows > _MIN_ROWS)
 
 
 def _boxes(copies: list[int], first_bit: int) -> tuple[Array, list[int]]:
@@ -139,10 +158,11 @@ def _boxes(copies: list[int], first_bit: int) -> tuple[Array, list[int]]:
 
 def _columns(pattern_box: Array, turns: int) -> tuple[Array, Array, Array]:
     """Each block's patterns and turns by lane, and its count of open high tiles."""
-    if turns > 1:
+    if len(pattern_box) == 1:
         return np.zeros((1, turns), np.int64), np.arange(turns)[None], np.zeros(1, np.int64)
+    lanes = _LANES if len(pattern_box) < _MANY_PATTERNS else 2 * _LANES
     open_count = np.bitwise_count(pattern_box)
     layers = [np.flatnonzero(open_count == count) for count in range(open_count.max() + 1)]
-    padded = [np.pad(layer, (0, -len(layer) % LANES), constant_values=-1) for layer in layers]
-    patterns = np.concatenate(padded).reshape(-1, LANES)
+    padded = [np.pad(layer, (0, -len(layer) % lanes), constant_values=-1) for layer in layers]
+    patterns = np.concatenate(padded).reshape(-1, lanes)
     return patterns, np.zeros_like(patterns), open_count[patterns[:, 0]].astype(np.int64)

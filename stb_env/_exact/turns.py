@@ -60,13 +60,14 @@ class TurnSolver:
     def _sweep(
         self, payoffs: Array, values: Array, pinned: bool = False, bar: Progress | None = None
     ) -> float:
-        g, t = self.grid, self.engine.tables
+        g = self.grid
         blocks = np.arange(len(values) // (g.rows * g.lanes)).reshape(-1, len(g.block_open))
         threads = min(thread_count(), 1 + len(values) // _ENTRIES_PER_THREAD)
 
         def work(share: Array) -> float:
-            best = np.empty((t.dice * t.sides + 1 + value_kernels.SPARE_ROWS) * g.lanes)
-            return value_kernels.sweep(self.engine.arrays, g, payoffs, values, share, best, pinned)
+            lowest_tiles, sums = g.rest_of_sum.shape
+            kept = np.empty((lowest_tiles, (sums + value_kernels.SPARE_ROWS) * g.lanes))
+            return value_kernels.sweep(self.engine.arrays, g, payoffs, values, share, kept, pinned)
 
         gain = 0.0
         for open_count in range(g.block_open[-1] + 1):

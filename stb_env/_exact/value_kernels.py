@@ -29,7 +29,7 @@ from stb_env._types import Array
 
 _ROW_MASK = (1 << PATTERN_SHIFT) - 1
 NO_MOVE = -np.inf
-SPARE_ROWS = 4  # of the `best` scratch array, beyond one for each sum
+SPARE_ROWS = 4  # of each `best` scratch array, beyond one for each sum
 
 
 @inlined
@@ -82,15 +82,32 @@ def _add_rolled(best: Array, total: int, at: int, stop: int, chance: float, lane
 
 
 @inlined
+def _lowest_tile(g: Grid, row: int) -> int:
+    return lowest_bit(row | 1 << len(g.rest_of_sum) - 1)
+
+
+@inlined
 def _best_by_sum(
-    t: Tables, g: Grid, values: Array, slot: int, block: int, row: int, tiles: int, best: Array
+    t: Tables, g: Grid, values: Array, slot: int, block: int, row: int, tiles: int, kept: Array
 ) -> None:
-    """For each sum and lane, the best box that a move leaves. `tiles` are open in some lane."""
-    own_block = slot + block * g.rows * g.lanes
+    """For each sum and lane, the best box that a move leaves. `tiles` are open in some lane.
+
+    The moves that shut the row's lowest tile were compared already, for the row without that
+    tile. Its results are still in `kept`, which holds the latest row for each lowest tile.
+    """
+    own_block, lowest = slot + block * g.rows * g.lanes, _lowest_tile(g, row)
+    best, earlier = kept[lowest], kept[_lowest_tile(g, row & row - 1)]
     for target in range(1, t.dice * t.sides + 1):
-        at = target * g.lanes
+        at, rest, usable = target * g.lanes, g.rest_of_sum[lowest, target], tiles
+        if rest:
+            usable ^= 1 << lowest
+            for lane in range(np.uint64(g.lanes)):
+                best[np.uint64(at) + lane] = earlier[np.uint64(rest * g.lanes) + lane]
+        else:
+            for lane in range(np.uint64(g.lanes)):
+                best[np.uint64(at) + lane] = NO_MOVE
         for word in range(t.first_word[target], t.first_word[target + 1]):
-            fits = fitting_moves(t, tiles, word)
+            fits = fitting_moves(t, usable, word)
             while fits:
                 action = np.uint64(t.word_action[word] + lowest_bit(fits))
                 fits &= fits - 1
@@ -108,7 +125,7 @@ def _best_by_sum(
 
 @kernel
 def sweep(
-    t: Tables, g: Grid, payoffs: Array, values: Array, blocks: Array, best: Array, pinned: bool
+    t: Tables, g: Grid, payoffs: Array, values: Array, blocks: Array, kept: Array, pinned: bool
 ) -> float:
     """Updates `blocks`, numbered across slots, from the boxes below. Returns the largest gain.
 
@@ -124,10 +141,8 @@ def sweep(
         for lane in range(lanes):
             high |= max(g.lane_box[block * lanes + lane], 0)
         for row in range(g.rows):
-            low = g.row_box[row]
-            for index in range(np.uint64(stop)):
-                best[index] = NO_MOVE
-            _best_by_sum(t, g, values, slot * g.slot_size, block, row, low | high, best)
+            low, best = g.row_box[row], kept[_lowest_tile(g, row)]
+            _best_by_sum(t, g, values, slot * g.slot_size, block, row, low | high, kept)
             for lane in range(lanes):
                 column = block * lanes + lane
                 turn = slot * g.turns_per_slot + g.lane_turn[column]
