@@ -2,7 +2,8 @@
 
     python benchmarks/agents.py [CONFIG ...] [--seeds 5] [--out runs/agents] [--pretrained]
 
-Finished runs in the folder are kept. `--pretrained` copies seed 0's agents into the package.
+Finished runs in the folder are kept. `--pretrained` renews the package's agents from seed 0,
+and adds those of the configs that are named.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from typing import Any
 CONFIGS = (
     *("ppo", "dqn", "ppo-12", "dqn-12", "ppo-shut", "dqn-shut", "ppo-solitaire", "dqn-24"),
     *("ppo-match", "ppo-rounds", "ppo-gambling", "qlearning", "ppo-mlp", "dqn-mlp"),
+    *("ppo-24", "dqn-solitaire", "dqn-match", "dqn-rounds", "dqn-gambling"),
 )
 PRETRAINED = Path(__file__).parents[1] / "agents" / "stb_agents" / "pretrained"
 
@@ -63,7 +65,7 @@ def row(config: str, results: list[dict[str, Any]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("configs", nargs="*", default=CONFIGS)
+    parser.add_argument("configs", nargs="*")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("runs", "agents"))
     parser.add_argument("--pretrained", action="store_true")
@@ -77,15 +79,13 @@ def main() -> None:
                 pool.submit(result_of, config, seed, arguments.out)
                 for seed in range(arguments.seeds)
             ]
-            for config in arguments.configs
+            for config in arguments.configs or CONFIGS
         }
         for config, pending in runs.items():
             print(row(config, [run.result() for run in pending]), flush=True)
-            if arguments.pretrained:
-                PRETRAINED.mkdir(exist_ok=True)
-                shutil.copy(
-                    arguments.out / f"{config}-0" / "agent.npz", PRETRAINED / f"{config}.npz"
-                )
+            packaged = PRETRAINED / f"{config}.npz"
+            if arguments.pretrained and (arguments.configs or packaged.exists()):
+                shutil.copy(arguments.out / f"{config}-0" / "agent.npz", packaged)
 
 
 if __name__ == "__main__":
