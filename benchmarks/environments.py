@@ -7,14 +7,14 @@ whole public call (fresh observations, masks, infos and resets) and no choosing 
 import compileall
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import stb_env
+from stb_env._threads import in_parallel
 from timing import HEADER, Row, medians, seconds
 
 NINE = "ShutTheBox-v0"
@@ -77,23 +77,16 @@ class VectorReplay:
 
     def copying(self) -> float:
         """The limit: allocating and copying the same outputs, and nothing else."""
-
-        def copy() -> None:
-            for _ in self.actions:
-                [array.copy() for array in self.outputs]
-
-        return seconds(copy) / self.steps
+        return seconds(lambda: self._copy(self.outputs)) / self.steps
 
     def copying_in_halves(self) -> float:
         """The same on two threads, which shows how much faster the memory gets with a second."""
-
-        def copy(half: list[np.ndarray]) -> None:
-            for _ in self.actions:
-                [array.copy() for array in half]
-
         halves = list(zip(*(np.split(array, 2) for array in self.outputs), strict=True))
-        with ThreadPoolExecutor(2) as pool:
-            return seconds(lambda: list(pool.map(copy, halves))) / self.steps
+        return seconds(lambda: in_parallel(self._copy, halves)) / self.steps
+
+    def _copy(self, arrays: Sequence[np.ndarray]) -> None:
+        for _ in self.actions:
+            [array.copy() for array in arrays]
 
 
 def rate(step_seconds: float) -> str:
