@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 import stb_env
-from stb_env._threads import in_parallel
+from stb_env._support.threads import in_parallel
 from timing import HEADER, Row, medians, seconds
 
 NINE = "ShutTheBox-v0"

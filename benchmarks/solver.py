@@ -11,7 +11,7 @@ from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import stb_env
-from stb_env._exact import grid, solution
+from stb_env._solver import grid, perfect
 from timing import HEADER, Row, medians, seconds
 
 BIG = "ShutTheBox24-v0"
@@ -45,7 +45,7 @@ def plain_value(tiles: int) -> float:
 
 def fresh_value(game: str, **rules: int) -> float:
     """Solves from nothing; only the compiled code is kept."""
-    solution._solved.clear()
+    perfect._solved.clear()
     grid.grid_for.cache_clear()
     return stb_env.solve(game, progress=False, **rules).value
 

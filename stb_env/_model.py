@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from stb_env._checks import unknown
 from stb_env._envs.settings import masked_out, read_action
 from stb_env._envs.traits import GameTraits
 from stb_env._game import play, turn
 from stb_env._game.chance import roll_chances, void_chance
 from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, as_game, base_env
+from stb_env._game.games import DEFAULT_ID, Game, as_game, base_env
 from stb_env._game.positions import POSITION_KEYS, arrange, position_in
 from stb_env._game.state import (
     BOX,
@@ -35,7 +34,8 @@ from stb_env._game.state import (
     TOTALS,
     VOIDS,
 )
-from stb_env._types import Array
+from stb_env._support.checks import unknown
+from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError, StbError
 
 
@@ -63,6 +63,20 @@ class Model(GameTraits):
     def __init__(self, game: Any = DEFAULT_ID, **rules: Any) -> None:
         self._engine = engine_for(as_game(game, rules))
         self._rolls: dict[int, dict[int, float]] = {}
+        self.observation_space = self._engine.observation_space()
+        self.action_space = self._engine.action_space()
+
+    def check_fit(self, game: Game, who: str) -> None:
+        """Checks that something made for this game can play another.
+
+        Args:
+            game: the other game.
+            who: names that something in the error.
+
+        Raises:
+            PolicyError: if the tiles, the actions or the observations' layout differ.
+        """
+        self._engine.check_fit(engine_for(game), who)
 
     def start(self, **position: Any) -> Node:
         """A new game before its first roll, or the position that `reset`'s options describe."""
@@ -74,8 +88,8 @@ class Model(GameTraits):
 
     def node_of(self, env: Any) -> Node:
         """Where a single or table environment of this game stands."""
-        if as_game(env, {}).keywords() != self.game.keywords():
-            raise StbError(f"the environment plays {as_game(env, {})}, not {self.game}")
+        if Game(env).keywords() != self.game.keywords():
+            raise StbError(f"the environment plays {Game(env)}, not {self.game}")
         return self._node(list(base_env(env)._current_state()))
 
     def actions(self, node: Node) -> list[int]:
@@ -130,7 +144,7 @@ class Model(GameTraits):
 
     def _node(self, state: list[int]) -> Node:
         engine, contest = self._engine, self._engine.contest
-        play.tidy(engine.tables, contest, state)
+        play.end_or_start_turn(engine.tables, contest, state)
         for slot in (STREAM, FACES, LAST_SCORE, PAID, ILLEGAL, VOIDS):
             state[slot] = 0
         if state[PHASE] != ROLLING:

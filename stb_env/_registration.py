@@ -12,8 +12,8 @@ def register_games() -> None:
         if game_id not in gymnasium.registry:
             gymnasium.register(
                 game_id,
-                entry_point="stb_env._envs.single:ShutTheBoxEnv",
-                vector_entry_point="stb_env._envs.vector:ShutTheBoxVectorEnv",
+                entry_point="stb_env:ShutTheBoxEnv",
+                vector_entry_point="stb_env:ShutTheBoxVectorEnv",
                 kwargs={"game": game_id},
                 # The environment checks the order of calls itself, without a wrapper's cost.
                 order_enforce=False,

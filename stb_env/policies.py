@@ -14,28 +14,6 @@ may and the open tiles add up to at most `sides`.
 
 from __future__ import annotations
 
-from typing import Any
-
-from stb_env._checks import unknown
-from stb_env._fixed import RandomPolicy, RuleOfThumb
-from stb_env._game.games import DEFAULT_ID, as_game
-from stb_env._types import Policy
+from stb_env._policies.names import NAMES, make
 
 __all__ = ["NAMES", "make"]
-
-NAMES = ("random", "highest-first", "fewest-tiles", "optimal", "lowest-score", "duel")
-
-
-def make(name: str, game: Any = DEFAULT_ID, **rules: Any) -> Policy:
-    """The policy called `name` for `game` (an id, an environment or a `Rules`)."""
-    settled = as_game(game, rules)
-    if name not in NAMES:
-        raise unknown("policy", name, NAMES)
-    if name == "random":
-        return RandomPolicy(settled)
-    if name in ("highest-first", "fewest-tiles"):
-        return RuleOfThumb(settled, name)
-
-    from stb_env._exact import solved_policies
-
-    return solved_policies.BY_NAME[name](settled)

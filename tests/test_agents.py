@@ -17,7 +17,7 @@ from stb_agents._replay import MaskedReplayBuffer
 from stb_agents._soap import Soap
 from stb_agents._storage import load_arrays, save_arrays
 from stb_env import StbError, evaluate, exploitability, overestimation
-from stb_env._exact import methods
+from stb_env._grading import policy_pass
 from stb_training._config import read_config
 from stb_training._training_loop import learner_for
 
@@ -118,7 +118,7 @@ def test_bad_agent_files_name_their_cause(tmp_path):
 def test_scoring_each_box_once_gives_the_same_grade(config, monkeypatch):
     rules = {"tiles": [1, 1, 2, 3, 3, 4, 5, 7], "one_die": "may_low_sum", "out_of_box": 0.1}
     agent = trained(config, 2000, **rules, **SMALL).agent
-    monkeypatch.setattr(methods, "LEAST_GUIDED_ENTRIES", 0)
+    monkeypatch.setattr(policy_pass, "LEAST_GUIDED_ENTRIES", 0)
     guided, called = evaluate(agent, **rules), evaluate(agent.__call__, **rules)
     assert guided.value == pytest.approx(called.value, abs=1e-12)
     assert guided.mistakes[:20] == called.mistakes[:20]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from stb_env import StbError, evaluate
-from stb_env._game.games import named_game
+from stb_env._game.games import as_game
 from stb_training import benchmark, report
 from stb_training._benchmark.suite import read_suite
 from stb_training._benchmark.user_algorithm import run_function
@@ -192,7 +192,7 @@ main(["benchmark", "mine.yaml", "--json", "--ray", "{address}"])
 
 
 def test_the_harness_counts_steps_and_holds_the_budget():
-    grader, curve = Grader(named_game("ShutTheBox-v0", {}), None, None), []
+    grader, curve = Grader(as_game("ShutTheBox-v0", {}), None, None), []
 
     def algorithm(make_env, steps, seed, checkpoint):
         single, same_step = make_env(), make_env(num_envs=8, autoreset_mode="SameStep")

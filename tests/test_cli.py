@@ -7,7 +7,7 @@ import pytest
 
 from helpers import GAMBLING, MATCH, SOLITAIRE
 from stb_env import evaluate, head_to_head, solve
-from stb_env._game.games import GAME_KEYWORDS
+from stb_env._game.games import Game
 from stb_env._game.positions import POSITION_KEYS
 from stb_training._cli import options
 
@@ -16,7 +16,7 @@ SHORT_RULES = {"tiles": 5, "sides": 3, "limit": 10}
 
 
 def test_every_keyword_has_a_flag():
-    assert set(options._GAME_FLAGS) == {"env", *GAME_KEYWORDS}
+    assert set(options._GAME_FLAGS) == {"env", *Game.KEYWORDS}
     assert set(options._POSITION_FLAGS) == set(POSITION_KEYS)
 
 

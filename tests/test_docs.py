@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stb_env._game.games import named_game
+from stb_env._game.games import as_game
 from stb_training._benchmark.suite import read_suite
 from stb_training._benchmark.user_algorithm import run_function
 from stb_training._config import read_config
@@ -58,5 +58,5 @@ def test_the_value_iteration_example_finds_the_optimum():
 def test_the_plain_torch_example_learns_within_its_budget():
     reinforce = runpy.run_path(str(ROOT / "examples" / "my_algorithm.py"))["reinforce"]
     curve = []
-    run_function(reinforce, Grader(named_game("ShutTheBox-v0", {}), None, None), 100_000, 0, curve)
+    run_function(reinforce, Grader(as_game("ShutTheBox-v0", {}), None, None), 100_000, 0, curve)
     assert len(curve) == 21 and curve[-1]["regret"] < 1 < curve[0]["regret"]

@@ -9,7 +9,7 @@ import reference
 from helpers import GAMBLING, MATCH, ROUNDS, SOLITAIRE, assert_agrees, linear_policy, vector_returns
 from reference import Turn, random_rules
 from stb_env import Model, Rules, StbError, evaluate, exploitability, policies, solve
-from stb_env._exact import grid, solution
+from stb_env._solver import grid, perfect
 from stb_env.errors import TooLargeError
 
 NINE = "ShutTheBox-v0"
@@ -45,7 +45,7 @@ def test_the_layout_of_big_boxes_equals_plain_recursion(seed, monkeypatch):
     monkeypatch.setattr(grid, "_MAX_ROWS", 4)
     monkeypatch.setattr(grid, "_MIN_ROWS", 2)
     monkeypatch.setattr(grid, "_MANY_PATTERNS", 8)
-    monkeypatch.setattr(solution, "_solved", type(solution._solved)())
+    monkeypatch.setattr(perfect, "_solved", type(perfect._solved)())
     grid.grid_for.cache_clear()
     try:
         assert_equals_reference(random_rules(seed))
@@ -166,7 +166,7 @@ def test_results_do_not_depend_on_the_threads(monkeypatch):
     values = []
     for threads in ("1", "3"):
         monkeypatch.setenv("STB_THREADS", threads)
-        monkeypatch.setattr(solution, "_solved", type(solution._solved)())
+        monkeypatch.setattr(perfect, "_solved", type(perfect._solved)())
         values.append(solve(tiles=17, dice=3).value)
     assert values[0] == values[1]
 

@@ -137,8 +137,13 @@ def test_outputs_are_fresh():
     assert_same(first, kept)
 
 
-def test_any_thread_count_gives_the_same_results():
-    pair = [gym.make_vec(NINE, 3 * 8192 + 5, threads=threads) for threads in (1, 3)]
+@pytest.mark.parametrize(
+    ("game", "keywords"),
+    [(NINE, {}), (NINE, {"flip": "thai", "out_of_box": 0.1}), (MATCH, {"opponents": "random"})],
+    ids=str,
+)
+def test_any_thread_count_gives_the_same_results(game, keywords):
+    pair = [gym.make_vec(game, 3 * 8192 + 5, threads=threads, **keywords) for threads in (1, 3)]
     results = [envs.reset(seed=0) for envs in pair]
     for _ in range(8):
         results = [envs.step(results[0][-1]["action_mask"].argmax(axis=1)) for envs in pair]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stb_agents._agent import Agent
 from stb_agents._loading import load, pretrained
-from stb_env._checks import require_extra
+from stb_env._support.extras import require_extra
 
 if TYPE_CHECKING:
     from stb_agents._dqn import MaskedDQN

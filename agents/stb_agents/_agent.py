@@ -13,7 +13,7 @@ from stb_agents._hyperparameters import Hyperparameters
 from stb_agents._storage import save_arrays
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
-from stb_env._types import Array, Policy
+from stb_env._support.types import Array, Policy
 from stb_env.errors import StbError
 
 

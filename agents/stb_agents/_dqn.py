@@ -20,8 +20,8 @@ from stb_agents._masked import MaskedAlgorithm
 from stb_agents._networks import to_numpy
 from stb_agents._replay import MaskedReplayBuffer, Transitions
 from stb_agents._vec_env import current_masks
-from stb_env._checks import one_of
-from stb_env._types import Array
+from stb_env._support.checks import one_of
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 

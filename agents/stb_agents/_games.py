@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stb_env._envs.batch import Batch, Outputs
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 SELF_PLAY = "self"
 

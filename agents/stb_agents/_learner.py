@@ -9,10 +9,11 @@ from typing import Any, Protocol
 from stb_agents._agent import Agent
 from stb_agents._games import SELF_PLAY
 from stb_agents._hyperparameters import Hyperparameters
-from stb_env._checks import require_extra
 from stb_env._envs.settings import Settings
 from stb_env._game.games import Game
-from stb_env._types import Array
+from stb_env._policies.seating import read_settings
+from stb_env._support.extras import require_extra
+from stb_env._support.types import Array
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Lesson:
     def settings(self, own_play: Callable[[Array, Array], Array]) -> Settings:
         """The environment to learn in. It raises on an illegal action, so none goes unseen."""
         opponents = own_play if self.opponents == SELF_PLAY else self.opponents
-        return Settings.read(
+        return read_settings(
             self.game, {"illegal": "raise", "seat": self.seat, "opponents": opponents}
         )
 

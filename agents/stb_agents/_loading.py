@@ -8,9 +8,10 @@ from typing import Any
 
 from stb_agents._agent import Agent
 from stb_agents._storage import load_arrays
-from stb_env._checks import require_extra, unknown
-from stb_env._game.games import named_game
-from stb_env._types import Array
+from stb_env._game.games import as_game
+from stb_env._support.checks import unknown
+from stb_env._support.extras import require_extra
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 AGENT_FILE = "agent.npz"
@@ -56,7 +57,7 @@ def _build(header: dict[str, Any], weights: dict[str, Array], device: str) -> Ag
 
     algorithm = header["algorithm"]
     settings = SETTINGS[algorithm](**header["hyperparameters"])
-    lesson = Lesson(algorithm, named_game(header["env"], header["rules"]), settings, device=device)
+    lesson = Lesson(algorithm, as_game(header["env"], header["rules"]), settings, device=device)
     if algorithm == "qlearning":
         from stb_agents._qlearning import TabularAgent
 

@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from stb_agents._games import Step
 from stb_agents._vec_env import step_with_masks
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 

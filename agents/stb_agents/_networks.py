@@ -7,10 +7,11 @@ import torch
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
-from stb_agents._legal import afterstate_size, afterstates
+from stb_env import afterstates
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
-from stb_env._types import Array
+from stb_env._policies.afterstates import feature_count
+from stb_env._support.types import Array
 
 STANDING_BINS = 8
 _ROWS_IN_CACHE = 1024
@@ -25,7 +26,7 @@ class AfterstateNetwork(nn.Module):
         super().__init__()
         self.engine = engine_for(game)
         self._standing = len(self.engine.scales)
-        inputs = afterstate_size(self.engine) + self._standing * STANDING_BINS
+        inputs = feature_count(self.engine) + self._standing * STANDING_BINS
         self.layers = nn.Sequential(*create_mlp(inputs, outputs, net_arch, activation))
         for layer in self.layers:
             if isinstance(layer, nn.ReLU):
@@ -47,7 +48,7 @@ class AfterstateNetwork(nn.Module):
 
     def score(self, observations: Array, rows: Array, actions: Array) -> list[torch.Tensor]:
         """Each output, for each pair of a row and an action."""
-        features, which = afterstates(self.engine, observations, rows, actions)
+        features, which, _, _ = afterstates(observations, (rows, actions), self.engine.game)
         return [spread(output, which) for output in self(features).unbind(1)]
 
 

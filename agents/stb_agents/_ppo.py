@@ -23,7 +23,7 @@ from stb_agents._ppo_policies import (
     log_softmax,
 )
 from stb_agents._vec_env import current_masks
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 

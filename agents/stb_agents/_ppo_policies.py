@@ -14,7 +14,7 @@ from torch import nn
 from stb_agents._legal import Legal
 from stb_agents._networks import AfterstateNetwork, ReturnScale, spread, to_numpy
 from stb_env._game.games import Game
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 _NEEDS_MASK = "this policy never acts without a mask; use model.predict(action_masks=...)"

@@ -11,8 +11,7 @@ from stb_agents._learner import Lesson
 from stb_agents._storage import generator_state, restore_generator
 from stb_env._envs.batch import Batch
 from stb_env._game.engine import engine_for
-from stb_env._game.rules import count_boxes
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import TooLargeError
 
 MAX_TABLE_ENTRIES = 100_000_000
@@ -125,7 +124,7 @@ def _refuse_large_table(lesson: Lesson) -> None:
     engine = engine_for(lesson.game)
     t = engine.tables
     standings = float(np.prod([float(scale) for scale in engine.scales]))
-    entries = count_boxes(engine.game.rules) * t.dice * t.sides * standings * t.actions
+    entries = engine.game.boxes * t.dice * t.sides * standings * t.actions
     if entries > MAX_TABLE_ENTRIES:
         raise TooLargeError(
             f"a Q-table for {lesson.game} could reach {entries:.1e} entries, and the limit is "

@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from stb_agents._games import Step
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 
 class Transitions(NamedTuple):

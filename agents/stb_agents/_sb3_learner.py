@@ -15,14 +15,13 @@ from stb_agents._dqn import MaskedDQN
 from stb_agents._games import spawn_seeds
 from stb_agents._hyperparameters import DQNSettings, NetworkSettings, PPOSettings
 from stb_agents._learner import Lesson
-from stb_agents._legal import afterstate_size
 from stb_agents._networks import to_numpy
 from stb_agents._ppo import MaskedPPO
 from stb_agents._soap import Soap
 from stb_agents._storage import generator_state, restore_generator, under, within
 from stb_agents._vec_env import BoxVecEnv
 from stb_env._game.engine import engine_for
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 
 MAX_BUFFER_BYTES = 8 * 2**30
@@ -78,7 +77,7 @@ class _NetworkAgent(Agent):
         super().__init__(lesson.algorithm, lesson.game, lesson.hyperparameters)
         self.model = model
         if hasattr(model.policy, "score_features"):
-            self._score_boxes = self._box_scores  # lets `evaluate` score each box just once
+            self.score_afterstates = self._scores  # lets `evaluate` score each box just once
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the weights, without the environment and the buffers."""
@@ -89,9 +88,7 @@ class _NetworkAgent(Agent):
         return self.model.act(observations, masks, explore=False)
 
     @torch.no_grad()
-    def _box_scores(self, tile_bits: Array) -> Array:
-        features = np.zeros((len(tile_bits), afterstate_size(engine_for(self.game))), np.float32)
-        features[:, : tile_bits.shape[1]] = tile_bits
+    def _scores(self, features: Array) -> Array:
         policy: Any = self.model.policy
         return to_numpy(policy.score_features(features))
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 FORMAT = 1

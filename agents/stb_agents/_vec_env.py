@@ -12,13 +12,14 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from stb_agents._games import Step, masks_of, step_and_restart
-from stb_env._checks import is_list
 from stb_env._envs.batch import Batch, Outputs
 from stb_env._envs.settings import Settings
 from stb_env._envs.traits import GameTraits
 from stb_env._game.games import DEFAULT_ID
+from stb_env._policies.seating import read_settings
 from stb_env._render.viewer import RENDER_FPS, Viewer
-from stb_env._types import Array
+from stb_env._support.checks import is_list
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 
@@ -29,7 +30,7 @@ def make_vec_env(
     **keywords: Any,
 ) -> BoxVecEnv:
     """`n_envs` games for SB3, in one compiled batch. `keywords` are those of `gym.make`."""
-    env = BoxVecEnv(Settings.read(game, keywords), n_envs)
+    env = BoxVecEnv(read_settings(game, keywords), n_envs)
     if seed is not None:
         env.seed(seed)
     return env

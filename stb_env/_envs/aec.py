@@ -24,7 +24,7 @@ from stb_env._game.games import as_game
 from stb_env._game.positions import arrange, position_in
 from stb_env._game.state import BOX, GAME_OVER, ILLEGAL, OWN_SEAT, PAID, PHASE, SEAT
 from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError, StbError
 
 

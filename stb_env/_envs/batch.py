@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 
-from stb_env._checks import is_list, shown, whole
 from stb_env._envs import kernels
 from stb_env._envs.classic_kernel import pack_classic, step_classic
 from stb_env._envs.settings import Settings, key_streams, masked_out, read_action
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
 from stb_env._game.state import TOTALS
-from stb_env._threads import in_parallel, share_out, split, thread_count
-from stb_env._types import Array
+from stb_env._support.checks import is_list, shown, whole
+from stb_env._support.threads import in_parallel, share_out, split, thread_count
+from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
 
 ROWS_PER_THREAD = 8_192  # fewer, and waking a thread costs more than it saves
@@ -40,6 +40,8 @@ class Outputs(NamedTuple):
 
 class Batch:
     def __init__(self, settings: Settings, size: int, threads: int | None = None) -> None:
+        if settings.engine.game.players > 1 and settings.opponents is None:
+            raise StbError("seat='all' is for single environments")
         self.settings = settings
         self.engine = engine = settings.engine
         self.size = size = whole("num_envs", size, 1)

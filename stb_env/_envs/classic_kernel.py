@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from stb_env._compiled import inlined, kernel
+from stb_env._compiled.intrinsics import BITS_AT_ONCE, store_bits
 from stb_env._envs import kernels
 from stb_env._game import play, turn
 from stb_env._game.bits import draw
@@ -27,9 +29,7 @@ from stb_env._game.state import (
     STREAM,
 )
 from stb_env._game.tables import PASS, Tables
-from stb_env._intrinsics import BITS_AT_ONCE, store_bits
-from stb_env._jit import inlined, kernel
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 _BLOCK = 128  # rows cleared at a time, so that they are still in the cache when they are written
 _PACKED = np.dtype(

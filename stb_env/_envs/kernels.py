@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stb_env._compiled import inlined, kernel
 from stb_env._game import play, turn
 from stb_env._game.bits import write_bits
 from stb_env._game.games import Contest
@@ -23,8 +24,7 @@ from stb_env._game.state import (
     SEAT,
 )
 from stb_env._game.tables import PASS, Tables
-from stb_env._jit import inlined, kernel
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 # Rows of the `flags` output.
 TERMINATED, TRUNCATED, SUCCESS, WAS_ILLEGAL = range(4)

@@ -15,9 +15,8 @@ from stb_env._envs.traits import info_of
 from stb_env._game import play, turn
 from stb_env._game.bits import DRAW_BITS, STREAM_STEP, draw
 from stb_env._game.engine import Engine
-from stb_env._game.rules import count_boxes
 from stb_env._game.state import BOX, GAME_OVER, PHASE, ROLL, STREAM, State
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 MAX_POSITIONS = 150_000
 _MAX_OUTCOMES = 2 ** (64 - DRAW_BITS)  # so that a draw times the outcomes fits in 64 bits
@@ -106,5 +105,5 @@ def memo_for(engine: Engine) -> Memo | None:
     one_draw = t.dice <= turn.DICE_PER_DRAW and t.low_dice == t.dice and not t.void_below
     outcomes = t.sides**t.dice
     few = outcomes <= _MAX_OUTCOMES and t.actions <= 256
-    small = few and count_boxes(engine.game.rules) * outcomes <= MAX_POSITIONS
+    small = few and engine.game.boxes * outcomes <= MAX_POSITIONS
     return Memo(engine) if engine.contest is None and one_draw and small else None

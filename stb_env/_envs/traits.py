@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.error import ResetNeeded
 
+from stb_env._envs.settings import Settings, read_render_mode
 from stb_env._game import play
 from stb_env._game.engine import Engine
 from stb_env._game.games import Game
@@ -14,7 +15,7 @@ from stb_env._game.rules import Rules
 from stb_env._game.state import BOX, ILLEGAL, TOTALS, State
 from stb_env._game.turn import score_of
 from stb_env._render.viewer import Viewer
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 if TYPE_CHECKING:
     from stb_env._render.scene import LastAction
@@ -46,6 +47,16 @@ class GameTraits:
         return dict(self._engine.layout)
 
 
+class Configured(GameTraits):
+    """A Gymnasium environment."""
+
+    settings: Settings
+
+    @property
+    def dense_reward(self) -> bool:
+        return self.settings.dense_reward
+
+
 class OneGame(GameTraits):
     """An environment that holds one game, and can show it."""
 
@@ -57,8 +68,17 @@ class OneGame(GameTraits):
         self._last_action: LastAction | None = None
         self._viewer = Viewer(engine)
 
-    def render(self) -> Any:
-        return self._viewer.render(self.render_mode, self._current_state(), self._last_action)
+    def render(self, mode: str | None = None) -> Any:
+        """Shows the game.
+
+        Args:
+            mode: instead of `render_mode`, for this call.
+
+        Returns:
+            Text for `"ansi"`, a uint8 `[height, width, 3]` for `"rgb_array"`, else None.
+        """
+        mode = read_render_mode(mode) or self.render_mode
+        return self._viewer.render(mode, self._current_state(), self._last_action)
 
     def close(self) -> None:
         self._viewer.close()

@@ -1,4 +1,4 @@
-"""Integer primitives. `stb_env._intrinsics` gives numba its own version of each."""
+"""Integer primitives. `stb_env._compiled` gives numba its own version of each."""
 
 from collections.abc import MutableSequence
 from typing import Any

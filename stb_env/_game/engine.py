@@ -17,7 +17,7 @@ from stb_env._game.moves import list_moves
 from stb_env._game.observation import standing_parts, turn_parts, write_observation
 from stb_env._game.state import FACE_BITS, FACES, State, state_slots
 from stb_env._game.tables import BETS, DICE_CHOICES, Tables, compile_tables, offers_dice_choice
-from stb_env._types import Array
+from stb_env._support.types import Array
 from stb_env.errors import PolicyError, StbError
 
 _TURN_PARTS = ("tiles", "roll", "faces", "choosing_dice")
@@ -82,14 +82,18 @@ class Engine:
         write_observation(self.tables, self.contest, state, seat, self.scales, scratch, row)
         return np.array(row, np.float32)
 
-    def decode(self, observations: Any) -> tuple[Array, Array, Array, Array]:
-        """The boxes, rolls, dice choices due and standings in a batch of observations."""
-        rows = np.asarray(observations, np.float32)
+    def checked_batch(self, observations: Any) -> Array:
+        rows = np.ascontiguousarray(observations, np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.observation_size:
             raise StbError(
                 f"observations of {self.game} have shape (N, {self.observation_size}), "
                 f"not {rows.shape}"
             )
+        return rows
+
+    def decode(self, observations: Any) -> tuple[Array, Array, Array, Array]:
+        """The boxes, rolls, dice choices due and standings in a batch of observations."""
+        rows = self.checked_batch(observations)
         first_standing = self.observation_size - len(self.scales)
         bits = rows[:, :first_standing] == 1
         part = {name: bits[:, self.layout.get(name, slice(0))] for name in _TURN_PARTS}

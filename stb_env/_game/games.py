@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, ClassVar, NamedTuple
 
-from stb_env._checks import flag, shown, unknown, whole
 from stb_env._game.rules import RULE_KEYWORDS, Rules
+from stb_env._support.checks import flag, shown, unknown, whole
 from stb_env.errors import StbError
 
 DEFAULT_ID = "ShutTheBox-v0"
@@ -59,23 +61,52 @@ class Contest(NamedTuple):
     max_raises: int = 0
 
 
-GAME_KEYWORDS = (*RULE_KEYWORDS, *Contest._fields)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Game:
-    """An id with every keyword settled. `contest` is None for a game of one turn."""
+    """An id with every keyword settled. Equal games are equal, and hash alike.
+
+    Args:
+        game: an id, an environment, a `Rules` or another game.
+        **keywords: the keywords of `Rules` and of the id, laid over those of `game`.
+
+    Raises:
+        StbError: for an unknown id or keyword, or a value that the keyword cannot have.
+    """
 
     id: str
     rules: Rules
+    """The rules of each turn."""
     contest: Contest | None
+    """How turns add up; None for a game of one turn."""
+
+    KEYWORDS: ClassVar[tuple[str, ...]] = (*RULE_KEYWORDS, *Contest._fields)
+    """The keywords of all ids together."""
+
+    def __init__(self, game: Any = DEFAULT_ID, **keywords: Any) -> None:
+        game_id, given = _id_and_keywords(game)
+        _check_keywords(game_id, keywords, ())
+        settled = {**GAMES[game_id], **given, **keywords}
+        own = {name: settled.pop(name) for name in _contest_keywords(game_id)}
+        vars(self).update(
+            id=game_id, contest=_contest(own) if own else None, rules=Rules(**settled)
+        )
 
     @property
     def players(self) -> int:
         return self.contest.players if self.contest else 1
 
+    @property
+    def one_turn(self) -> bool:
+        """Whether an episode is a single turn."""
+        return self.contest is None
+
+    @property
+    def boxes(self) -> int:
+        """How many boxes can be told apart: equal tiles count only by how many are open."""
+        return prod(copies + 1 for copies in Counter(self.rules.tiles).values())
+
     def keywords(self) -> dict[str, Any]:
-        """Every keyword as plain JSON, so that `gym.make(id, **keywords)` is this game."""
+        """Returns every keyword as plain JSON, so that `gym.make(id, **keywords)` is this game."""
         keywords = self.rules.keywords()
         if self.contest:
             del keywords["objective"]
@@ -83,42 +114,41 @@ class Game:
         return keywords
 
     def __str__(self) -> str:
-        defaults = named_game(self.id, {}).keywords()
-        changed = [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults[k]]
+        defaults = Game(self.id).keywords()
+        changed = [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults.get(k)]
         return f"{self.id} ({', '.join(changed)})" if changed else self.id
 
 
-def named_game(game_id: str, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
-    """The game of an id. `also` lists the caller's own keywords, for the nearest-name hint."""
-    game_id = game_id.removeprefix("stb_env:")
-    if f"{game_id}-v0" in GAMES:
-        game_id += "-v0"
-    if game_id not in GAMES:
-        raise unknown("game", game_id, GAMES)
+def as_game(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
+    """`Game(game, **keywords)`; `also` lists the caller's own keywords, for the hint at a typo."""
+    _check_keywords(_id_and_keywords(game)[0], keywords, also)
+    return Game(game, **keywords)
+
+
+def _id_and_keywords(game: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(game, Rules):
+        return DEFAULT_ID, game.keywords()
+    if isinstance(game, str):
+        game = game.removeprefix("stb_env:")
+        if (game_id := game if game in GAMES else f"{game}-v0") not in GAMES:
+            raise unknown("game", game, GAMES)
+        return game_id, {}
+    found = getattr(base_env(game), "game", game)
+    if not isinstance(found, Game):
+        raise StbError(f"a game is an id, a Rules or a Shut the Box environment, not {shown(game)}")
+    return found.id, found.keywords()
+
+
+def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -> None:
     own = _contest_keywords(game_id)
-    for name in keywords:
-        if name in Contest._fields and name not in own:
+    for name in names:
+        if name in Game.KEYWORDS and name not in (*RULE_KEYWORDS, *own):
             takers = ", ".join(other for other in GAMES if name in GAMES[other])
             raise StbError(f"{name} has no meaning in {game_id}; it belongs to {takers}")
         if name == "objective" and own:
             raise StbError(f"objective applies to one-turn games only, not to {game_id}")
-        if name not in RULE_KEYWORDS and name not in own:
+        if name not in Game.KEYWORDS:
             raise unknown("keyword", name, (*RULE_KEYWORDS, *own, *also))
-    settled = {**GAMES[game_id], **keywords}
-    contest = _contest({name: settled.pop(name) for name in own}) if own else None
-    return Game(game_id, Rules(**settled), contest)
-
-
-def as_game(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
-    """The game meant by an id, a `Rules` or an environment, with `keywords` laid over it."""
-    if isinstance(game, str):
-        return named_game(game, keywords, also)
-    if isinstance(game, Rules):
-        return named_game(DEFAULT_ID, {**game.keywords(), **keywords}, also)
-    found = getattr(base_env(game), "game", game)
-    if not isinstance(found, Game):
-        raise StbError(f"a game is an id, a Rules or a Shut the Box environment, not {shown(game)}")
-    return named_game(found.id, {**found.keywords(), **keywords}, also) if keywords else found
 
 
 def base_env(env: Any) -> Any:

@@ -131,7 +131,7 @@ def forfeit(t: Tables, c: Contest | None, s: State) -> None:
         drop_out(c, s)
 
 
-def tidy(t: Tables, c: Contest | None, s: State) -> None:
+def end_or_start_turn(t: Tables, c: Contest | None, s: State) -> None:
     """Does what follows by rule alone, up to the next roll, decision or end."""
     if c is None:
         if s[PHASE] == TURN_OVER:
@@ -145,26 +145,37 @@ def tidy(t: Tables, c: Contest | None, s: State) -> None:
             _clear_box(t, s)
 
 
+def next_event(t: Tables, c: Contest | None, s: State) -> None:
+    """One roll, or the end or start of a turn."""
+    if s[PHASE] != ROLLING:
+        end_or_start_turn(t, c, s)
+        return
+    roll_dice(t, s)
+    if t.void_below and s[VOIDS] >= TRUNCATE_AFTER_VOIDS:
+        s[PHASE] = GAME_OVER
+        if c is not None:
+            truncate(c, s)
+
+
 def run_on(t: Tables, c: Contest | None, s: State) -> None:
     """Rolls until a player has a decision or the game is over."""
     while s[PHASE] > GAME_OVER:
-        if s[PHASE] == ROLLING:
-            roll_dice(t, s)
-            if t.void_below and s[VOIDS] >= TRUNCATE_AFTER_VOIDS:
-                s[PHASE] = GAME_OVER
-                if c is not None:
-                    truncate(c, s)
-        if s[PHASE] > ROLLING:
-            tidy(t, c, s)
+        next_event(t, c, s)
 
 
-def step(t: Tables, c: Contest | None, s: State, action: int) -> bool:
+def decide(t: Tables, c: Contest | None, s: State, action: int) -> bool:
     """Plays any action of the action space for the acting seat. Returns whether it was legal."""
     legal = is_legal(t, c, s, action)
     if not legal:
         forfeit(t, c, s)
     elif action != PASS:
         act(t, c, s, action)
+    return legal
+
+
+def step(t: Tables, c: Contest | None, s: State, action: int) -> bool:
+    """`decide`, and on to the next decision."""
+    legal = decide(t, c, s, action)
     run_on(t, c, s)
     return legal
 

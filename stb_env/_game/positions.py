@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from itertools import combinations_with_replacement
 from typing import Any
 
-from stb_env._checks import flag, is_list, shown, whole, wholes
 from stb_env._game import turn
 from stb_env._game.contest import is_in, top_stake
 from stb_env._game.engine import Engine
@@ -25,6 +24,7 @@ from stb_env._game.state import (
     TOTALS,
     State,
 )
+from stb_env._support.checks import flag, is_list, shown, whole, wholes
 from stb_env.errors import StbError
 
 CONTEST_KEYS = ("totals", "seat", "round", "stakes", "betting", "raises")

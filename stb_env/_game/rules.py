@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import numbers
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from math import prod
 from typing import Any
 
-from stb_env._checks import is_list, one_of, shown, unknown, whole, wholes
+from stb_env._support.checks import is_list, one_of, shown, unknown, whole, wholes
 from stb_env.errors import StbError, TooLargeError
 
 MAX_TILES = 62  # a box is a bitmask in a signed 64-bit integer
@@ -108,11 +106,6 @@ class Rules:
 
 
 RULE_KEYWORDS = tuple(field.name for field in fields(Rules))
-
-
-def count_boxes(rules: Rules) -> int:
-    """How many boxes can be told apart: equal tiles count only by how many are open."""
-    return prod(copies + 1 for copies in Counter(rules.tiles).values())
 
 
 def _tile_numbers(tiles: Any) -> tuple[int, ...]:

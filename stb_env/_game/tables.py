@@ -16,7 +16,7 @@ import numpy as np
 
 from stb_env._game.bits import DRAW_BITS
 from stb_env._game.rules import Rules
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 PASS = 0
 DICE_CHOICES = ("one die", "all dice")

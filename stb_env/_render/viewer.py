@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from stb_env._checks import require_extra
 from stb_env._game.engine import Engine
 from stb_env._game.state import State
+from stb_env._support.extras import require_extra
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 
 class BoxVectorWrapper(VectorWrapper):

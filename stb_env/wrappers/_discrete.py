@@ -8,9 +8,9 @@ from typing import Any
 import gymnasium
 
 from stb_env._game.engine import engine_for
-from stb_env._game.games import as_game, base_env
-from stb_env._tabular import Transition, tabular_for
-from stb_env._types import Array
+from stb_env._game.games import Game, base_env
+from stb_env._support.types import Array
+from stb_env.wrappers._numbered_states import Transition, tabular_for
 
 
 class DiscreteObservation(
@@ -24,7 +24,7 @@ class DiscreteObservation(
     def __init__(self, env: gymnasium.Env[Array, Any]) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)
         gymnasium.ObservationWrapper.__init__(self, env)
-        self._engine = engine_for(as_game(env, {}))
+        self._engine = engine_for(Game(env))
         self.observation_space = gymnasium.spaces.Discrete(tabular_for(self._engine).size)
 
     @cached_property

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from stb_env._checks import one_of
-from stb_env._types import Array
+from stb_env._support.checks import one_of
+from stb_env._support.types import Array
 from stb_env.wrappers._base import BoxVectorWrapper
 
 

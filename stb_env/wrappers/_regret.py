@@ -9,21 +9,20 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from stb_env._game.games import as_game, base_env
-from stb_env._types import Array
+from stb_env._game.games import Game, base_env
+from stb_env._policies.wrapped import observation_transform
+from stb_env._solver.limits import check_solvable
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 from stb_env.wrappers._base import BoxVectorWrapper
 
 if TYPE_CHECKING:
-    from stb_env._exact.values import Values
+    from stb_env._solver.values import Values
 
 
-class _Judge:
+class _Losses:
     def __init__(self, env: Any, observation_space: gymnasium.Space[Any]) -> None:
-        from stb_env._exact.limits import check_solvable
-        from stb_env._exact.wrapped import observation_transform
-
-        as_game(env, {})
+        Game(env)
         self._settings = base_env(env).settings
         check_solvable(self._settings.engine)
         if (
@@ -37,9 +36,9 @@ class _Judge:
 
     @cached_property
     def values(self) -> Values:
-        from stb_env._exact.examination import reference_values
+        from stb_env._grading.evaluator import Evaluator  # loads numba
 
-        return reference_values(self._settings, progress=True)
+        return Evaluator(self._settings.engine.game, **self._settings.seating())._values
 
 
 class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.RecordConstructorArgs):
@@ -53,7 +52,7 @@ class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.Rec
     def __init__(self, env: gymnasium.Env[Array, Any]) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
-        self._judge = _Judge(env, env.observation_space)
+        self._losses = _Losses(env, env.observation_space)
         self._observation = np.empty(0)
 
     def reset(
@@ -65,7 +64,7 @@ class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.Rec
 
     def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        (regret,) = self._judge.values.losses(self._observation[None], np.array([int(action)]))
+        (regret,) = self._losses.values.losses(self._observation[None], np.array([int(action)]))
         self._observation = observation.copy()
         return observation, reward, terminated, truncated, info | {"regret": regret}
 
@@ -76,7 +75,7 @@ class VectorExactRegret(BoxVectorWrapper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
-        self._judge = _Judge(env, env.single_observation_space)
+        self._losses = _Losses(env, env.single_observation_space)
         self._observations = np.empty(0)
 
     def reset(
@@ -93,7 +92,7 @@ class VectorExactRegret(BoxVectorWrapper):
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         # An action that autoreset ignores may be anything.
         known = np.clip(actions, 0, self.single_action_space.n - 1)  # type: ignore[attr-defined]
-        regret = self._judge.values.losses(self._observations, known)
+        regret = self._losses.values.losses(self._observations, known)
         self._observations = observations.copy()
         info |= {"regret": regret, "_regret": np.ones(self.num_envs, np.bool_)}
         if "final_info" in info:

@@ -14,11 +14,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stb_agents._games import SELF_PLAY
 from stb_agents._hyperparameters import SETTINGS, Count, Hyperparameters, Whole
-from stb_env._checks import one_of, shown, unknown
-from stb_env._envs.opponents import default_opponent
 from stb_env._envs.settings import read_seat
-from stb_env._game.games import DEFAULT_ID, GAME_KEYWORDS, Game, named_game
-from stb_env._game.rules import count_boxes
+from stb_env._game.games import DEFAULT_ID, Game, as_game
+from stb_env._policies.seating import default_opponent
+from stb_env._support.checks import one_of, shown, unknown
 from stb_env.errors import StbError
 from stb_training._typed import read_setting
 from stb_training._yaml_file import read_yaml
@@ -64,7 +63,7 @@ class Config:
             raise StbError(f"the config names no algorithm; add one of {', '.join(SETTINGS)}")
         algorithm = one_of("algorithm", values["algorithm"], SETTINGS)
         own = SETTINGS[algorithm].model_fields
-        known = ["algorithm", "env", *GAME_KEYWORDS, *RunSettings.model_fields, *own]
+        known = ["algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields, *own]
         for key in values:
             if key not in known:
                 takers = [name for name, other in SETTINGS.items() if key in other.model_fields]
@@ -81,7 +80,7 @@ def game_of(values: Mapping[str, Any]) -> Game:
     env = values.get("env", DEFAULT_ID)
     if not isinstance(env, str):
         raise StbError(f"env must be a game's id, not {shown(env)}")
-    return named_game(env, {key: values[key] for key in GAME_KEYWORDS if key in values})
+    return as_game(env, {key: values[key] for key in Game.KEYWORDS if key in values})
 
 
 def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
@@ -93,7 +92,7 @@ def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
         return run
     seat = "random" if run.seat is None else run.seat
     read_seat(seat, game.players)
-    opponents = run.opponents or default_opponent(game.players)
+    opponents = run.opponents or default_opponent(game)
     if isinstance(opponents, list) and SELF_PLAY in opponents:
         raise StbError(f"opponents={SELF_PLAY!r} fills every other seat, so it cannot be in a list")
     return run.model_copy(update={"seat": seat, "opponents": opponents})
@@ -172,14 +171,14 @@ def read_config(
         values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
     if not own_game:
         at_table = game_of(overrides).players > 1
-        dropped = ("env", *GAME_KEYWORDS, *(() if at_table else ("opponents", "seat")))
+        dropped = ("env", *Game.KEYWORDS, *(() if at_table else ("opponents", "seat")))
         values = {key: value for key, value in values.items() if key not in dropped}
     return Config.from_flat(values | overrides)
 
 
 def _tuned_for(algorithm: str, game: Game) -> str:
     """The shipped config whose game is most like this one."""
-    boxes = count_boxes(game.rules)
+    boxes = game.boxes
     if game.contest:
         variant = game.id.removeprefix("ShutTheBox").removesuffix("-v0").lower()
     elif game.rules.objective == "shut" and boxes <= 2**14:

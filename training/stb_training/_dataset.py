@@ -16,17 +16,18 @@ import gymnasium
 import numpy as np
 
 import stb_env
-from stb_env._answers import sample
-from stb_env._checks import require_extra, shown, whole
 from stb_env._envs.batch import Batch
 from stb_env._envs.settings import Settings
-from stb_env._exact.examination import Examination
-from stb_env._exact.limits import is_solvable
-from stb_env._exact.player import Player
 from stb_env._game.games import DEFAULT_ID
 from stb_env._game.tables import PASS
-from stb_env._progress import Progress
-from stb_env._types import Array, Policy
+from stb_env._grading.checked_policy import CheckedPolicy
+from stb_env._policies.seating import read_settings
+from stb_env._solver.limits import is_solvable
+from stb_env._support.answers import sample
+from stb_env._support.checks import shown, whole
+from stb_env._support.extras import require_extra
+from stb_env._support.progress import Progress
+from stb_env._support.types import Array, Policy
 from stb_env.errors import StbError
 from stb_training._process import environment
 
@@ -62,18 +63,20 @@ def dataset(
     episodes, seed = whole("episodes", episodes, 1, MAX_EPISODES), whole("seed", seed, 0)
     if not isinstance(error_rate, int | float) or not 0 <= error_rate <= 1:
         raise StbError(f"error_rate must be a chance from 0 to 1, not {shown(error_rate)}")
-    exam = Examination.prepare(agent, game, keywords)
-    settings, engine = exam.settings, exam.settings.engine
+    evaluator = stb_env.Evaluator(game, **keywords)
+    seating = {"seat": evaluator.seat, "opponents": evaluator.opponents}
+    settings = read_settings(game, keywords | seating)
+    engine = settings.engine
     if settings.dense_reward:
         raise StbError(
             "a dataset holds the plain reward, as its reference scores do; drop dense_reward"
         )
-    table = settings.table_keywords()
+    table = settings.seating()
     if not all(
         isinstance(name, str) for name in np.ravel(np.array(table.get("opponents", []), object))
     ):
         raise StbError("a dataset stores its opponents by name: a fixed policy or module:function")
-    behaviour = _with_errors(exam.player, error_rate)
+    behaviour = _with_errors(evaluator._checked(agent, True), error_rate)
 
     scores: dict[str, Any] = dict.fromkeys(("value", "ref_min_score", "ref_max_score"))
     if engine.game.players <= 2 and is_solvable(engine):
@@ -109,7 +112,7 @@ def dataset(
             if scores["value"] is not None:
                 made.storage.update_metadata({"exact_policy_value": scores["value"]})
             with Progress("recording", episodes, progress) as bar:
-                for chunk in _record(Player(behaviour, engine), settings, episodes, seed):
+                for chunk in _record(CheckedPolicy(behaviour, engine), settings, episodes, seed):
                     made.storage.update_episodes(
                         [minari.data_collector.EpisodeBuffer(**e) for e in chunk]
                     )
@@ -121,7 +124,7 @@ def dataset(
     return {"dataset_id": dataset_id, "path": str(path), **counts, **scores}
 
 
-def _with_errors(player: Player, error_rate: float) -> Policy:
+def _with_errors(player: CheckedPolicy, error_rate: float) -> Policy:
     def probabilities(observations: Array, masks: Array) -> Array:
         intended = player.chances(player.ask(observations, masks))
         others = masks.sum(axis=1, keepdims=True) - 1
@@ -150,7 +153,7 @@ def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str,
 
 
 def _record(
-    player: Player, settings: Settings, episodes: int, seed: int
+    player: CheckedPolicy, settings: Settings, episodes: int, seed: int
 ) -> Iterator[list[dict[str, Any]]]:
     """Lists of episodes, as fields of Minari's `EpisodeBuffer`. Each seed replays its episode."""
     generator = np.random.default_rng(seed)

@@ -16,7 +16,7 @@ import yaml
 import stb_agents
 import stb_env
 from stb_agents._loading import AGENT_FILE
-from stb_env._exact.report import Report
+from stb_env._grading.report import Report
 from stb_env.errors import StbError
 from stb_training._config import Config
 from stb_training._files import holds_files, read_json, write_json, write_text

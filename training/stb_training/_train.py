@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from stb_agents._loading import AGENT_FILE
 from stb_agents._storage import load_arrays, save_arrays
-from stb_env._checks import require_extra
+from stb_env._support.extras import require_extra
 from stb_env.errors import StbError
 from stb_training import _run_folder as files
 from stb_training._config import Config, read_config

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from stb_agents._learner import Learner, Lesson, new_learner
-from stb_env._progress import Progress
+from stb_env._support.progress import Progress
 from stb_training._config import Config
 from stb_training._grader import Grade, Grader
 from stb_training._players import find_opponents

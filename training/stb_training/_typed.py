@@ -6,7 +6,7 @@ import re
 import unicodedata
 from typing import Any
 
-from stb_env._checks import shown
+from stb_env._support.checks import shown
 from stb_env.errors import StbError
 
 _WHOLE = re.compile(

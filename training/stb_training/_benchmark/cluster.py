@@ -13,7 +13,8 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from stb_env._checks import import_reference, require_extra
+from stb_env._support.extras import require_extra
+from stb_env._support.references import import_reference
 from stb_env.errors import StbError
 from stb_training._benchmark.jobs import ONE_THREAD, Result, perform
 from stb_training._benchmark.local import Task

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from stb_env._checks import import_reference
+from stb_env._support.references import import_reference
 from stb_env.errors import StbError
 
 ONE_THREAD = dict.fromkeys(
@@ -80,15 +80,8 @@ def _run(config: dict[str, Any], function: Callable[..., Any] | None) -> Result:
 
 def _overestimation(policy: Any, grader: Any) -> dict[str, float] | None:
     import stb_env
-    from stb_env._adapters import is_sb3_model
-    from stb_env._game.rules import count_boxes
 
-    settings = grader.settings
-    game = settings.engine.game
-    value_based = hasattr(policy, "q_values") or (is_sb3_model(policy) and hasattr(policy, "q_net"))
-    if (
-        not value_based
-        or count_boxes(game.rules) * grader.values.turn_count > _EXACT_OVERESTIMATION_POSITIONS
-    ):
+    value_based = hasattr(stb_env.as_policy(policy, grader.evaluator.game), "q_values")
+    if not value_based or grader.evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
         return None
-    return asdict(stb_env.overestimation(policy, game, progress=False, **settings.table_keywords()))
+    return asdict(grader.evaluator.overestimation(policy))

@@ -9,9 +9,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from stb_env._checks import require_extra, whole
-from stb_env._progress import Progress
-from stb_env._threads import thread_count
+from stb_env._support.checks import whole
+from stb_env._support.extras import require_extra
+from stb_env._support.progress import Progress
+from stb_env._support.threads import thread_count
 from stb_env.errors import StbError
 from stb_training._benchmark import store
 from stb_training._benchmark.cluster import check_cluster, run_on_ray

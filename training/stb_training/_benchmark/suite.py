@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from stb_agents._games import SELF_PLAY
-from stb_env._checks import import_reference, is_reference, shown, unknown, whole, wholes
-from stb_env._exact.limits import check_solvable
 from stb_env._game.engine import engine_for
-from stb_env._game.games import GAME_KEYWORDS
+from stb_env._game.games import Game
+from stb_env._solver.limits import check_solvable
+from stb_env._support.checks import shown, unknown, whole, wholes
+from stb_env._support.references import import_reference, is_reference
 from stb_env.errors import StbError
 from stb_training._config import SHIPPED, find_file, game_of, read_config, run_settings, tidied
 from stb_training._yaml_file import read_yaml
@@ -22,7 +23,7 @@ SUITES = SHIPPED / "suites"
 MAX_SEEDS = 1_000
 
 _SUITE_KEYS = ("algorithms", "games", "seeds")
-_GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *GAME_KEYWORDS)
+_GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *Game.KEYWORDS)
 
 
 @dataclass(frozen=True)

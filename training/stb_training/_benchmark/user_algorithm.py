@@ -11,8 +11,8 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from stb_env._checks import unknown
-from stb_env._types import Array
+from stb_env._support.checks import unknown
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 from stb_env.wrappers._base import BoxVectorWrapper
 from stb_training._grader import Grader
@@ -76,14 +76,14 @@ def run_function(
 ) -> Any:
     """Fills `curve` and returns the final policy."""
     budget, seeds = Budget(steps), np.random.SeedSequence(seed)
-    settings, started = grader.settings, time.perf_counter()
-    game = settings.engine.game
+    evaluator, started = grader.evaluator, time.perf_counter()
+    game = evaluator.game
 
     def make_env(num_envs: int | None = None, **keywords: Any) -> Any:
         """A single environment or, given `num_envs`, a vector one. Each has dice of its own."""
         for key in keywords.keys() - _OWN_KEYWORDS:
             raise unknown("keyword of make_env", key, ("num_envs", *_OWN_KEYWORDS))
-        keywords |= game.keywords() | settings.table_keywords()
+        keywords |= game.keywords() | {"seat": evaluator.seat, "opponents": evaluator.opponents}
         dice = seeds.spawn(1)[0].generate_state(num_envs or 1, np.uint64).tolist()
         if num_envs is None:
             env = gymnasium.make(game.id, **keywords)

@@ -9,14 +9,14 @@ import numpy as np
 import typer
 
 import stb_env
-from stb_env._game.games import Game
+from stb_env import Game
 from stb_env.errors import StbError
 from stb_training._cli.options import Device, Json, game_from, with_game
 from stb_training._cli.output import number, print_json, print_table, spaced
 from stb_training._typed import read_names, read_scalar
 
 if TYPE_CHECKING:
-    from stb_env._exact.report import Mistake, Report
+    from stb_env import Mistake, Report
 
 AGENT_HELP = "A run folder, a named agent or policy, or module:function."
 
@@ -128,7 +128,7 @@ def _print_report(game: Game, report: Report, mistakes: int) -> None:
     _print_interval("regret", report.interval, report.episodes)
     if shown := report.mistakes[:mistakes]:
         print("\nThe costliest mistakes:")
-        standing = ["standing"] if game.contest else []
+        standing = ["standing"] if not game.one_turn else []
         headers = (*standing, "open", "roll", "played", "best", "visits", "loss", "cost")
         print_table(headers, map(_mistake_row, shown), left=len(headers) - 3)
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stb_env._game.games import DEFAULT_ID, Game, named_game
-from stb_env._game.rules import ONE_DIE
+from stb_env import Game
 from stb_training._typed import read_numbers, read_scalar, read_setting
 
 Command = Callable[..., None]
@@ -19,11 +18,11 @@ Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on stand
 Device = Annotated[str, typer.Option(help="Where networks run: cpu, cuda, ...")]
 
 _GAME_FLAGS = {
-    "env": ("ID", f"The game; by default {DEFAULT_ID}."),
+    "env": ("ID", f"The game; by default {Game().id}."),
     "tiles": ("N|LIST", "N for tiles 1..N, or a list such as 1,1,2,2."),
     "dice": ("N", "How many dice."),
     "sides": ("N", "How many sides a die has."),
-    "one_die": ("RULE", f"{', '.join(ONE_DIE)}."),
+    "one_die": ("RULE", "never, may_always, or may_ or must_ with low_sum or low_tiles."),
     "flip": ("RULE", "total or thai."),
     "max_flip": ("N", "The most tiles in one move."),
     "scoring": ("RULE", "sum, count or digits."),
@@ -99,6 +98,5 @@ with_position = _flag_group("position", "Position", _POSITION_FLAGS, _read_posit
 def game_from(rules: dict[str, Any], agent: Any = None) -> Game:
     """The game of the flags. Without `--env`, they are laid over a loaded agent's own game."""
     keywords = {name: value for name, value in rules.items() if name != "env"}
-    if "env" not in rules and hasattr(agent, "game"):
-        return named_game(agent.game.id, agent.game.keywords() | keywords)
-    return named_game(str(rules.get("env", DEFAULT_ID)), keywords)
+    own = getattr(agent, "game", None) or Game()
+    return Game(str(rules["env"]) if "env" in rules else own, **keywords)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from stb_env._game.games import Game
+from stb_env import Game
 
 
 def print_json(game: Game | None, values: Mapping[str, Any]) -> None:

@@ -28,16 +28,14 @@ def solve(*, rules: dict[str, Any], position: dict[str, Any], as_json: Json = Fa
 @with_position
 def advise(*, rules: dict[str, Any], position: dict[str, Any], as_json: Json = False) -> None:
     """Rank the actions of a position by value, as in: stb advise --open 1,4,5,8 --roll 9."""
-    from stb_env._game.engine import engine_for
-
     game = game_from(rules)
-    engine = engine_for(game)
-    if not position and not (game.contest and game.contest.stack) and engine.tables.low_dice:
+    model = stb_env.Model(game)
+    if not position and "see" not in model.action_names and model.start().is_chance:
         raise StbError("give a position, as in: stb advise --open 1,4,5,8 --roll 9")
     ranked = stb_env.solve(game).rank_actions(**position)
     best = ranked[0][1]
     if as_json:
-        tiles = dict(zip(engine.action_names, engine.moves, strict=True))
+        tiles = dict(zip(model.action_names, model.moves, strict=True))
         actions = [
             {"action": name, "tiles": tiles[name], "value": value, "loss": max(0.0, best - value)}
             for name, value in ranked

@@ -2,46 +2,42 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from stb_env._exact.limits import check_solvable
-from stb_env._exact.mistakes import first_best, least_loss
-from stb_env._exact.solution import perfect_values
-from stb_env._exact.walk_kernels import is_tie
-from stb_env._game.engine import Engine
-from stb_env._types import Array
-from stb_env.errors import StbError
+from stb_env import Model, Solution, StbError, policies, solve
+from stb_env._support.types import Array
 
 
 class Coach:
     """Judges by perfect play from everyone. It solves the game only once it is asked."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, model: Model) -> None:
+        self._game, self._names = model.game, model.action_names
         self._decisions: list[tuple[str, str, Array, int]] = []
         self.excuse = ""
         try:
-            check_solvable(engine)
+            policies.make("optimal", self._game)
         except StbError as error:
             self.excuse = f"There are no hints or review: {error}."
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return solve(self._game)
 
     def hint(self, observation: Array) -> str:
         if self.excuse:
             return self.excuse
-        values = self._q_values(observation)
-        ranked = sorted(
-            np.flatnonzero(np.isfinite(values)).tolist(), key=lambda action: -values[action]
+        values, (losses,) = (
+            self._solution.q_values(observation),
+            self._solution.losses([observation]),
         )
         return "\n".join(
-            f"  {self._engine.action_names[action]:<20} value {values[action]:.4f}"
-            + (
-                "   best"
-                if self._loss(values, action) == 0
-                else f"   loses {self._loss(values, action):.4g}"
-            )
-            for action in ranked[:10]
+            f"  {self._names[action]:<20} value {values[action]:.4f}   "
+            + (f"loses {losses[action]:.4g}" if losses[action] else "best")
+            for action in np.argsort(losses, kind="stable")[: min(10, np.isfinite(losses).sum())]
         )
 
     def watch(self, who: str, where: str, observation: Array, action: int) -> None:
@@ -50,19 +46,10 @@ class Coach:
     def mistakes(self) -> list[dict[str, Any]]:
         found = []
         for who, where, observation, action in [] if self.excuse else self._decisions:
-            values = self._q_values(observation)
-            if loss := self._loss(values, action):
-                best = int(first_best(self._engine, values[None])[0])
-                played, better = (self._engine.action_names[a] for a in (action, best))
-                found.append(
-                    {
-                        "player": who,
-                        "position": where,
-                        "played": played,
-                        "best": better,
-                        "loss": loss,
-                    }
-                )
+            (losses,) = self._solution.losses([observation])
+            if loss := float(losses[action]):
+                names = {"played": self._names[action], "best": self._names[losses.argmin()]}
+                found.append({"player": who, "position": where, **names, "loss": loss})
         return found
 
     def review(self) -> str:
@@ -85,24 +72,8 @@ class Coach:
         return "\n".join(lines)
 
     def _unit(self) -> str:
-        contest = self._engine.contest
-        if contest and contest.players > 1:
-            return "chips on average" if contest.stack else "of the expected return (a win is 1)"
-        return (
-            "of the chance to win"
-            if contest or self._engine.tables.shut_is_aim
-            else "points on average"
-        )
-
-    def _q_values(self, observation: Array) -> Array:
-        return np.asarray(
-            perfect_values(self._engine, progress=True).q_values(observation[None])[0]
-        )
-
-    def _loss(self, values: Array, action: int) -> float:
-        best = values.max()
-        return (
-            0.0
-            if is_tie(best, values[action], least_loss(self._engine))
-            else float(best - values[action])
-        )
+        if self._game.players > 1:
+            has_chips = "stack" in self._game.keywords()
+            return "chips on average" if has_chips else "of the expected return (a win is 1)"
+        scores = self._game.one_turn and self._game.rules.objective == "score"
+        return "points on average" if scores else "of the chance to win"

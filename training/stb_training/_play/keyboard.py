@@ -6,10 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 
-from stb_env._game.engine import Engine
-from stb_env._game.state import BOX, MOVING, PHASE, ROLL, State
-from stb_env._game.turn import TOTAL_MASK
-from stb_env.errors import StbError
+from stb_env import Model, Node, StbError
 from stb_training._typed import read_numbers
 
 HELP = (
@@ -30,11 +27,11 @@ class Quit(Exception):
     """The person has left."""
 
 
-def ask(engine: Engine, state: State, who: str, hint: Callable[[], str]) -> int:
-    legal = engine.legal_actions(state)
-    options = [engine.action_names[action].removeprefix("shut ") for action in legal]
+def ask(model: Model, node: Node, who: str, hint: Callable[[], str]) -> int:
+    legal = model.actions(node)
+    options = [model.action_names[action].removeprefix("shut ") for action in legal]
     more = f" | and {len(options) - _OPTIONS_LISTED} more" * (len(options) > _OPTIONS_LISTED)
-    verb = "Shut" if state[PHASE] == MOVING else "Choose"
+    verb = "Shut" if node.roll else "Choose"
     while True:
         print(f"{verb}: {' | '.join(options[:_OPTIONS_LISTED])}{more}")
         try:
@@ -53,29 +50,26 @@ def ask(engine: Engine, state: State, who: str, hint: Callable[[], str]) -> int:
             print(HELP)
         else:
             try:
-                return _action(engine, state, legal, typed) if typed else legal[0]
+                return _action(model, node, legal, typed) if typed else legal[0]
             except StbError as error:
                 print(f"{error}. Try again, or type ? for help.")
 
 
-def _action(engine: Engine, state: State, legal: list[int], typed: str) -> int:
-    if state[PHASE] != MOVING:
-        typed = "all" if typed == str(engine.tables.dice) else typed
+def _action(model: Model, node: Node, legal: list[int], typed: str) -> int:
+    if not node.roll:
+        typed = "all" if typed == str(model.rules.dice) else typed
         for action in legal:
-            if typed in (engine.action_names[action], *_SYNONYMS[engine.action_names[action]]):
+            if typed in (model.action_names[action], *_SYNONYMS[model.action_names[action]]):
                 return action
         raise StbError(f"{typed!r} is not one of the choices")
     tiles = tuple(sorted(read_numbers("A move", typed.removeprefix("shut"), ranges=False)))
     for action in legal:
-        if engine.moves[action] == tiles:
+        if model.moves[action] == tiles:
             return action
-    for tile in Counter(tiles) - Counter(engine.open_tiles(state[BOX])):
-        raise StbError(
-            f"There is no {'other ' * (tile in engine.open_tiles(state[BOX]))}open tile {tile}"
-        )
-    total = state[ROLL] & TOTAL_MASK
-    if engine.tables.reads_faces:
+    for tile in Counter(tiles) - Counter(node.open):
+        raise StbError(f"There is no {'other ' * (tile in node.open)}open tile {tile}")
+    if model.rules.flip == "thai":
         raise StbError("Shut one tile, equal to a die or to the total")
-    if sum(tiles) != total:
-        raise StbError(f"That adds up to {sum(tiles)}, and the roll is {total}")
-    raise StbError(f"A move shuts at most {engine.game.rules.max_flip} tiles")
+    if sum(tiles) != node.roll:
+        raise StbError(f"That adds up to {sum(tiles)}, and the roll is {node.roll}")
+    raise StbError(f"A move shuts at most {model.rules.max_flip} tiles")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import deque
 from pathlib import Path
+from typing import Any
 
 from stb_agents._storage import atomic_file
-from stb_env._checks import require_extra
-from stb_env._render.scene import Scene
-from stb_env._render.viewer import picture_of
+from stb_env._support.extras import require_extra
+from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 MAX_FRAMES = 2_000
@@ -26,17 +27,20 @@ class Recording:
         if path.exists() and not overwrite:
             raise StbError(f"{path} exists; add --overwrite to replace it")
         self.path = path
-        self._scenes: list[Scene] = []
+        self.count = 0
+        self._frames: deque[Any] = deque(maxlen=MAX_FRAMES)
 
-    def add(self, scene: Scene) -> None:
-        self._scenes.append(scene)
+    def add(self, picture: Array) -> None:
+        from PIL import Image
+
+        self._frames.append(Image.fromarray(picture).quantize(_COLOURS, method=2))
+        self.count += 1
 
     def save(self) -> str:
         """Returns a line for the user."""
-        scenes = self._scenes[-MAX_FRAMES:]
-        first, *rest = [picture_of(scene).quantize(_COLOURS, method=2) for scene in scenes]
+        first, *rest = self._frames
         durations = [*[_FRAME_MS] * len(rest), _LAST_FRAME_MS]
         with atomic_file(self.path) as file:
             first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
-        cut = f" (its last {MAX_FRAMES:,} frames)" * (len(self._scenes) > MAX_FRAMES)
+        cut = f" (its last {MAX_FRAMES:,} frames)" * (self.count > MAX_FRAMES)
         return f"Saved {self.path}{cut}."

@@ -5,20 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from stb_env._adapters import as_policy
-from stb_env._checks import whole
-from stb_env._envs.opponents import default_opponent
-from stb_env._exact.limits import is_solvable
-from stb_env._exact.player import Player
-from stb_env._game.engine import engine_for
-from stb_env._game.games import Game
-from stb_env.errors import StbError
+from stb_env import Evaluator, Game, Policy, StbError, as_policy
+from stb_env._support.checks import whole
 
 
 @dataclass(frozen=True)
 class Seat:
     name: str
-    player: Player | None  # None for a person
+    policy: Policy | None  # None for a person
     reviewed: bool
 
 
@@ -26,7 +20,7 @@ def seat_players(
     game: Game, watched: Any, opponents: Any, humans: int | None, first: int
 ) -> list[Seat]:
     """People, or the watched agent, from seat `first` on; opponents in the other seats."""
-    engine, players = engine_for(game), game.players
+    evaluator, players = Evaluator(game), game.players
     if watched is not None and humans:
         raise StbError("--agent watches an agent; to play against it, use --against")
     own = (
@@ -38,7 +32,7 @@ def seat_players(
     if opponents is not None and own == players:
         raise StbError(f"no seat is left for --against in {game}; try --env ShutTheBoxMatch-v0")
     if opponents is None:
-        opponents = default_opponent(players) if is_solvable(engine) else "fewest-tiles"
+        opponents = evaluator.opponents if evaluator.solvable else "fewest-tiles"
     others = list(opponents) if isinstance(opponents, list) else [opponents] * (players - own)
     if len(others) != players - own:
         raise StbError(f"--against names {len(others)} agents for {players - own} free seats")
@@ -50,6 +44,6 @@ def seat_players(
         label = "you" if agent is None else getattr(agent, "algorithm", str(agent))
         name = f"Player {number}" if players > 1 else label.capitalize()
         name += f" ({label})" if players > 1 and (agent is not None or own == 1) else ""
-        player = None if agent is None else Player(as_policy(agent, engine), engine, who=label)
+        player = None if agent is None else as_policy(agent, game)
         seats.append(Seat(name, player, reviewed=is_own))
     return seats

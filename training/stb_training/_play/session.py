@@ -1,4 +1,4 @@
-"""One game in the terminal, with every roll shown. The dice are those of the environment."""
+"""One game in the terminal: the environment, with every roll shown."""
 
 from __future__ import annotations
 
@@ -8,27 +8,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from gymnasium.utils import seeding
-
-from stb_env._answers import sample
-from stb_env._envs.settings import key_streams
-from stb_env._game import play, turn
-from stb_env._game.engine import engine_for
-from stb_env._game.games import Game
-from stb_env._game.state import (
-    BETTING,
-    BOX,
-    GAME_OVER,
-    OWN_SEAT,
-    PHASE,
-    ROLL,
-    ROLLING,
-    SEAT,
-    TURN_OVER,
-)
-from stb_env._render.scene import LastAction, scene_of
-from stb_env._render.text import draw_text
+from stb_env import Game, Model, Node, ShutTheBoxEnv
+from stb_env._support.answers import read_answer, sample
 from stb_training._play import keyboard
 from stb_training._play.coach import Coach
 from stb_training._play.recording import Recording
@@ -52,10 +33,10 @@ def play_in_terminal(
             session.play()
         except (keyboard.Quit, KeyboardInterrupt):
             print("\nGame left.")
-        if recording and session.frames:
+        if recording and recording.count:
             print(recording.save())
         print(session.coach.review())
-    return {"returns": session.returns(), "mistakes": session.coach.mistakes()}
+    return {"returns": session.returns, "mistakes": session.coach.mistakes()}
 
 
 class _Session:
@@ -67,84 +48,54 @@ class _Session:
         recording: Recording | None,
         delay: float,
     ) -> None:
-        self._engine = engine_for(game)
-        self._seats, self._recording, self._delay = seats, recording, delay
-        self._state = self._engine.new_state()
-        self._generator = seeding.np_random(seed)[0]
-        key_streams(self._state, self._generator)
-        self._last: LastAction | None = None
-        self.coach = Coach(self._engine)
-        self.has_people = any(seat.player is None for seat in seats)
-        self.frames = 0
+        self._env, self._model = ShutTheBoxEnv(game, seat="all", illegal="raise"), Model(game)
+        self._env.watch(self._narrate)
+        self._seats, self._seed, self._recording, self._delay = seats, seed, recording, delay
+        self.coach = Coach(self._model)
+        self.has_people = any(seat.policy is None for seat in seats)
+        self.returns: tuple[float, ...] | None = None  # stays so for a game that is left
 
     def play(self) -> None:
-        t, contest, state = self._engine.tables, self._engine.contest, self._state
-        while state[PHASE] != GAME_OVER:
-            if state[PHASE] == ROLLING:
-                self._roll()
-            elif state[PHASE] == TURN_OVER:
-                self._end_turn()
-            else:
-                self._decide()
-            if state[PHASE] != TURN_OVER:
-                play.tidy(t, contest, state)
-            if contest:
-                state[OWN_SEAT] = state[SEAT]
-        if contest:
+        self._env.reset(seed=self._seed)
+        while not (node := self._model.node_of(self._env)).is_terminal:
+            self._env.step(self._decide(node))
+        self.returns = self._model.returns(node)
+        if not self._model.game.one_turn:
             self._show(draw=True)
 
-    def returns(self) -> tuple[float, ...] | None:
-        """None for a game that was left."""
-        return self._engine.returns(self._state) if self._state[PHASE] == GAME_OVER else None
-
-    @property
-    def _number(self) -> int:
-        return self._state[SEAT] if self._engine.contest else 0
-
     def _show(self, draw: bool) -> None:
-        scene = scene_of(self._engine, self._state, self._last)
-        self.frames += 1
         if self._recording:
-            self._recording.add(scene)
+            self._recording.add(self._env.render("rgb_array"))
         if draw:
-            print(f"\n{draw_text(scene)}", end="")
+            print(f"\n{self._env.render('ansi')}", end="")
 
-    def _roll(self) -> None:
-        state = self._state
-        before = state[BOX]
-        turn.roll_dice(self._engine.tables, state)
-        if not state[ROLL]:
-            reopened = self._engine.open_tiles(state[BOX] ^ before)
-            fate = f", and tile {reopened[0]} opens again" if reopened else ""
-            print(f"{self._seats[self._number].name}: the dice leave the box{fate}.")
-
-    def _end_turn(self) -> None:
-        engine, state, seat = self._engine, self._state, self._seats[self._number]
+    def _narrate(self, event: str, number: int, info: dict[str, Any]) -> None:
+        seat, roll = self._seats[number], info["roll"].sum()
+        if event == "void":
+            reopens = self._model.rules.out_of_box_penalty == "reopen"
+            fate = ", and the highest shut tile, if any, opens again" * reopens
+            print(f"{seat.name}: the dice leave the box{fate}.")
+            return
         self._show(draw=seat.reviewed)
-        score = turn.score_of(engine.tables, state[BOX])
-        why = f"no move for {state[ROLL] & turn.TOTAL_MASK}, so " if state[ROLL] else ""
-        print(
-            f"{seat.name}: {why}the turn ends with {score}."
-            if score
-            else f"{seat.name}: shut the box!"
-        )
-        play.tidy(engine.tables, engine.contest, state)
-        if state[PHASE] != GAME_OVER:
-            self._last = None
+        ending = f"{f'no move for {roll}, so ' if roll else ''}the turn ends with {info['score']}."
+        print(f"{seat.name}: {ending if info['open'] else 'shut the box!'}")
 
-    def _decide(self) -> None:
-        engine, state, seat = self._engine, self._state, self._seats[self._number]
+    def _decide(self, node: Node) -> int:
+        model, seat = self._model, self._seats[node.seat]
         self._show(draw=seat.reviewed)
-        observation = engine.observe(state, self._number)
-        where = "a bet due" if state[PHASE] == BETTING else engine.describe(state[BOX], state[ROLL])
-        if seat.player is None:
-            action = keyboard.ask(engine, state, seat.name, lambda: self.coach.hint(observation))
+        observation, mask = model.observation(node), model.mask(node)
+        roll = f"a roll of {node.roll}" if node.roll else "no roll"
+        is_bet = model.action_names[mask.argmax()] == "see"
+        where = "a bet due" if is_bet else f"{' '.join(map(str, node.open))} open and {roll}"
+        if seat.policy is None:
+            action = keyboard.ask(model, node, seat.name, lambda: self.coach.hint(observation))
         else:
             time.sleep(self._delay)
-            answer = seat.player.ask(observation[None], engine.mask(state).view(np.bool_)[None])
-            action = int(sample(answer, self._generator.random(1))[0])
-            print(f"{seat.name}, with {where}: {engine.action_names[action]}")
-        if seat.reviewed and len(engine.legal_actions(state)) > 1:
+            answer = read_answer(
+                seat.policy(observation[None].copy(), mask[None].copy()), mask[None]
+            )
+            action = int(sample(answer, self._env.np_random.random(1))[0])
+            print(f"{seat.name}, with {where}: {model.action_names[action]}")
+        if seat.reviewed and mask.sum() > 1:
             self.coach.watch(seat.name, where, observation, action)
-        self._last = (self._number, action, state[BOX])
-        play.act(engine.tables, engine.contest, state, action)
+        return action

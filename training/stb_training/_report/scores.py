@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stb_env._types import Array
+from stb_env._support.types import Array
 
 RESAMPLES = 2_000
 

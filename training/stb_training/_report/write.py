@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from stb_env._checks import require_extra
+from stb_env._support.extras import require_extra
 from stb_training._files import write_csv, write_json, write_text
 from stb_training._report.summary import Row, summarise
 

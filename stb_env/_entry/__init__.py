@@ -1,0 +1,1 @@
+"""The entry points of `gym.make` and `gym.make_vec`."""

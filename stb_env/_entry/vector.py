@@ -1,0 +1,53 @@
+"""The environment that `gym.make_vec` gives."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from gymnasium.vector import AutoresetMode
+
+from stb_env._entry.keywords import GameKeywords, names_game_keywords
+from stb_env._envs.vector_env import CompiledVectorEnv
+from stb_env._game.games import DEFAULT_ID
+from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+
+
+class ShutTheBoxVectorEnv(CompiledVectorEnv):
+    """Compiled games that behave, roll for roll, like `SyncVectorEnv` over single ones.
+
+    Args:
+        num_envs: how many games.
+        game: an id, a `Game`, a `Rules` or an environment.
+        autoreset_mode: any of Gymnasium's three.
+        threads: changes the speed of large batches, and never the results.
+        illegal: as for `ShutTheBoxEnv`.
+        dense_reward: as for `ShutTheBoxEnv`.
+        seat: as for `ShutTheBoxEnv`, without `"all"`.
+        opponents: as for `ShutTheBoxEnv`.
+        render_mode: `"ansi"` or `"rgb_array"`.
+        **rules: the keywords of `Rules`, and those of the id.
+
+    Raises:
+        StbError: for an unknown keyword, or a value that it cannot have.
+    """
+
+    @names_game_keywords
+    def __init__(
+        self,
+        num_envs: int = 1,
+        game: Any = DEFAULT_ID,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        threads: int | None = None,
+        illegal: str = "forfeit",
+        dense_reward: bool = False,
+        seat: int | str | None = None,
+        opponents: Any = None,
+        render_mode: str | None = None,
+        **rules: Unpack[GameKeywords],
+    ) -> None:
+        own = dict(
+            zip(ENV_KEYWORDS, (illegal, dense_reward, seat, opponents, render_mode), strict=True)
+        )
+        settings = read_settings(game, {**own, **rules}, also=("autoreset_mode", "threads"))
+        super().__init__(settings, num_envs, autoreset_mode, threads)

@@ -1,0 +1,194 @@
+"""The Gymnasium environment for one player, or one seat at a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from stb_env._envs.memo import Ahead, memo_for
+from stb_env._envs.settings import (
+    Settings,
+    key_streams,
+    masked_out,
+    read_action,
+)
+from stb_env._envs.traits import Configured, OneGame, info_of
+from stb_env._game import play
+from stb_env._game.positions import arrange_for_own_seat, position_in
+from stb_env._game.state import (
+    BOX,
+    GAME_OVER,
+    ILLEGAL,
+    OWN_SEAT,
+    PAID,
+    PHASE,
+    SEAT,
+    TURN_OVER,
+    VOIDS,
+)
+from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
+from stb_env._support.types import Array
+from stb_env.errors import IllegalActionError
+
+_NO_MOVES: dict[int, int] = {}
+
+
+class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
+    """One game, seen from one seat."""
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        OneGame.__init__(self, self.settings.engine)
+        self.render_mode = self.settings.render_mode
+        self.observation_space = self._engine.observation_space()
+        self.action_space = self._engine.action_space()
+        self._keyed_from: np.random.Generator | None = None
+        plain = not self.settings.dense_reward and self.render_mode != "human"
+        self._memo = memo_for(self._engine) if plain else None
+        self._ahead: Ahead = {}
+        self._listener: Callable[[str, int, dict[str, Any]], object] | None = None
+        self._leaves = _NO_MOVES  # by legal move, the box that it leaves, where the memo knows
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        """Starts an episode.
+
+        Args:
+            seed: keys the dice.
+            options: a position: `open` and `roll` and, in longer games, `totals`, `seat`, `round`,
+                `stakes`, `betting` and `raises`.
+
+        Returns:
+            The observation and the info.
+
+        Raises:
+            StbError: for a position that cannot arise; the game stays as it was.
+        """
+        engine = self._engine
+        if (
+            self._memo
+            and seed is None
+            and not options
+            and self._np_random is self._keyed_from
+            and self._state
+        ):
+            view, observation, info = self._memo.roll(self._state, engine.tables.full, self._ahead)
+            self._leaves, self._last_action = view.leaves, None
+            return observation, info
+
+        generator = self.np_random if seed is None else gymnasium.utils.seeding.np_random(seed)[0]
+        # Work on a copy, so that a refused position leaves the game as it was.
+        state = self._state.copy() or [0] * engine.state_slots
+        if generator is not self._keyed_from:
+            key_streams(state, generator)
+        play.set_up(engine.tables, engine.contest, state, self.settings.seat)
+        if options:
+            arrange_for_own_seat(engine, state, position_in(options))
+        if seed is not None:
+            self._np_random, self._np_random_seed = generator, seed
+        self._state, self._keyed_from, self._last_action = state, generator, None
+        self._run_on()
+        play.start(engine.tables, engine.contest, state)
+        return self._show()
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        """Plays an action, and runs on to the next decision.
+
+        Args:
+            action: an integer of the action space.
+
+        Returns:
+            The observation, the reward, terminated, truncated and the info.
+
+        Raises:
+            IllegalActionError: outside the space or, with `illegal="raise"`, masked out.
+        """
+        if type(action) is not int:
+            action = read_action(action, self._engine.tables.actions)
+        if (box := self._leaves.get(action)) and self._memo:
+            state = self._state
+            self._last_action = (0, action, state[BOX])
+            view, observation, info = self._memo.roll(state, box, self._ahead)
+            self._leaves, state[PAID] = view.leaves, int(view.ended)
+            return observation, view.reward, view.ended, False, info
+
+        engine, state = self._engine, self._current_state()
+        tables, contest = engine.tables, engine.contest
+        action = read_action(action, tables.actions)
+        if self.settings.illegal == "raise" and not play.is_legal(tables, contest, state, action):
+            raise IllegalActionError(masked_out(engine, state, action))
+        state[ILLEGAL] = not self._play(action)
+        observation, info = self._show()
+        reward = play.collect_reward(tables, contest, state, self.settings.dense_reward)
+        truncated = play.is_truncated(contest, state)
+        return observation, reward, bool(state[PAID]) and not truncated, truncated, info
+
+    def action_masks(self) -> Array:
+        """The legal actions as bool, which is how sb3-contrib asks for them."""
+        return self._engine.mask(self._current_state()).view(np.bool_)
+
+    def watch(self, listener: Callable[[str, int, dict[str, Any]], object]) -> None:
+        """Shows a listener what happens between two decisions. It may call `render`.
+
+        Args:
+            listener: is called with the event, the seat and an `info`. The event is `"void"`
+                after a roll has left the box, and `"turn_over"` before a turn is scored.
+        """
+        self._listener, self._memo = listener, None
+
+    def _play(self, action: int) -> bool:
+        engine, state = self._engine, self._state
+        self._last_action = (state[SEAT] if engine.contest else 0, action, state[BOX])
+        legal = play.decide(engine.tables, engine.contest, state, action)
+        self._run_on()
+        return legal
+
+    def _run_on(self) -> None:
+        engine, state = self._engine, self._state
+        while state[PHASE] > GAME_OVER:
+            voids = state[VOIDS]
+            if state[PHASE] == TURN_OVER:
+                self._tell("turn_over")
+            play.next_event(engine.tables, engine.contest, state)
+            if state[VOIDS] > voids:
+                self._tell("void")
+
+    def _tell(self, event: str) -> None:
+        if self._listener:
+            engine, state = self._engine, self._state
+            seat = state[SEAT] if engine.contest else 0
+            self._listener(event, seat, info_of(engine, state, np.zeros(len(self.moves), np.int8)))
+
+    def _show(self) -> tuple[Array, dict[str, Any]]:
+        """Lets the opponents play, then describes the own seat's position."""
+        engine, state = self._engine, self._state
+        self._leaves = _NO_MOVES
+        if self.render_mode == "human":
+            self.render()
+        if engine.contest is None:
+            return engine.observe(state, 0), info_of(engine, state, engine.mask(state))
+        if self.settings.opponents is None:
+            state[OWN_SEAT] = 0 if state[PHASE] == GAME_OVER else state[SEAT]
+        while state[SEAT] != state[OWN_SEAT] and not play.has_ended(engine.contest, state):
+            self._play_opponent()
+        return engine.observe(state, state[OWN_SEAT]), info_of(engine, state, engine.mask(state))
+
+    def _play_opponent(self) -> None:
+        engine, state = self._engine, self._state
+        assert self.settings.opponents is not None
+        seat = state[SEAT]
+        (action,) = self.settings.opponents.choose(
+            np.array([seat - (seat > state[OWN_SEAT])]),
+            engine.observe(state, seat)[None],
+            engine.mask(state).view(np.bool_)[None],
+            np.array([play.side_draw(state)]),
+        ).tolist()
+        self._play(action)
+        if self.render_mode == "human":
+            self.render()

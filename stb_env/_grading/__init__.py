@@ -1,0 +1,1 @@
+"""Grades policies against perfect play."""

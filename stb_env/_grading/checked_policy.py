@@ -1,0 +1,109 @@
+"""A policy being graded: shown batches of positions, with its answers checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stb_env._game.engine import Engine
+from stb_env._grading.view_kernel import observe
+from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
+from stb_env._support.answers import first_illegal, read_answer
+from stb_env._support.types import Array, Policy
+from stb_env.errors import PolicyError
+
+BATCH_BYTES = 2**25
+_REPEATED_ROWS = 20_000
+_SB3_REPEATED_ROWS = 256
+_REPEAT_EVERY = 16
+
+
+class CheckedPolicy:
+    def __init__(
+        self,
+        policy: Policy,
+        engine: Engine,
+        forfeits: bool = False,
+        who: str = "the policy",
+    ) -> None:
+        self.policy = policy
+        self.engine = engine
+        self.forfeits = forfeits
+        self._who = who
+        self._batches = 0
+        # An SB3 model is asked for its greedy action or its probabilities, so it rarely samples.
+        self._rows_to_repeat = (
+            _SB3_REPEATED_ROWS if getattr(policy, "is_library_model", False) else _REPEATED_ROWS
+        )
+        t = engine.tables
+        self.batch_rows = min(2**15, BATCH_BYTES // (8 * t.actions + 4 * engine.observation_size))
+        self.ignores_standing = type(policy) in (RandomPolicy, RuleOfThumb)
+
+    def views(
+        self, states: Array, turns: Array, boxes: Array, rolls: Array, phase: int
+    ) -> Iterator[tuple[slice, Array, Array]]:
+        """Observations and masks where `states[turns]` has these boxes and rolls, in batches."""
+        engine = self.engine
+        scratch = np.empty(engine.tables.actions + engine.observation_size, np.int64)
+        states = states.copy()
+        for first in range(0, len(turns), self.batch_rows):
+            part = slice(first, first + self.batch_rows)
+            rows = len(turns[part])
+            observations = np.zeros((rows, engine.observation_size), np.float32)
+            masks = np.zeros((rows, engine.tables.actions), np.bool_)
+            observe(
+                engine.arrays,
+                engine.contest,
+                states,
+                turns[part],
+                boxes[part],
+                rolls[part],
+                phase,
+                engine.scale_array,
+                scratch,
+                observations,
+                masks.ravel(),
+            )
+            yield part, observations, masks
+
+    def ask_at(self, states: Array, turns: Array, boxes: Array, rolls: Array, phase: int) -> Array:
+        """The checked answers to all of `views`."""
+        views = self.views(states, turns, boxes, rolls, phase)
+        answers = [self.ask(observations, masks) for _, observations, masks in views]
+        if len({answer.ndim for answer in answers}) > 1:
+            answers = [self.chances(answer) for answer in answers]
+        return answers[0] if len(answers) == 1 else np.concatenate(answers)
+
+    def ask(self, observations: Array, masks: Array) -> Array:
+        """Actions or probabilities, as `read_answer` gives them."""
+        answer = self._call(observations, masks)
+        self._batches += 1
+        if self._rows_to_repeat > 0 or self._batches % _REPEAT_EVERY == 0:
+            self._rows_to_repeat -= len(masks)
+            again = self._call(observations, masks)
+            if again.shape != answer.shape or np.abs(again - answer).max() > 1e-6:
+                raise PolicyError(
+                    f"{self._who} answered the same batch in two ways, so it samples or has a "
+                    "memory; to grade a stochastic policy, return its probabilities"
+                )
+        if not self.forfeits and (illegal := first_illegal(answer, masks)):
+            row, action = illegal
+            boxes, rolls, _, _ = self.engine.decode(observations[row : row + 1])
+            raise PolicyError(
+                f"{self._who} chose the illegal action {action} "
+                f"({self.engine.action_names[action]}) with "
+                f"{self.engine.describe(int(boxes[0]), int(rolls[0]))}; to grade an unmasked "
+                'agent as the environment would, use evaluate(..., illegal="forfeit")'
+            )
+        return answer
+
+    def chances(self, answer: Array) -> Array:
+        """An answer as probabilities."""
+        if answer.ndim == 2:
+            return answer
+        return np.asarray(answer[:, None] == np.arange(self.engine.tables.actions), np.float64)
+
+    def _call(self, observations: Array, masks: Array) -> Array:
+        # Copies, since a policy may write to its arguments.
+        return read_answer(self.policy(observations.copy(), masks.copy()), masks)

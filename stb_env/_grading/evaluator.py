@@ -1,0 +1,272 @@
+"""The one place where a grading is put together."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stb_env._envs.opponents import Opponents
+from stb_env._envs.settings import Settings, read_illegal, read_seat
+from stb_env._game.engine import engine_for
+from stb_env._game.games import DEFAULT_ID, as_game, base_env
+from stb_env._game.play import RANDOM_SEAT
+from stb_env._grading.checked_policy import CheckedPolicy
+from stb_env._grading.exact import best_reply, grade_contest, grade_turn, outcome_chances, shortfall
+from stb_env._grading.outcomes import OutcomeChances, follow_play, perfect_for
+from stb_env._grading.overestimation import GreedyOnEstimates, measure_overestimation
+from stb_env._grading.report import Report
+from stb_env._grading.results import HeadToHead, Overestimation
+from stb_env._grading.sampling import estimate, sample_returns, simulate_seats
+from stb_env._grading.solution import Solution
+from stb_env._policies.adapter import adapt, resolve
+from stb_env._policies.sb3 import is_sb3_model
+from stb_env._policies.seating import ENV_KEYWORDS, check_seating, default_opponent, seat_opponents
+from stb_env._policies.wrapped import observation_transform
+from stb_env._solver.graph_values import first_turns
+from stb_env._solver.limits import check_solvable, is_solvable
+from stb_env._solver.perfect import perfect_values
+from stb_env._solver.values import Values
+from stb_env._support.checks import whole
+from stb_env._support.types import Array
+from stb_env.errors import PolicyError, StbError
+
+MAX_EPISODES = 10**8
+HEAD_TO_HEAD_EPISODES = 20_000
+_CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", *ENV_KEYWORDS)
+
+
+class Evaluator:
+    """Grades many policies in one game. The game and the opponent are worked out once, when
+    first needed.
+
+    A policy is anything that `as_policy` takes.
+
+    Args:
+        game: an id, a `Game`, a `Rules`, or an environment, whose wrappers, seat and opponents
+            are used.
+        seat: at a table, the policy's seat, or `"random"` for the mean over the seats.
+        opponents: at a table, the other players; by default as in `gym.make`.
+        illegal: `"raise"` refuses a masked-out choice; `"forfeit"` grades it as the environment
+            would.
+        progress: whether slow work shows progress on standard error.
+        **rules: keywords laid over `game`.
+
+    Raises:
+        StbError: for a bad keyword, or a wrapper that changes the game.
+    """
+
+    def __init__(
+        self,
+        game: Any = DEFAULT_ID,
+        *,
+        seat: int | str | None = None,
+        opponents: Any = None,
+        illegal: str = "raise",
+        progress: bool = True,
+        **rules: Any,
+    ) -> None:
+        rules = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
+        self.game = as_game(game, rules, also=_CALLERS_KEYWORDS)
+        """The game that is graded."""
+        self._engine, self._transform = engine_for(self.game), observation_transform(game)
+        self._illegal, self._progress = read_illegal(illegal), progress
+        check_seating(self.game, seat, opponents)
+        seating: dict[str, Any] = {}
+        if self.game.players > 1:
+            settings = getattr(base_env(game), "settings", None)
+            seating = {"seat": 0, "opponents": default_opponent(self.game)}
+            seating |= settings.seating() if settings else {}
+        self.seat = seating.get("seat") if seat is None else seat
+        """The policy's seat; None for one player."""
+        self.opponents = seating.get("opponents") if opponents is None else opponents
+        """As they were given; None for one player."""
+        self._seat = read_seat(self.seat, self.game.players)
+
+    @property
+    def solvable(self) -> bool:
+        """Whether there are exact grades: the game has one or two players, and is within limits."""
+        return self.game.players <= 2 and is_solvable(self._engine)
+
+    @property
+    def size(self) -> int:
+        """Boxes x standings, which the time for an exact grade follows."""
+        return self.game.boxes * self._values.turn_count
+
+    @cached_property
+    def solution(self) -> Solution:
+        """Perfect play; at a table, the best reply to the opponent."""
+        return Solution(self._values, self._seat, is_reply=self.game.players > 1)
+
+    def evaluate(
+        self,
+        policy: Any,
+        *,
+        deterministic: bool = True,
+        episodes: int | None = None,
+        seed: int = 0,
+        mistakes: bool = True,
+    ) -> Report:
+        """Grades a policy against perfect play, exactly unless `episodes` is given.
+
+        Args:
+            policy: what is graded.
+            deterministic: whether a model or loaded agent plays greedily.
+            episodes: estimate the regret from the losses in this many episodes.
+            seed: for those episodes.
+            mistakes: False skips the list of mistakes, which saves time in big games.
+
+        Returns:
+            The grade.
+
+        Raises:
+            PolicyError: if the policy's answers cannot be graded.
+            StbError: if the game is not `solvable`.
+        """
+        self._require_solvable()
+        player, progress = self._checked(policy, deterministic), self._progress
+        if episodes is not None:
+            return estimate(
+                player, self._settings, self._values, *_sampling(episodes, seed), progress
+            )
+        if self.game.one_turn:
+            return grade_turn(player, mistakes, progress)
+        own = outcome_chances(player, progress)
+        return grade_contest(own, self._opponent, self._values, self._seat, mistakes, progress)
+
+    def exploitability(self, policy: Any, *, deterministic: bool = True) -> float:
+        """What a perfect counter-strategy gains over the game's value, averaged over both seats.
+
+        Args:
+            policy: what is countered.
+            deterministic: whether a model or loaded agent plays greedily.
+
+        Returns:
+            The gain, which is 0 for perfect play.
+
+        Raises:
+            StbError: unless the game is `solvable` and for two.
+        """
+        self._require_solvable()
+        if self.game.players == 1:
+            raise StbError(f"exploitability needs a game for two, not {self.game.id}; use evaluate")
+        own = outcome_chances(self._checked(policy, deterministic), self._progress)
+        # The game's values in the two seats cancel.
+        gain = best_reply(own, self._progress).start_value(RANDOM_SEAT)
+        return shortfall(self._engine, gain, 0.0)
+
+    def head_to_head(
+        self, policy: Any, *, deterministic: bool = True, episodes: int | None = None, seed: int = 0
+    ) -> HeadToHead:
+        """Puts a policy in each seat in turn, with the opponents in the others.
+
+        Args:
+            policy: whose return is measured.
+            deterministic: whether models and loaded agents play greedily, on both sides.
+            episodes: simulate this many games, shared evenly among the seats. Where the game is
+                not `solvable`, 20,000 by default.
+            seed: for those games.
+
+        Returns:
+            The policy's expected return.
+
+        Raises:
+            StbError: in a game for one player.
+        """
+        if self.game.players == 1:
+            raise StbError(f"{self.game.id} is a game for one player, so it has no head-to-head")
+        player, progress = self._checked(policy, deterministic), self._progress
+        opponents = seat_opponents(self.opponents, self._engine, deterministic)
+        if episodes is not None or not self.solvable:
+            sampling = _sampling(HEAD_TO_HEAD_EPISODES if episodes is None else episodes, seed)
+            settings = Settings(self._engine, opponents=opponents)
+            return simulate_seats(player, settings, *sampling, progress)
+        both = [outcome_chances(player, progress), self._chances_of(opponents)]
+        by_seat = [follow_play(both[0].graph, both, first_turns(s), progress)[1] for s in (0, 1)]
+        return HeadToHead(sum(by_seat) / 2, tuple(by_seat), exact=True)
+
+    def overestimation(self, agent: Any) -> Overestimation:
+        """The exact over-estimation of a value-based agent.
+
+        Args:
+            agent: a loaded agent or an SB3 model with Q-values, or a function
+                `(observations, masks) -> Q-values[N, A]` in units of the undiscounted return.
+
+        Returns:
+            Means over the decisions that its greedy play meets.
+
+        Raises:
+            PolicyError: if the agent has no Q-values.
+            StbError: if the game is not `solvable`.
+        """
+        self._require_solvable()
+        agent = resolve(agent)
+        is_model = is_sb3_model(agent) or hasattr(agent, "policy_for") or isinstance(agent, str)
+        source = agent if is_model else getattr(agent, "q_values", agent)
+        adapted: Any = adapt(source, self.game, self._transform, True)
+        if is_model and not hasattr(adapted, "q_values"):
+            raise PolicyError(
+                f"over-estimation needs an agent with Q-values, and {agent!r} has none"
+            )
+        greedy = GreedyOnEstimates(adapted.q_values if is_model else adapted)
+        player, visits = CheckedPolicy(greedy, self._engine), np.ones(1)
+        if not self.game.one_turn:
+            own = outcome_chances(player, self._progress)
+            both = [own, self._opponent] if self._opponent else [own]
+            visits = follow_play(own.graph, both, first_turns(self._seat), self._progress)[0][0]
+        return measure_overestimation(greedy, player, self._values, visits, self._progress)
+
+    def returns(
+        self, policy: Any, episodes: int, seed: int = 0, *, deterministic: bool = True
+    ) -> Array:
+        """Plays episodes. This works in every game, solvable or not.
+
+        Args:
+            policy: who plays.
+            episodes: how many.
+            seed: fixes the dice.
+            deterministic: whether a model or loaded agent plays greedily.
+
+        Returns:
+            Each episode's return, `[episodes]`.
+        """
+        player = self._checked(policy, deterministic)
+        return sample_returns(player, self._settings, *_sampling(episodes, seed), self._progress)
+
+    def _checked(self, policy: Any, deterministic: bool) -> CheckedPolicy:
+        adapted = adapt(policy, self.game, self._transform, deterministic)
+        return CheckedPolicy(adapted, self._engine, self._illegal == "forfeit")
+
+    def _require_solvable(self) -> None:
+        if self.game.players > 2:
+            raise StbError(
+                f"exact grades need one or two players, not players={self.game.players}; "
+                "stb_env.head_to_head simulates larger tables"
+            )
+        check_solvable(self._engine)
+
+    def _chances_of(self, opponents: Opponents) -> OutcomeChances:
+        opponent = CheckedPolicy(opponents.policies[0], self._engine, who="the opponent")
+        return outcome_chances(opponent, self._progress)
+
+    @cached_property
+    def _settings(self) -> Settings:
+        opponents = seat_opponents(self.opponents, self._engine) if self.game.players > 1 else None
+        return Settings(self._engine, seat=self._seat, opponents=opponents)
+
+    @cached_property
+    def _opponent(self) -> OutcomeChances | None:
+        return self._settings.opponents and self._chances_of(self._settings.opponents)
+
+    @cached_property
+    def _values(self) -> Values:
+        """What losses are measured against. Against perfect play, these are the game's own."""
+        check_solvable(self._engine)
+        if self.game.players != 2 or not self._opponent or perfect_for(self._opponent.player):
+            return perfect_values(self._engine, self._progress)
+        return best_reply(self._opponent, self._progress)
+
+
+def _sampling(episodes: Any, seed: Any) -> tuple[int, int]:
+    return whole("episodes", episodes, 2, MAX_EPISODES), whole("seed", seed, 0)

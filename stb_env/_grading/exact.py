@@ -1,0 +1,181 @@
+"""The exact grade: of one turn, and of a longer game against a fixed opponent."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stb_env._game.engine import Engine
+from stb_env._game.play import RANDOM_SEAT
+from stb_env._game.state import GAME_OVER
+from stb_env._game.tables import PASS
+from stb_env._game.turn import can_be_void, dice_for, has_move
+from stb_env._grading.checked_policy import CheckedPolicy
+from stb_env._grading.outcomes import OutcomeChances, every_outcome, follow_play, perfect_for
+from stb_env._grading.policy_pass import PolicyPass
+from stb_env._grading.report import MistakeList, Report
+from stb_env._solver.forward_kernels import MistakeHeap
+from stb_env._solver.forward_pass import ForwardPass, score_levels
+from stb_env._solver.graph import graph_for
+from stb_env._solver.graph_values import GraphValues, first_turns
+from stb_env._solver.mistakes import new_heap, note_choices
+from stb_env._solver.perfect import perfect_values
+from stb_env._solver.values import Values
+from stb_env._support.progress import Progress
+from stb_env._support.types import Array
+from stb_env.errors import StbError
+
+SMALL_GAME = 2**15  # boxes x turns; a small game lists every mistake
+MISTAKES_OF_BIG_GAMES = 1_000
+ROUNDING = 1e-9
+
+
+def _heap_for(values: Values, player: CheckedPolicy) -> MistakeHeap:
+    engine = values.engine
+    positions = engine.game.boxes * values.turn_count
+    if positions > SMALL_GAME:
+        return new_heap(engine, MISTAKES_OF_BIG_GAMES)
+    rolls = len(values.solver.grid.rolls) if engine.tables.reads_faces or player.forfeits else 1
+    bets = len(values.states) * engine.tables.actions
+    return new_heap(engine, min(500_000, positions * engine.tables.actions * rolls + bets))
+
+
+def shortfall(engine: Engine, best: float, value: float) -> float:
+    """How far `value` lies below the best. Only rounding may put it above."""
+    if value - best > ROUNDING * max(1.0, abs(best)):
+        raise StbError(
+            f"a policy is worth {value!r} in {engine.game}, more than perfect play's {best!r}: "
+            "the solver is wrong about this game; please report it"
+        )
+    return max(0.0, best - value)
+
+
+def build_report(
+    engine: Engine, value: float, optimal: float, outcomes: Array, **fields: object
+) -> Report:
+    """`outcomes` counts how the policy's turns end in an episode, by score and then by forfeit."""
+    by_score = outcomes[:-1].copy()
+    by_score[-1] += outcomes[-1]  # a forfeit scores the full box
+    turns = by_score.sum() or 1.0
+    scores = score_levels(engine)[by_score > 0].tolist()
+    is_solitaire = engine.contest is not None and engine.contest.players == 1
+    known = {
+        "value": value,
+        "optimal_value": optimal,
+        "regret": shortfall(engine, optimal, value),
+        "shut_probability": float(by_score[0] / (1.0 if is_solitaire else turns)),
+        "score_distribution": dict(
+            zip(scores, (by_score[by_score > 0] / turns).tolist(), strict=True)
+        ),
+    }
+    return Report(**known | fields)  # type: ignore[arg-type]
+
+
+def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
+    engine = player.engine
+    values = perfect_values(engine, progress)
+    start = np.array([values.start])
+    perfect = perfect_for(player) is not None
+    heap = _heap_for(values, player) if mistakes and not perfect else None
+    turns = values.solved_turns(start)
+    walk = (
+        ForwardPass(values.solver, turns) if perfect else PolicyPass(values.solver, player, turns)
+    )
+    (outcomes,) = walk.outcomes(heap, progress=progress)
+    return build_report(
+        engine,
+        float(outcomes @ values.outcome_values(start)[0]),
+        values.box_value(values.start, engine.tables.full),
+        outcomes,
+        illegal_probability=float(outcomes[-1]) + _refused_opening_pass(player, values),
+        _list_mistakes=MistakeList(engine, heap, values.states) if heap else list,
+    )
+
+
+def _refused_opening_pass(player: CheckedPolicy, values: Values) -> float:
+    """The chance that the first roll leaves only the pass, and the policy does not take it.
+
+    That forfeit scores the full box, as the pass would, so it costs nothing.
+    """
+    t, g = player.engine.tables, values.solver.grid
+    dice = dice_for(t, t.full)
+    if dice == 0:
+        return 0.0
+    chances = dict(
+        zip(g.rolls.tolist(), g.chance_all if dice == t.dice else g.chance_one, strict=True)
+    )
+    if can_be_void(t, t.full):
+        chances = {0: g.void} | {roll: p * (1 - g.void) for roll, p in chances.items()}
+    stuck = [roll for roll, p in chances.items() if p and not has_move(t, t.full, roll)]
+    if not stuck:
+        return 0.0
+    rolls = np.array(stuck)
+    answer = player.ask_at(values.states, 0 * rolls, np.full(len(rolls), t.full), rolls, GAME_OVER)
+    return float(np.dot([chances[roll] for roll in stuck], 1 - player.chances(answer)[:, PASS]))
+
+
+def outcome_chances(player: CheckedPolicy, progress: bool) -> OutcomeChances:
+    return OutcomeChances(graph_for(player.engine), player, perfect_values(player.engine, progress))
+
+
+def best_reply(opponent: OutcomeChances, progress: bool) -> GraphValues:
+    """The values of perfect play against `opponent`, in either seat."""
+    graph, both_seats = opponent.graph, first_turns(RANDOM_SEAT)
+    follow_play(graph, [every_outcome(graph), opponent], both_seats, progress, only_reach=True)
+    return GraphValues(graph, opponent.as_far_as_known, progress)
+
+
+def grade_contest(
+    own: OutcomeChances,
+    opponent: OutcomeChances | None,
+    values: Values,
+    seat: int,
+    mistakes: bool,
+    progress: bool,
+) -> Report:
+    graph, engine = own.graph, own.graph.engine
+    assert isinstance(values, GraphValues)
+    players = [own] if opponent is None else [own, opponent]
+    (visits, _), value = follow_play(graph, players, first_turns(seat), progress)
+    (turns,) = np.nonzero(visits[: graph.turns])
+    bets = np.flatnonzero(visits[graph.turns :]) + graph.turns
+    outcomes = visits[turns] @ own(turns)
+    heap = _find_mistakes(own, values, visits, turns, bets, progress) if mistakes else None
+    return build_report(
+        engine,
+        value,
+        values.start_value(seat),
+        outcomes,
+        illegal_probability=float(outcomes[-1] + visits[bets] @ own(bets)[:, -1]),
+        _list_mistakes=MistakeList(engine, heap, graph.states) if heap else list,
+    )
+
+
+def _find_mistakes(
+    own: OutcomeChances,
+    values: GraphValues,
+    visits: Array,
+    turns: Array,
+    bets: Array,
+    progress: bool,
+) -> MistakeHeap:
+    engine, heap = values.engine, _heap_for(values, own.player)
+    for first in range(0, len(bets), own.player.batch_rows):
+        nodes = bets[first : first + own.player.batch_rows]
+        boxes = np.full(len(nodes), engine.tables.full)
+        q_values = values.action_values(nodes, boxes, 0 * boxes, boxes < 0)
+        taken = visits[nodes, None] * own.bet_chances(nodes)
+        note_choices(engine, heap, nodes, boxes, taken, q_values, values.forfeit_values(nodes))
+
+    # Turns are searched costliest first, until none can hold a mistake that makes the list.
+    got = (own(turns) * values.outcome_values(turns)).sum(axis=1)
+    costs = visits[turns] * (values.acting[turns] - got)
+    order = np.argsort(-costs)[: np.count_nonzero(costs > 1e-14 * visits[turns])]
+    with Progress("listing mistakes", max(len(order), 1), progress) as bar:
+        for first in range(0, len(order), values.turns_at_once):
+            if costs[order[first]] <= heap.cost[0]:
+                break
+            nodes = turns[order[first : first + values.turns_at_once]]
+            walk = PolicyPass(values.solver, own.player, values.solved_turns(nodes))
+            walk.outcomes(heap, visits[nodes])
+            bar.advance(len(nodes))
+    return heap

@@ -1,0 +1,58 @@
+"""How far a value-based agent's estimates lie above the truth."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stb_env._game.state import BETTING
+from stb_env._grading.checked_policy import CheckedPolicy
+from stb_env._grading.policy_pass import PolicyPass
+from stb_env._grading.results import Overestimation
+from stb_env._solver.forward_kernels import TurnBatch
+from stb_env._solver.values import Values
+from stb_env._support.answers import to_array
+from stb_env._support.types import Array, Policy
+from stb_env.errors import PolicyError
+
+
+class GreedyOnEstimates:
+    """Plays the legal action with the highest Q-value."""
+
+    def __init__(self, q_function: Policy) -> None:
+        self._q_function = q_function
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        return np.asarray(self.estimates(observations, masks).argmax(axis=1))
+
+    def estimates(self, observations: Array, masks: Array) -> Array:
+        q_values = to_array(self._q_function(observations.copy(), masks.copy()))
+        if q_values.shape != masks.shape or not np.isfinite(q_values[masks]).all():
+            raise PolicyError(f"Q-values must have shape {masks.shape} and be finite where legal")
+        return np.where(masks, q_values, -np.inf)
+
+
+def measure_overestimation(
+    greedy: GreedyOnEstimates, player: CheckedPolicy, values: Values, visits: Array, progress: bool
+) -> Overestimation:
+    """`visits` says how often `player`, which asks `greedy`, meets each standing."""
+    sums = np.zeros(3)
+
+    def tally(
+        states: Array, turns: Array, boxes: Array, rolls: Array, phase: int, reach: Array
+    ) -> None:
+        for part, observations, masks in player.views(states, turns, boxes, rolls, phase):
+            believed = greedy.estimates(observations, masks).max(axis=1)
+            excess = believed - values.q_values(observations).max(axis=1)
+            weight = reach[part]
+            sums[:] += weight @ excess, weight @ np.abs(excess), weight.sum()
+
+    (turns,) = np.nonzero(visits[: values.turn_count])
+    for first in range(0, len(turns), values.turns_at_once):
+        nodes = turns[first : first + values.turns_at_once]
+        walk = PolicyPass(values.solver, player, TurnBatch(values.states[nodes], nodes))
+        walk.outcomes(visits=visits[nodes], progress=progress, visitor=tally)
+    bets = np.flatnonzero(visits[values.turn_count :]) + values.turn_count
+    boxes = np.full(len(bets), player.engine.tables.full)
+    tally(values.states, bets, boxes, 0 * boxes, BETTING, visits[bets])
+    signed, absolute, decisions = sums.tolist()
+    return Overestimation(signed / (decisions or 1.0), absolute / (decisions or 1.0), decisions)

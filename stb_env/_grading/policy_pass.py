@@ -1,0 +1,69 @@
+"""A policy's play of a batch of turns. Where the kernel can choose the moves, it is far faster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stb_env._game.state import CHOOSING_DICE, MOVING
+from stb_env._game.tables import reordered
+from stb_env._grading.checked_policy import CheckedPolicy
+from stb_env._policies.afterstates import feature_count
+from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
+from stb_env._solver import forward_kernels as kernels
+from stb_env._solver.forward_kernels import Boxes, Choices, TurnBatch
+from stb_env._solver.forward_pass import ForwardPass
+from stb_env._solver.turn_solver import TurnSolver
+from stb_env._support.types import Array
+
+LEAST_GUIDED_ENTRIES = 2**16
+
+
+class PolicyPass(ForwardPass):
+    """A policy that always leaves the afterstate it scores highest may offer those scores as
+    `score_afterstates(features[K, F]) -> [K]`. Then each box is scored once, not once for every
+    decision that can leave it."""
+
+    def __init__(self, solver: TurnSolver, player: CheckedPolicy, turns: TurnBatch) -> None:
+        super().__init__(solver, turns)
+        self._player, policy, t = player, player.policy, solver.engine.tables
+        score = getattr(policy, "score_afterstates", None)
+        if type(policy) is RandomPolicy:
+            self._how = kernels.UNIFORM
+        elif type(policy) is RuleOfThumb:
+            liking = policy.preference.astype(np.int64)
+            order = np.lexsort((-liking[: t.first_choice], np.array(t.target[: t.first_choice])))
+            self._how, preferred = kernels.PREFERRED, reordered(t, order.tolist()).as_arrays()
+            self._rule = self._rule._replace(preferred=preferred, order=order, liking=liking)
+        elif score and not self._engine.contest and self._grid.slot_size >= LEAST_GUIDED_ENTRIES:
+            self._how, self._rule = kernels.GUIDED, self._rule._replace(guide=self._guide(score))
+        else:
+            self._how = kernels.GIVEN_ACTIONS
+            self._boxes_at_once = max(1, 2 * player.batch_rows // len(self._grid.rolls))
+
+    def _guide(self, score: Callable[[Array], Array]) -> Array:
+        g, tiles = self._grid, self._engine.tables.tiles
+        guide = np.empty((len(g.block_open), g.rows * g.lanes), np.float32)
+        features = np.zeros((g.rows * g.lanes, feature_count(self._engine)), np.float32)
+        for block, high in enumerate(np.maximum(g.lane_box, 0).reshape(-1, g.lanes)):
+            boxes = (g.row_box[:, None] | high).astype("<i8").reshape(-1, 1)
+            features[:, :tiles] = np.unpackbits(boxes.view(np.uint8), 1, tiles, "little")
+            guide[block] = score(features)
+        return guide.ravel()
+
+    def _with_moves(self, batch: Boxes, choices: Choices) -> Choices:
+        if self._how != kernels.GIVEN_ACTIONS:
+            return choices
+        which, rolls, _ = self._decisions(batch, choices)
+        if not len(which):
+            return choices
+        turn, box = batch.turn[which], batch.box[which]
+        answer = self._player.ask_at(self._turns.states, turn, box, rolls, MOVING)
+        if answer.ndim == 1:
+            return choices._replace(actions=answer)
+        return choices._replace(how=kernels.GIVEN_CHANCES, chances=answer)
+
+    def _dice_chances(self, turn: Array, box: Array) -> Array:
+        answer = self._player.ask_at(self._turns.states, turn, box, 0 * box, CHOOSING_DICE)
+        return self._player.chances(answer)

@@ -1,0 +1,109 @@
+"""What `evaluate` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stb_env._game.engine import Engine
+from stb_env._game.positions import example_faces, standing_of
+from stb_env._solver.forward_kernels import MistakeHeap
+from stb_env._support.types import Array
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """An action that is worse than the best one, at a decision that the policy meets."""
+
+    open: tuple[int, ...]
+    roll: tuple[int, ...]
+    """Faces that make the roll; empty for a choice of dice or a bet."""
+    action: int
+    best_action: int
+    visits: float
+    """How often in an episode, on average, the policy is here and takes this action."""
+    loss: float
+    """What the action gives away: the best action's value less its own."""
+    cost: float
+    """`visits * loss`, this mistake's part of the regret."""
+    action_name: str
+    best_action_name: str
+    standing: dict[str, Any]
+    """In a longer game, the rest of the position as keywords for `Solution.rank_actions`."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """A policy's grade."""
+
+    value: float
+    """The policy's expected return."""
+    optimal_value: float
+    """That of perfect play; at a table, of the best reply to the opponent."""
+    regret: float
+    shut_probability: float | None
+    """The chance of shutting the box: in the game for one player, in a turn at a table.
+    None in an estimate at a table."""
+    score_distribution: dict[int, float] = field(repr=False)
+    """The chance of each score that one of the policy's turns can end with.
+    Empty in an estimate of a game of several turns."""
+    illegal_probability: float
+    exact: bool = True
+    """False for a sampled estimate."""
+    interval: tuple[float, float] | None = None
+    """An estimate's 95% confidence interval for the regret."""
+    episodes: int | None = None
+    _list_mistakes: Callable[[], list[Mistake]] = field(default=list, repr=False, compare=False)
+
+    @cached_property
+    def mistakes(self) -> list[Mistake]:
+        """Costliest first. A big game keeps the top ones; an estimate has none."""
+        return self._list_mistakes()
+
+    @property
+    def unlisted_cost(self) -> float:
+        """The part of the regret that `mistakes` leaves out."""
+        return max(0.0, self.regret - float(np.sum([m.cost for m in self.mistakes])))
+
+    def to_dict(self, mistakes: int = 10) -> dict[str, Any]:
+        """Plain JSON, with the costliest `mistakes` and the cost of the rest."""
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__ if name[0] != "_"}
+        top = self.mistakes[:mistakes]
+        return plain | {
+            "score_distribution": {str(s): p for s, p in self.score_distribution.items()},
+            "mistakes": [asdict(mistake) for mistake in top],
+            "unlisted_cost": max(0.0, self.regret - sum(mistake.cost for mistake in top)),
+        }
+
+
+class MistakeList:
+    """Builds the `Mistake` objects on demand, since most reports are read for one number."""
+
+    def __init__(self, engine: Engine, heap: MistakeHeap, states: Array) -> None:
+        order = np.argsort(-heap.cost, kind="stable")[: np.count_nonzero(heap.cost)]
+        self._engine = engine
+        self._where, self._sizes = heap.where[heap.row[order]], heap.sizes[heap.row[order]]
+        self._states = states[self._where[:, 0]]
+
+    def __call__(self) -> list[Mistake]:
+        engine = self._engine
+        rows = zip(self._where.tolist(), self._sizes.tolist(), self._states.tolist(), strict=True)
+        return [
+            Mistake(
+                open=engine.open_tiles(box),
+                roll=example_faces(engine, box, roll),
+                action=action,
+                best_action=best,
+                visits=visits,
+                loss=loss,
+                cost=visits * loss,
+                action_name=engine.action_names[action],
+                best_action_name=engine.action_names[best],
+                standing=standing_of(engine, state),
+            )
+            for (_, box, roll, action, best), (visits, loss), state in rows
+        ]

@@ -1,0 +1,1 @@
+"""The fixed policies, and how other libraries' models become policies."""

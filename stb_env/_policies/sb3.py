@@ -1,0 +1,88 @@
+"""Reads stable-baselines3 models, without importing that library."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from stb_env._game.engine import Engine
+from stb_env._policies.adapted import ESTIMATES
+from stb_env._support.answers import to_array
+from stb_env._support.types import Array, Policy
+from stb_env.errors import PolicyError
+
+
+def is_sb3_model(player: Any) -> bool:
+    return hasattr(player, "predict") and hasattr(player, "observation_space")
+
+
+class Sb3Model:
+    """A model's answers, as functions of the observations that it was trained on."""
+
+    def __init__(self, model: Any, engine: Engine) -> None:
+        actions = getattr(model.action_space, "n", None)
+        if actions != engine.tables.actions:
+            raise PolicyError(
+                f"the model has {actions} actions, but {engine.game} has {engine.tables.actions}"
+            )
+        self._model, self._network = model, getattr(model, "policy", model)
+        self._masked = "action_masks" in inspect.signature(model.predict).parameters
+        if hasattr(self._network, "lstm_actor"):
+            raise PolicyError("a recurrent model has a memory; only memoryless policies are graded")
+
+    def estimates(self) -> dict[str, Policy]:
+        """Those of `q_values` and `values` that the model has."""
+        found = {
+            name: getattr(self._model, name) for name in ESTIMATES if hasattr(self._model, name)
+        }
+        if not found and hasattr(self._network, "predict_values"):
+            return {"values": self._values}
+        if not found and any(hasattr(self._network, name) for name in ("q_net", "quantile_net")):
+            return {"q_values": self._q_values}
+        return found
+
+    def greedy(self, observations: Any, masks: Array) -> Any:
+        self._check_shape(observations)
+        return self._model.predict(observations, deterministic=True, **self._masking(masks))[0]
+
+    def probabilities(self, observations: Any, masks: Array) -> Any:
+        if hasattr(self._network, "get_distribution"):
+            asked = self._network.get_distribution(
+                self._tensor(observations), **self._masking(masks)
+            )
+            return asked.distribution.probs
+        # A value-based model explores by epsilon-greedy.
+        epsilon = getattr(self._model, "exploration_rate", 0.0)
+        explored = masks if self._masked else np.ones_like(masks)
+        probabilities = epsilon * explored / explored.sum(axis=1, keepdims=True)
+        probabilities[np.arange(len(masks)), self.greedy(observations, masks)] += 1 - epsilon
+        return probabilities
+
+    def _values(self, observations: Any, masks: Array) -> Array:
+        return to_array(self._network.predict_values(self._tensor(observations)))[:, 0]
+
+    def _q_values(self, observations: Any, masks: Array) -> Array:
+        tensor = self._tensor(observations)
+        if hasattr(self._network, "quantile_net"):
+            return np.where(
+                masks, to_array(self._network.quantile_net(tensor).mean(dim=1)), -np.inf
+            )
+        return np.where(masks, to_array(self._network.q_net(tensor)), -np.inf)
+
+    def _masking(self, masks: Array) -> dict[str, Array]:
+        return {"action_masks": masks} if self._masked else {}
+
+    def _tensor(self, observations: Any) -> Any:
+        self._check_shape(observations)
+        self._network.set_training_mode(False)  # as `predict` does
+        return self._network.obs_to_tensor(observations)[0]
+
+    def _check_shape(self, observations: Any) -> None:
+        expected = self._model.observation_space.shape
+        if isinstance(observations, np.ndarray) and observations.shape[1:] != expected:
+            raise PolicyError(
+                f"the model observes {self._model.observation_space}, but this game's "
+                f"observations have shape {observations.shape[1:]}"
+            )

@@ -1,0 +1,1 @@
+"""Perfect play. It knows no policy."""

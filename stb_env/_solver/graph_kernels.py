@@ -1,0 +1,71 @@
+"""Compiled code that applies the rules between turns to every standing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from stb_env._compiled import inlined, kernel
+from stb_env._game import contest
+from stb_env._game.games import Contest
+from stb_env._game.observation import write_standing
+from stb_env._game.state import BETTING, GAME_OVER, PHASE, SEAT
+from stb_env._game.tables import Tables
+from stb_env._support.types import Array
+
+NO_KEY = np.iinfo(np.int64).min
+
+
+@inlined
+def _key(t: Tables, c: Contest, s: Any, radix: Array, standing: Any) -> Any:
+    write_standing(t, c, s, s[SEAT], standing)
+    key = 0
+    for index in range(len(radix)):
+        key += standing[index] * radix[index]
+    return key
+
+
+@kernel
+def keys_of(t: Tables, c: Contest, states: Array, radix: Array, scratch: Array, out: Array) -> None:
+    for row, s in enumerate(states):
+        out[row] = _key(t, c, s, radix, scratch)
+
+
+@kernel
+def follow(
+    t: Tables,
+    c: Contest,
+    states: Array,
+    outcomes: Array,
+    radix: Array,
+    s: Any,
+    scratch: Array,
+    keys: Array,
+    handed_over: Array,
+    returns: Array,
+) -> None:
+    """Where each outcome (a score or a bet; -1 forfeits) leads from each state.
+
+    Gives the next standing's key and whether another player acts there; or NO_KEY and the acting
+    player's return, which is NaN for a raise that is not allowed.
+    """
+    for row, state in enumerate(states):
+        for column, outcome in enumerate(outcomes):
+            for slot in range(len(s)):
+                s[slot] = state[slot]
+            keys[row, column] = NO_KEY
+            if outcome < 0:
+                contest.drop_out(c, s)
+            elif state[PHASE] != BETTING:
+                contest.score_turn(c, s, outcome)
+            elif outcome != contest.RAISE or contest.can_raise(c, s):
+                contest.bet(c, s, outcome)
+            else:
+                returns[row, column] = np.nan
+                continue
+            if s[PHASE] == GAME_OVER:
+                returns[row, column] = contest.contest_return(c, s, state[SEAT])
+            else:
+                keys[row, column] = _key(t, c, s, radix, scratch)
+                handed_over[row, column] = s[SEAT] != state[SEAT]

@@ -1,0 +1,88 @@
+"""Solves a graph of standings from the end: perfect play for both, or the best reply to one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stb_env._game.play import RANDOM_SEAT
+from stb_env._solver.graph import Graph
+from stb_env._solver.values import ContestValues
+from stb_env._support.progress import Progress
+from stb_env._support.types import Array
+from stb_env.errors import TooLargeError
+
+_MAX_SWEEPS = 5_000
+
+
+def first_turns(seat: int) -> Array:
+    """The chance that the policy, and that its opponent, has the first turn."""
+    return np.array([0.5, 0.5]) if seat == RANDOM_SEAT else np.eye(2)[seat]
+
+
+class GraphValues(ContestValues):
+    """`opponent` gives the other player's chance of each outcome; without it both are perfect."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        opponent: Callable[[Array], Array] | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(graph.engine, graph.states, graph.turns)
+        self.graph, self.start = graph, graph.start
+        # The value to the perfect player of each successor of a standing where that player acts.
+        self._ahead = np.concatenate([np.zeros(2 * graph.size), graph.returns])
+        self.acting = self._ahead[: graph.size]
+        self.waiting = self._ahead[graph.size : 2 * graph.size]
+        self._opponent = opponent
+        with Progress("solving", 1, progress) as bar:
+            self._solve(bar)
+
+    def start_value(self, seat: int) -> float:
+        return float(first_turns(seat) @ [self.acting[self.start], self.waiting[self.start]])
+
+    def locate(self, standings: Array) -> Array:
+        return self.graph.locate(standings)
+
+    def outcome_values(self, nodes: Array) -> Array:
+        return np.asarray(self._ahead[self.graph.successors(nodes)])
+
+    def _solve(self, bar: Progress) -> None:
+        if not self.graph.cyclic:
+            self._sweep(bar)
+            return
+        change = np.inf
+        for _ in range(_MAX_SWEEPS):
+            before, change = change, self._sweep(None)
+            rate = min(change / before, 0.999)
+            only_rounding = before <= change < 1e-14
+            if only_rounding or change < 1e-15 or change < 1e-14 * (1 - rate):
+                return
+            bar.move_to(max(0.0, -np.log10(change) / 14), f"change {change:.0e}")
+        raise TooLargeError(
+            f"{self.engine.game} is too long to solve: the box is shut so often that "
+            "totals hardly ever reach the limit"
+        )
+
+    def _sweep(self, bar: Progress | None) -> float:
+        before = self._ahead[: 2 * self.graph.size].copy()
+        for nodes in reversed(self.graph.stages):
+            if nodes[0] < self.turn_count:
+                self.acting[nodes] = self.turn_values(nodes)
+            else:
+                self.acting[nodes] = np.nanmax(self.outcome_values(nodes), axis=1)
+            if self._opponent:
+                self.waiting[nodes] = np.nansum(self._opponent(nodes) * self._behind(nodes), axis=1)
+            else:
+                self.waiting[nodes] = -self.acting[nodes]
+            if bar:
+                bar.advance(1 / len(self.graph.stages))
+        return float(np.abs(self._ahead[: len(before)] - before).max())
+
+    def _behind(self, nodes: Array) -> Array:
+        """The value to the perfect player of each outcome where the opponent acts."""
+        following, both = self.graph.successors(nodes), 2 * self.graph.size
+        swapped = self._ahead[(following + self.graph.size) % both]
+        return np.where(following < both, swapped, -self._ahead[following])

@@ -1,0 +1,48 @@
+"""Keeps the costliest mistakes of an evaluation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stb_env._game.engine import Engine
+from stb_env._solver.forward_kernels import MistakeHeap, is_tie, note_all
+from stb_env._support.types import Array
+
+
+def least_loss(engine: Engine) -> float:
+    """At a table, values cancel to near zero, where a relative tolerance sees only rounding."""
+    return 1e-14 if engine.game.players > 1 else 0.0
+
+
+def first_best(engine: Engine, q_values: Array) -> Array:
+    """The lowest action among each row's best."""
+    best = q_values.max(axis=1, keepdims=True)
+    return np.asarray(is_tie(best, q_values, least_loss(engine)).argmax(axis=1))
+
+
+def new_heap(engine: Engine, capacity: int) -> MistakeHeap:
+    return MistakeHeap(
+        cost=np.zeros(capacity),
+        row=np.arange(capacity),
+        where=np.empty((capacity, 5), np.int64),
+        sizes=np.empty((capacity, 2)),
+        least_loss=least_loss(engine),
+    )
+
+
+def note_choices(
+    engine: Engine,
+    heap: MistakeHeap,
+    standings: Array,
+    boxes: Array,
+    visits: Array,
+    q_values: Array,
+    forfeit_values: Array,
+) -> None:
+    """Notes decisions with no roll showing. `visits` and `q_values` are `[N, A]`."""
+    best = q_values.max(axis=1, keepdims=True)
+    got = np.where(np.isfinite(q_values), q_values, forfeit_values[:, None])
+    rows, actions = np.nonzero((visits > 0) & ~is_tie(best, got, heap.least_loss))
+    best_actions = first_best(engine, q_values)[rows]
+    where = np.stack([standings[rows], boxes[rows], 0 * rows, actions, best_actions], axis=1)
+    note_all(heap, where, visits[rows, actions], (best - got)[rows, actions])

@@ -1,0 +1,166 @@
+"""The values of a solved game: of standings, of boxes within a turn, and of actions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from stb_env._game.engine import Engine
+from stb_env._game.tables import PASS
+from stb_env._game.turn import turn_return
+from stb_env._solver.forward_kernels import TurnBatch
+from stb_env._solver.forward_pass import score_levels
+from stb_env._solver.limits import highest_score_that_matters
+from stb_env._solver.turn_solver import ONE_TURN, TurnSolver
+from stb_env._solver.value_kernels import NO_MOVE
+from stb_env._support.types import Array
+
+_CACHE_ENTRIES = 2**25
+_BATCH_ENTRIES = 2**21
+
+
+class Values:
+    """What the acting player can expect. This class is a game of one turn: a single standing.
+
+    Longer games override `locate`, `outcome_values` and `payoffs`. They keep only the values of
+    standings; the boxes of a turn are solved again when needed, and cached.
+    """
+
+    def __init__(self, engine: Engine, states: Array | None = None, turns: int = 1) -> None:
+        self.engine = engine
+        self.solver = TurnSolver(engine)
+        self.states = np.array([engine.new_state()]) if states is None else states
+        self.turn_count = turns
+        self.start = 0
+        g = self.solver.grid
+        self.turns_at_once = max(1, _BATCH_ENTRIES // g.slot_size) * g.turns_per_slot
+        slots = min(-(-turns // g.turns_per_slot), max(1, _CACHE_ENTRIES // g.slot_size))
+        self._cached_group = np.full(slots, -1)
+        self._cache = np.empty(0)
+        self._cached_payoffs = np.empty((0, 0))
+
+    def start_value(self, seat: int) -> float:
+        """The value of a new game."""
+        return self.box_value(self.start, self.engine.tables.full)
+
+    def locate(self, standings: Array) -> Array:
+        """The number of each observed standing, or -1 where the game is over."""
+        return np.zeros(len(standings), np.int64)
+
+    def outcome_values(self, nodes: Array) -> Array:
+        """For turns or for bets, the value after each outcome; the last is a forfeit."""
+        scores = [*score_levels(self.engine).tolist(), self.engine.full_score]
+        return np.tile([turn_return(self.engine.tables, s) for s in scores], (len(nodes), 1))
+
+    def forfeit_values(self, nodes: Array) -> Array:
+        return np.full(len(nodes), turn_return(self.engine.tables, self.engine.full_score))
+
+    def payoffs(self, nodes: Array) -> Array:
+        return ONE_TURN
+
+    def solved_turns(self, nodes: Array, progress: bool = False) -> TurnBatch:
+        payoffs = self.payoffs(nodes)
+        if self.turn_count == 1:
+            self._cached_turns(nodes, progress)
+            values = self._cache
+        else:
+            values = self.solver.solve(payoffs)
+        outcomes = self.outcome_values(nodes)
+        spans = np.ptp(outcomes, axis=1) + np.finfo(float).tiny
+        return TurnBatch(self.states[nodes], nodes, payoffs, values, outcomes[:, -1].copy(), spans)
+
+    def box_value(self, node: int, box: int, progress: bool = False) -> float:
+        """Before the roll."""
+        turns = self._cached_turns(np.array([node]), progress)
+        return float(self._cache[self.solver.offsets(turns, box)[0]])
+
+    def q_values(self, observations: Any) -> Array:
+        boxes, rolls, choosing, standings = self.engine.decode(observations)
+        nodes = self.locate(standings)
+        q_values = self.action_values(nodes, boxes, rolls, choosing)
+        if self.engine.contest:  # a longer game shows an ended turn only once it is over
+            q_values[np.isfinite(q_values[:, PASS]), PASS] = 0.0
+        return q_values
+
+    def losses(self, observations: Array, actions: Array) -> Array:
+        """What each action gives away; an illegal one forfeits."""
+        q_values = self.q_values(observations)
+        got = q_values[np.arange(len(actions)), actions]
+        over = np.isfinite(q_values[:, PASS])
+        if (illegal := (got == NO_MOVE) & ~over).any():
+            nodes = self.locate(self.engine.decode(observations[illegal])[3])
+            got[illegal] = self.forfeit_values(nodes)
+        return np.where(over, 0.0, q_values.max(axis=1) - got)
+
+    def action_values(self, nodes: Array, boxes: Array, rolls: Array, choosing: Array) -> Array:
+        t, g = self.engine.tables, self.solver.grid
+        in_turn = (nodes >= 0) & (nodes < self.turn_count)
+        # Turns share the cache's slots, so a batch is taken in rounds that cannot collide.
+        rounds = np.where(in_turn, nodes // (g.turns_per_slot * len(self._cached_group)), -1)
+        if len(nodes) and rounds.min() == rounds.max() >= 0:
+            return self._within_turns(nodes, boxes, rolls, choosing)
+        q_values = np.full((len(nodes), t.actions), NO_MOVE)
+        q_values[nodes < 0, PASS] = 0.0
+        if (bets := nodes >= self.turn_count).any():
+            after = self.outcome_values(nodes[bets])[:, :-1]
+            q_values[bets, t.first_bet :] = np.where(np.isnan(after), NO_MOVE, after)
+        for number in np.unique(rounds[in_turn]):
+            rows = rounds == number
+            q_values[rows] = self._within_turns(
+                nodes[rows], boxes[rows], rolls[rows], choosing[rows]
+            )
+        return q_values
+
+    def _within_turns(self, nodes: Array, boxes: Array, rolls: Array, choosing: Array) -> Array:
+        turns = self._cached_turns(nodes)
+        return self.solver.action_values(
+            self._cached_payoffs, self._cache, turns, boxes, rolls, choosing
+        )
+
+    def _cached_turns(self, nodes: Array, progress: bool = False) -> Array:
+        """Brings `nodes` into the cache, and returns their turn numbers there."""
+        g, slots = self.solver.grid, len(self._cached_group)
+        groups = nodes // g.turns_per_slot
+        missing = np.unique(groups[self._cached_group[groups % slots] != groups])
+        at_once = self.turns_at_once // g.turns_per_slot
+        for first in range(0, len(missing), at_once):
+            batch = missing[first : first + at_once]
+            members = (batch[:, None] * g.turns_per_slot + np.arange(g.turns_per_slot)).ravel()
+            payoffs = self.payoffs(np.minimum(members, self.turn_count - 1))
+            if slots == 1:  # no copy: this table may fill the memory
+                self._cache = np.empty(0)
+                self._cache, self._cached_payoffs = self.solver.solve(payoffs, progress), payoffs
+            else:
+                if not len(self._cache):
+                    self._cache = np.empty(slots * g.slot_size)
+                    self._cached_payoffs = np.empty((slots * g.turns_per_slot, payoffs.shape[1]))
+                solved = self.solver.solve(payoffs).reshape(len(batch), -1)
+                self._cache.reshape(slots, -1)[batch % slots] = solved
+                self._cached_payoffs[members % len(self._cached_payoffs)] = payoffs
+            self._cached_group[batch % slots] = batch
+        return np.asarray(nodes % (slots * g.turns_per_slot))
+
+
+class ContestValues(Values):
+    """A longer game, whose turns pay what `outcome_values` says."""
+
+    def payoffs(self, nodes: Array) -> Array:
+        scores = np.arange(highest_score_that_matters(self.engine) + 1)
+        columns = score_levels(self.engine).searchsorted(scores)
+        return np.ascontiguousarray(self.outcome_values(nodes)[:, columns])
+
+    def forfeit_values(self, nodes: Array) -> Array:
+        forfeits = np.empty(len(nodes))
+        for kind in (nodes < self.turn_count, nodes >= self.turn_count):
+            forfeits[kind] = self.outcome_values(nodes[kind])[:, -1]
+        return forfeits
+
+    def turn_values(self, nodes: Array) -> Array:
+        """The value of perfect play in each turn, from the full box."""
+        found = []
+        for first in range(0, len(nodes), self.turns_at_once):
+            payoffs = self.payoffs(nodes[first : first + self.turns_at_once])
+            full = self.solver.offsets(np.arange(len(payoffs)), self.engine.tables.full)
+            found.append(self.solver.solve(payoffs)[full])
+        return np.concatenate(found)

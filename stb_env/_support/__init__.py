@@ -1,0 +1,1 @@
+"""General helpers, which the other two packages may use too."""

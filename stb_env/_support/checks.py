@@ -1,0 +1,68 @@
+"""Checks of what users pass in, with messages that name the cause."""
+
+from __future__ import annotations
+
+import difflib
+import numbers
+import reprlib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from stb_env.errors import StbError, TooLargeError
+
+
+def shown(value: object) -> str:
+    """A repr that stays short whatever the value."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 80
+    return short.repr(value)
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> StbError:
+    """The error for a name that is not one of `known`, with the nearest that is."""
+    names = list(known)
+    by_lower = {known_name.lower(): known_name for known_name in names}
+    near = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
+    hint = f"did you mean {by_lower[near[0]]!r}?" if near else f"choose from {', '.join(names)}"
+    return StbError(f"unknown {kind} {shown(name)}; {hint}")
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise unknown(f"{name} value", value, choices)
+    return value
+
+
+def whole(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """`value` as an int in `low..high`."""
+    is_whole = isinstance(value, numbers.Integral) or (
+        isinstance(value, float) and value.is_integer()
+    )
+    if isinstance(value, bool) or not is_whole:
+        raise StbError(f"{name} must be a whole number, not {shown(value)}")
+    if value < low:
+        raise StbError(f"{name} must be at least {low:,}, not {shown(int(value))}")
+    if high is not None and value > high:
+        raise TooLargeError(f"{name} must be at most {high:,}, not {shown(int(value))}")
+    return int(value)
+
+
+def is_list(value: object) -> bool:
+    """Whether `value` is a list of things, in any container that users reach for."""
+    return (
+        isinstance(value, Collection)
+        and not isinstance(value, str | bytes | Mapping)
+        and getattr(value, "ndim", 1) > 0
+    )
+
+
+def wholes(name: str, values: Any, low: int, high: int | None = None) -> list[int]:
+    if not is_list(values):
+        raise StbError(f"{name} must be a list of whole numbers, not {shown(values)}")
+    return [whole(f"each of {name}", value, low, high) for value in values]
+
+
+def flag(name: str, value: object) -> bool:
+    if type(value).__name__ not in ("bool", "bool_"):
+        raise StbError(f"{name} must be true or false, not {shown(value)}")
+    return bool(value)

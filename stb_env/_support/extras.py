@@ -1,0 +1,33 @@
+"""Optional dependencies."""
+
+from __future__ import annotations
+
+import importlib.util
+
+from stb_env.errors import MissingExtraError
+
+_EXTRAS = {
+    "train": (
+        "torch",
+        "stable_baselines3",
+        "sb3_contrib",
+        "tensorboard",
+        "matplotlib",
+        "filelock",
+        "jinja2",
+        "scipy",
+    ),
+    "table": ("pettingzoo",),
+    "render": ("PIL",),
+    "ray": ("ray",),
+    "minari": ("minari", "h5py", "PIL"),
+}
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    missing = [name for name in _EXTRAS[extra] if importlib.util.find_spec(name) is None]
+    if missing:
+        raise MissingExtraError(
+            f"{purpose} needs the '{extra}' extra ({missing[0]} is missing): "
+            f'run pip install ".[{extra}]" in a clone of stb-env'
+        )

@@ -1,0 +1,36 @@
+"""Functions that users name as `module:function`."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from stb_env._support.checks import unknown
+from stb_env.errors import StbError
+
+
+def is_reference(name: str) -> bool:
+    """Whether `name` has the form module:function, which a Windows path has not."""
+    module, colon, function = name.partition(":")
+    return bool(colon) and all(part.isidentifier() for part in f"{module}.{function}".split("."))
+
+
+def import_reference(reference: str) -> Any:
+    """The callable that `module:function` names. The current folder is searched too."""
+    module_name, _, attributes = reference.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found: Any = importlib.import_module(module_name)
+    except (ImportError, SyntaxError) as error:
+        raise StbError(f"cannot import {reference!r}: {error}") from error
+    for attribute in attributes.split("."):
+        if not hasattr(found, attribute):
+            public = [name for name in dir(found) if not name.startswith("_")]
+            raise unknown(f"name in module {module_name}:", attribute, public)
+        found = getattr(found, attribute)
+    if not (callable(found) or hasattr(found, "predict")):
+        raise StbError(f"{reference!r} is a {type(found).__name__}, not a function")
+    return found
