@@ -2,9 +2,11 @@
 algorithms:
   # The tuned configs, with smaller batches to suit the short budgets.
   ppo: {n_envs: 512, batch_size: 1024}
-  dqn: {n_envs: 1024, batch_size: 1024, target_update_interval: 4096, learning_rate: 3e-3}
+  dqn:
+    {n_envs: 1024, batch_size: 1024, learning_starts: 8192, target_update_interval: 4096, learning_rate: 3e-3}
   ppo-mlp: {n_envs: 512, n_steps: 4, batch_size: 1024}
-  dqn-mlp: {target_update_interval: 4096}
+  dqn-mlp:
+    {n_envs: 1024, batch_size: 1024, learning_starts: 8192, target_update_interval: 4096, learning_rate: 2e-3}
 seeds: 3
 games:
   9 tiles: {kind: dense score, steps: 300_000, evaluations: 10}
