@@ -14,7 +14,8 @@ from stb_env._game import play, turn
 from stb_env._game.chance import roll_chances, void_chance
 from stb_env._game.engine import engine_for
 from stb_env._game.games import DEFAULT_ID, Game, as_game, base_env
-from stb_env._game.positions import POSITION_KEYS, arrange, position_in
+from stb_env._game.positions import state_at
+from stb_env._game.reading import state_from
 from stb_env._game.state import (
     BOX,
     DICE,
@@ -22,6 +23,7 @@ from stb_env._game.state import (
     GAME_OVER,
     ILLEGAL,
     LAST_SCORE,
+    LEVEL,
     OWN_SEAT,
     PAID,
     PHASE,
@@ -34,7 +36,6 @@ from stb_env._game.state import (
     TOTALS,
     VOIDS,
 )
-from stb_env._support.checks import unknown
 from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError, StbError
 
@@ -58,6 +59,10 @@ class Model(GameTraits):
     """The rules with chance made explicit. It holds no dice, so it cannot see coming rolls.
 
     A node is a decision, a chance node or the end. Returns are paid at the end.
+
+    Args:
+        game: an id, a `Game`, a `Rules` or an environment.
+        **rules: keywords laid over `game`.
     """
 
     def __init__(self, game: Any = DEFAULT_ID, **rules: Any) -> None:
@@ -79,26 +84,78 @@ class Model(GameTraits):
         self._engine.check_fit(engine_for(game), who)
 
     def start(self, **position: Any) -> Node:
-        """A new game before its first roll, or the position that `reset`'s options describe."""
-        for key in position.keys() - POSITION_KEYS:
-            raise unknown("position keyword", key, POSITION_KEYS)
-        state = self._engine.new_state()
-        arrange(self._engine, state, position_in(position))
-        return self._node(state)
+        """A new game before its first roll, or a given position.
+
+        Args:
+            **position: as in `reset`'s options. A game with levels needs `level`.
+
+        Returns:
+            The node.
+
+        Raises:
+            StbError: for a position that cannot arise.
+        """
+        return self._node(state_at(self._engine, position))
+
+    def node_from(self, observation: Any) -> Node:
+        """The decision that an observation shows, so that a planner can be a policy.
+
+        What an observation leaves out changes no return: in a match the observer is put in seat
+        0, and in Rounds the lowest total is 0.
+
+        Args:
+            observation: one, `[D]`, as the acting player gets it.
+
+        Returns:
+            The node, with the observer to act; in a single turn, the end if it has no move.
+
+        Raises:
+            StbError: if it is not an observation of this game.
+        """
+        return self._node(state_from(self._engine, observation))
 
     def node_of(self, env: Any) -> Node:
-        """Where a single or table environment of this game stands."""
+        """Where an environment stands.
+
+        Args:
+            env: a single or PettingZoo environment.
+
+        Returns:
+            The node.
+
+        Raises:
+            StbError: if it plays another game.
+        """
         if Game(env).keywords() != self.game.keywords():
             raise StbError(f"the environment plays {Game(env)}, not {self.game}")
         return self._node(list(base_env(env)._current_state()))
 
     def actions(self, node: Node) -> list[int]:
-        """The legal actions; none at a chance node or the end."""
+        """The legal actions.
+
+        Args:
+            node: any node.
+
+        Returns:
+            Rising action numbers; none at a chance node or the end.
+        """
         if node.is_chance or node.is_terminal:
             return []
         return self._engine.legal_actions(list(node._state))
 
     def successor(self, node: Node, action: int) -> Node:
+        """Plays an action, and nothing of what follows it.
+
+        Args:
+            node: a decision.
+            action: one of `actions(node)`.
+
+        Returns:
+            The next node.
+
+        Raises:
+            IllegalActionError: for any other action.
+        """
         engine, state = self._engine, list(node._state)
         action = read_action(action, engine.tables.actions)
         if node.is_chance or node.is_terminal:
@@ -109,7 +166,17 @@ class Model(GameTraits):
         return self._node(state)
 
     def chance_outcomes(self, node: Node) -> list[tuple[float, Node]]:
-        """Each node that the roll can lead to, with its probability."""
+        """Rolls the dice.
+
+        Args:
+            node: a chance node.
+
+        Returns:
+            Each probability with the node that it leads to.
+
+        Raises:
+            StbError: at any other node.
+        """
         if not node.is_chance:
             raise StbError("chance_outcomes needs a node whose is_chance is True")
         t, dice = self._engine.tables, node._state[DICE]
@@ -128,16 +195,38 @@ class Model(GameTraits):
         return [(chance, outcome) for outcome, chance in outcomes.items()]
 
     def returns(self, node: Node) -> tuple[float, ...]:
-        """Each seat's return at the end; zeros before it."""
+        """What the game pays.
+
+        Args:
+            node: any node.
+
+        Returns:
+            Each seat's return at the end; zeros before it.
+        """
         if not node.is_terminal:
             return (0.0,) * self.game.players
         return self._engine.returns(list(node._state))
 
     def observation(self, node: Node) -> Array:
-        """What the acting player observes."""
+        """What the acting player observes.
+
+        Args:
+            node: any node.
+
+        Returns:
+            float32 `[D]`.
+        """
         return self._engine.observe(list(node._state), node.seat)
 
     def mask(self, node: Node) -> Array:
+        """The legal actions as a mask.
+
+        Args:
+            node: any node.
+
+        Returns:
+            bool `[A]`.
+        """
         mask = np.zeros(len(self.moves), np.bool_)
         mask[self.actions(node)] = True
         return mask
@@ -149,6 +238,8 @@ class Model(GameTraits):
             state[slot] = 0
         if state[PHASE] != ROLLING:
             state[DICE] = 0
+        if engine.tables.levels:  # a level is its points
+            state[LEVEL] = state[SIDE_STREAM] = 0
         if contest:
             state[OWN_SEAT], state[SIDE_STREAM] = state[SEAT], 0
             if not contest.rounds:  # only truncation counts the others' rounds

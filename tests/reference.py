@@ -16,6 +16,7 @@ DEFAULTS = {
     "objective": "score",
     "out_of_box": 0.0,
     "out_of_box_penalty": "reopen",
+    "points": None,
 }
 
 
@@ -37,7 +38,12 @@ def random_rules(seed, **fixed):
         rules["one_die"] = pick(["never", *kinds])
     if rules["flip"] == "total":
         rules["max_flip"] = pick([None, None, 1, 2])
-    return {name: value for name, value in (rules | fixed).items() if value is not ...}
+    rules |= fixed
+    if rules["scoring"] == "sum" and pick([True, True, False]):
+        tiles = range(1, rules["tiles"] + 1) if isinstance(rules["tiles"], int) else rules["tiles"]
+        costs = {tile: pick(range(1, 6)) for tile in tiles}
+        rules = {"points": [costs[tile] for tile in tiles]} | rules
+    return {name: value for name, value in rules.items() if value is not ...}
 
 
 def without(box, move):
@@ -57,6 +63,8 @@ class Turn:
     def score(self, box):
         if self.scoring == "digits":
             return int("".join(map(str, box)) or 0)
+        if self.points:
+            return sum(self.points[self.full.index(tile)] for tile in box)
         return len(box) if self.scoring == "count" else sum(box)
 
     def payoff(self, box):

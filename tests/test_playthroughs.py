@@ -14,10 +14,13 @@ FILE = Path(__file__).with_name("playthroughs.txt")
 GAMES = [
     *(
         (game, {"opponents": "random", "seat": "random"} if game in TABLE_IDS else {})
-        for game in ALL_IDS
+        for game in ALL_IDS[:7]
     ),
     ("ShutTheBox-v0", {"one_die": "may_always", "out_of_box": 0.3}),
     ("ShutTheBox-v0", {"flip": "thai", "dice": 5, "tiles": [1, 1, 2, 3, 5, 8, 13]}),
+    ("ShutTheBoxLevels-v0", {}),
+    ("ShutTheBoxLevels-v0", {"tiles": [1, 2, 2, 3, 4, 6, 6], "levels": 5, "start_level": 10**9}),
+    ("ShutTheBox-v0", {"points": [7, 1, 18, 3, 14, 5, 16, 2, 9]}),
 ]
 
 

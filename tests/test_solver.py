@@ -100,8 +100,9 @@ def test_mostly_void_rolls_are_solved_to_the_end(chance):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_longer_games_equal_plain_recursion(seed):
-    rules = random_rules(seed, tiles=[[1, 2, 3], [1, 1, 4]][seed % 2], sides=3, objective=...)
-    rules |= {"out_of_box": rules["out_of_box"] / 4, "scoring": ["sum", "count"][seed // 4]}
+    tiles, scoring = [[1, 2, 3], [1, 1, 4]][seed % 2], ["sum", "count"][seed // 4]
+    rules = random_rules(seed, tiles=tiles, sides=3, scoring=scoring, objective=...)
+    rules |= {"out_of_box": rules["out_of_box"] / 4}
     turn, flag = Turn(**rules), seed % 3 == 0
     bets = {
         "limit": 7,

@@ -22,6 +22,9 @@ class GameKeywords(TypedDict, total=False):
     objective: str
     out_of_box: float
     out_of_box_penalty: str
+    points: Sequence[int] | None
+    levels: int
+    start_level: int
     players: int
     limit: int
     rounds: int

@@ -30,7 +30,8 @@ class ShutTheBoxEnv(SingleEnv):
 
     Args:
         game: an id, a `Game`, a `Rules` or another environment.
-        illegal: what a masked-out action does: `"forfeit"` or `"raise"`.
+        illegal: what a masked-out action does: `"forfeit"`, `"raise"`, or `"nearest"`, which
+            plays the legal action closest in number.
         dense_reward: pays the score before less the score after, at each step.
         seat: at a table, the agent's seat or `"random"`. With `"all"` the caller plays every
             seat in turn, and is paid seat 0's return.

@@ -12,10 +12,9 @@ from pettingzoo import AECEnv
 
 from stb_env._envs.settings import (
     key_streams,
-    masked_out,
-    read_action,
     read_illegal,
     read_render_mode,
+    stand_in,
 )
 from stb_env._envs.traits import OneGame, info_of
 from stb_env._game import play
@@ -25,7 +24,7 @@ from stb_env._game.positions import arrange, position_in
 from stb_env._game.state import BOX, GAME_OVER, ILLEGAL, OWN_SEAT, PAID, PHASE, SEAT
 from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
 from stb_env._support.types import Array
-from stb_env.errors import IllegalActionError, StbError
+from stb_env.errors import StbError
 
 
 class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[misc]
@@ -83,7 +82,7 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self._forfeited: set[int] = set()
+        self._slips = [0] * self.game.players  # by seat, the ILLEGAL slot
         self._select()
 
     def step(self, action: Any) -> None:
@@ -93,13 +92,11 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
                 raise ResetNeeded("the game is over and every agent has left; call reset()")
             self._was_dead_step(action)
             return
-        seat, action = state[SEAT], read_action(action, engine.tables.actions)
-        if not play.is_legal(engine.tables, self._contest, state, action):
-            if self._illegal == "raise":
-                raise IllegalActionError(masked_out(engine, state, action))
-            self._forfeited.add(seat)
+        seat = state[SEAT]
+        action, state[ILLEGAL] = stand_in(engine, state, action, self._illegal)
+        self._slips[seat] = state[ILLEGAL]
         self._last_action = (seat, action, state[BOX])
-        state[ILLEGAL] = not play.step(engine.tables, self._contest, state, action)
+        play.step(engine.tables, self._contest, state, action)
         if state[PHASE] == GAME_OVER:
             state[PAID] = 1
             self.rewards = dict(zip(self.agents, engine.returns(state), strict=True))
@@ -116,7 +113,7 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
 
     def _seen_by(self, seat: int) -> list[int]:
         state = self._state.copy()
-        state[OWN_SEAT], state[ILLEGAL] = seat, seat in self._forfeited
+        state[OWN_SEAT], state[ILLEGAL] = seat, self._slips[seat]
         return state
 
     def _mask(self, seat: int) -> Array:

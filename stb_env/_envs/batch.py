@@ -15,7 +15,8 @@ from stb_env._envs.classic_kernel import pack_classic, step_classic
 from stb_env._envs.settings import Settings, key_streams, masked_out, read_action
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
-from stb_env._game.state import TOTALS
+from stb_env._game.state import ILLEGAL, LEVEL, PAID, REPLACED, TOTALS
+from stb_env._support.answers import nearest_legal
 from stb_env._support.checks import is_list, shown, whole
 from stb_env._support.threads import in_parallel, share_out, split, thread_count
 from stb_env._support.types import Array
@@ -118,6 +119,19 @@ class Batch:
         If an action is refused, no game has moved.
         """
         actions = self._as_actions(actions)
+        if self.settings.illegal != "nearest":
+            return self._step(actions, restart)
+        # Those outside the space are left to be refused, or ignored.
+        inside = actions.clip(0, self.engine.tables.actions - 1)
+        nearest = nearest_legal(inside, self.outputs().info["action_mask"])
+        replaced = (inside == actions) & (nearest != actions)
+        if restart:
+            replaced &= self.states[:, PAID] == 0
+        outputs = self._step(np.where(replaced, nearest, actions), restart)
+        self.states[replaced, ILLEGAL], outputs.info["illegal_action"][replaced] = REPLACED, True
+        return outputs
+
+    def _step(self, actions: Array, restart: bool) -> Outputs:
         states, shares, classic, strict = self.states, self._shares, self._classic, self._strict
         if classic is not None and len(shares) == 1:
             arrays = self._new_arrays()
@@ -192,6 +206,8 @@ class Batch:
         outputs = _named(*arrays)
         if engine.contest:
             outputs.info["totals"] = self.states[:, TOTALS : TOTALS + engine.contest.players].copy()
+        if engine.tables.levels:
+            outputs.info["level"] = self.states[:, LEVEL].copy()
         return outputs
 
     def _play_opponents(self) -> None:

@@ -46,9 +46,9 @@ def pack_classic(t: Tables) -> Array | None:
 
     numba takes one array faster than many, and reaches all of it from one register.
     """
-    shape = t.bytes, t.twins, t.dice, t.sides, t.reads_faces, t.low_dice, t.void_below
+    shape = t.bytes, t.twins, t.dice, t.sides, t.reads_faces, t.low_dice, t.void_below, t.levels
     every_total_has_moves = set(np.diff(t.first_word)[2:]) == {1}
-    if shape != (2, 0, 2, 6, 0, 2, 0) or not every_total_has_moves or t.actions < BITS_AT_ONCE:
+    if shape != (2, 0, 2, 6, 0, 2, 0, 0) or not every_total_has_moves or t.actions < BITS_AT_ONCE:
         return None
     packed = np.zeros(1, _PACKED)
     for name in _PACKED.names or ():
@@ -63,7 +63,7 @@ def _unpack(p: Any) -> Tables:
     unused = p.needs
     return Tables(
         p.tiles, p.full, 2, 0, 2, 6, 0, 2, 0, False, p.shut_is_aim != 0,
-        p.actions, p.actions, p.actions, 1, p.score_scale, p.score_part, unused,
+        p.actions, p.actions, p.actions, 1, 0, 0, p.score_scale, p.score_part, unused,
         p.needs, p.target, unused, p.first_word, p.word_action, p.word_fits,
     )  # fmt: skip
 

@@ -143,7 +143,7 @@ def write_facts(
     flags[SUCCESS, row] = play.is_success(c, s)
     flags[WAS_ILLEGAL, row] = s[ILLEGAL]
     numbers[OPEN, row] = s[BOX]
-    numbers[SCORE, row] = turn.score_of(t, s[BOX])
+    numbers[SCORE, row] = turn.score_in(t, s, s[BOX])
     for die in range(t.dice):
         faces[row, die] = s[FACES] >> FACE_BITS * die & (1 << FACE_BITS) - 1
 

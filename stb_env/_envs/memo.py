@@ -106,4 +106,4 @@ def memo_for(engine: Engine) -> Memo | None:
     outcomes = t.sides**t.dice
     few = outcomes <= _MAX_OUTCOMES and t.actions <= 256
     small = few and engine.game.boxes * outcomes <= MAX_POSITIONS
-    return Memo(engine) if engine.contest is None and one_draw and small else None
+    return Memo(engine) if not engine.scales and one_draw and small else None

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from stb_env._envs.opponents import Opponents
+from stb_env._game import play
 from stb_env._game.bits import STREAM_MASK
 from stb_env._game.engine import Engine
 from stb_env._game.play import RANDOM_SEAT
-from stb_env._game.state import BOX, ROLL, SIDE_STREAM, STREAM, State
+from stb_env._game.state import BOX, FORFEITED, REPLACED, ROLL, SIDE_STREAM, STREAM, State
 from stb_env._render.viewer import RENDER_MODES
+from stb_env._support.answers import nearest_legal
 from stb_env._support.checks import one_of, shown, whole
 from stb_env.errors import IllegalActionError, StbError
 
@@ -36,7 +38,7 @@ class Settings:
 
 
 def read_illegal(illegal: Any) -> str:
-    return one_of("illegal", illegal, ("forfeit", "raise"))
+    return one_of("illegal", illegal, ("forfeit", "raise", "nearest"))
 
 
 def read_render_mode(mode: Any) -> str | None:
@@ -72,6 +74,18 @@ def masked_out(engine: Engine, state: State, action: int) -> str:
         f"action {action} ({engine.action_names[action]}) is illegal with "
         f"{engine.describe(state[BOX], state[ROLL])}; legal: {legal}"
     )
+
+
+def stand_in(engine: Engine, state: State, action: int, illegal: str) -> tuple[int, int]:
+    """The action to play for one that a caller chose, and what goes into the ILLEGAL slot."""
+    action = read_action(action, engine.tables.actions)
+    if play.is_legal(engine.tables, engine.contest, state, action):
+        return action, 0
+    if illegal == "raise":
+        raise IllegalActionError(masked_out(engine, state, action))
+    if illegal == "forfeit":
+        return action, FORFEITED
+    return int(nearest_legal(np.array([action]), engine.mask(state)[None])[0]), REPLACED
 
 
 def key_streams(state: State, generator: np.random.Generator) -> None:

@@ -12,8 +12,8 @@ from stb_env._envs.memo import Ahead, memo_for
 from stb_env._envs.settings import (
     Settings,
     key_streams,
-    masked_out,
     read_action,
+    stand_in,
 )
 from stb_env._envs.traits import Configured, OneGame, info_of
 from stb_env._game import play
@@ -31,7 +31,6 @@ from stb_env._game.state import (
 )
 from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
 from stb_env._support.types import Array
-from stb_env.errors import IllegalActionError
 
 _NO_MOVES: dict[int, int] = {}
 
@@ -61,8 +60,8 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
 
         Args:
             seed: keys the dice.
-            options: a position: `open` and `roll` and, in longer games, `totals`, `seat`, `round`,
-                `stakes`, `betting` and `raises`.
+            options: a position: `open`, `roll`, `level` and, in longer games, `totals`, `seat`,
+                `round`, `stakes`, `betting` and `raises`.
 
         Returns:
             The observation and the info.
@@ -120,10 +119,8 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
 
         engine, state = self._engine, self._current_state()
         tables, contest = engine.tables, engine.contest
-        action = read_action(action, tables.actions)
-        if self.settings.illegal == "raise" and not play.is_legal(tables, contest, state, action):
-            raise IllegalActionError(masked_out(engine, state, action))
-        state[ILLEGAL] = not self._play(action)
+        action, state[ILLEGAL] = stand_in(engine, state, action, self.settings.illegal)
+        self._play(action)
         observation, info = self._show()
         reward = play.collect_reward(tables, contest, state, self.settings.dense_reward)
         truncated = play.is_truncated(contest, state)
@@ -142,12 +139,11 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         """
         self._listener, self._memo = listener, None
 
-    def _play(self, action: int) -> bool:
+    def _play(self, action: int) -> None:
         engine, state = self._engine, self._state
         self._last_action = (state[SEAT] if engine.contest else 0, action, state[BOX])
-        legal = play.decide(engine.tables, engine.contest, state, action)
+        play.decide(engine.tables, engine.contest, state, action)
         self._run_on()
-        return legal
 
     def _run_on(self) -> None:
         engine, state = self._engine, self._state

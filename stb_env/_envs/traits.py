@@ -12,8 +12,8 @@ from stb_env._game import play
 from stb_env._game.engine import Engine
 from stb_env._game.games import Game
 from stb_env._game.rules import Rules
-from stb_env._game.state import BOX, ILLEGAL, TOTALS, State
-from stb_env._game.turn import score_of
+from stb_env._game.state import BOX, ILLEGAL, LEVEL, TOTALS, State
+from stb_env._game.turn import score_in
 from stb_env._render.viewer import Viewer
 from stb_env._support.types import Array
 
@@ -31,6 +31,17 @@ class GameTraits:
     @property
     def rules(self) -> Rules:
         return self._engine.game.rules
+
+    def rules_of(self, level: int) -> Rules:
+        """The rules of one level of ShutTheBoxLevels-v0.
+
+        Args:
+            level: any from 0 to 2**31 - 1.
+
+        Returns:
+            The game's rules with that level's `points`.
+        """
+        return self.game.rules_of(level)
 
     @property
     def moves(self) -> tuple[tuple[int, ...], ...]:
@@ -98,10 +109,12 @@ def info_of(engine: Engine, state: State, mask: Array) -> dict[str, Any]:
         "action_mask": mask,
         "open": np.int64(state[BOX]),
         "roll": np.array(engine.faces(state), np.int64),
-        "score": np.int64(score_of(engine.tables, state[BOX])),
+        "score": np.int64(score_in(engine.tables, state, state[BOX])),
         "is_success": np.bool_(play.is_success(engine.contest, state)),
         "illegal_action": np.bool_(state[ILLEGAL]),
     }
     if engine.contest:
         info["totals"] = np.array(state[TOTALS : TOTALS + engine.contest.players], np.int64)
+    if engine.tables.levels:
+        info["level"] = np.int64(state[LEVEL])
     return info

@@ -34,8 +34,8 @@ class Engine:
         moves = list_moves(game.rules, other_actions=1 + len(others))
         self.moves = ((), *moves, *[()] * len(others))
         self.action_names = ("pass", *(f"shut {' '.join(map(str, m))}" for m in moves), *others)
-        self.tables = compile_tables(game.rules, self.moves, first_choice=1 + len(moves))
-        self.state_slots = state_slots(game.contest)
+        self.tables = compile_tables(game, self.moves, first_choice=1 + len(moves))
+        self.state_slots = state_slots(game)
 
         standing = standing_parts(self.tables, game.contest)
         parts = [part for part in turn_parts(self.tables) + standing if part.size]

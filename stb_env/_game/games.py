@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar, NamedTuple
 
+from stb_env._game.levels import LAST_LEVEL, TEST_LEVELS, Levels, level_points, read_levels
 from stb_env._game.rules import RULE_KEYWORDS, Rules
 from stb_env._support.checks import flag, shown, unknown, whole
 from stb_env.errors import StbError
 
 DEFAULT_ID = "ShutTheBox-v0"
+LEVELS_ID = "ShutTheBoxLevels-v0"
 MAX_PLAYERS = 32
 MAX_LIMIT = 10**15
 MAX_CHIPS = 1_000_000
@@ -33,6 +35,7 @@ GAMES: dict[str, dict[str, Any]] = {
         "raise_size": 1,
         "max_raises": 2,
     },
+    LEVELS_ID: {"levels": 0, "start_level": 0},
 }
 """Each id's defaults. Beyond the rules of a turn, a game takes only the keywords listed here."""
 
@@ -79,17 +82,47 @@ class Game:
     contest: Contest | None
     """How turns add up; None for a game of one turn."""
 
-    KEYWORDS: ClassVar[tuple[str, ...]] = (*RULE_KEYWORDS, *Contest._fields)
+    levels: Levels | None = None  # also for pickles from before there were levels
+    """In ShutTheBoxLevels-v0, the ranges of levels that are `drawn` and `graded`."""
+
+    KEYWORDS: ClassVar[tuple[str, ...]] = (*RULE_KEYWORDS, *Contest._fields, *GAMES[LEVELS_ID])
     """The keywords of all ids together."""
+    TEST_LEVELS: ClassVar[range] = TEST_LEVELS
+    """The levels that `levels=0` is graded on, and never draws."""
 
     def __init__(self, game: Any = DEFAULT_ID, **keywords: Any) -> None:
         game_id, given = _id_and_keywords(game)
         _check_keywords(game_id, keywords, ())
         settled = {**GAMES[game_id], **given, **keywords}
-        own = {name: settled.pop(name) for name in _contest_keywords(game_id)}
-        vars(self).update(
-            id=game_id, contest=_contest(own) if own else None, rules=Rules(**settled)
-        )
+        own = {name: settled.pop(name) for name in _own_keywords(game_id)}
+        levels = read_levels(own["levels"], own["start_level"]) if game_id == LEVELS_ID else None
+        contest = _contest(own) if own and not levels else None
+        vars(self).update(id=game_id, rules=Rules(**settled), contest=contest, levels=levels)
+        if levels:
+            for name, only in (("points", None), ("scoring", "sum"), ("objective", "score")):
+                if getattr(self.rules, name) != only:
+                    raise StbError(
+                        f"{name}={shown(settled[name])} has no meaning in {game_id}, where each "
+                        "level gives the points that an open tile costs"
+                    )
+
+    def rules_of(self, level: int) -> Rules:
+        """The rules of one level.
+
+        Args:
+            level: any from 0 to 2**31 - 1.
+
+        Returns:
+            The game's rules with that level's `points`.
+
+        Raises:
+            StbError: in a game without levels, or for a level out of range.
+        """
+        if self.levels is None:
+            raise StbError(f"{self.id} has no levels; {LEVELS_ID} has")
+        level, distinct = whole("level", level, 0, LAST_LEVEL), sorted(set(self.rules.tiles))
+        points = [level_points(level, distinct.index(tile)) for tile in self.rules.tiles]
+        return Rules(**self.rules.keywords(), points=points)
 
     @property
     def players(self) -> int:
@@ -110,7 +143,9 @@ class Game:
         keywords = self.rules.keywords()
         if self.contest:
             del keywords["objective"]
-            keywords |= {name: getattr(self.contest, name) for name in _contest_keywords(self.id)}
+            keywords |= {name: getattr(self.contest, name) for name in _own_keywords(self.id)}
+        if self.levels:
+            keywords |= {"levels": self.levels.count, "start_level": self.levels.start}
         return keywords
 
     def __str__(self) -> str:
@@ -140,12 +175,12 @@ def _id_and_keywords(game: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -> None:
-    own = _contest_keywords(game_id)
+    own = _own_keywords(game_id)
     for name in names:
         if name in Game.KEYWORDS and name not in (*RULE_KEYWORDS, *own):
             takers = ", ".join(other for other in GAMES if name in GAMES[other])
             raise StbError(f"{name} has no meaning in {game_id}; it belongs to {takers}")
-        if name == "objective" and own:
+        if name == "objective" and set(own) & set(Contest._fields):
             raise StbError(f"objective applies to one-turn games only, not to {game_id}")
         if name not in Game.KEYWORDS:
             raise unknown("keyword", name, (*RULE_KEYWORDS, *own, *also))
@@ -157,8 +192,8 @@ def base_env(env: Any) -> Any:
     return env.envs[0].unwrapped if hasattr(env, "envs") else env
 
 
-def _contest_keywords(game_id: str) -> tuple[str, ...]:
-    return tuple(name for name in GAMES[game_id] if name in Contest._fields)
+def _own_keywords(game_id: str) -> tuple[str, ...]:
+    return tuple(name for name in GAMES[game_id] if name not in RULE_KEYWORDS)
 
 
 def _contest(keywords: dict[str, Any]) -> Contest:

@@ -1,7 +1,7 @@
 """What a player sees: the layout of an observation, and how a state is written into one.
 
-The part that describes the longer game is called its standing. It is a row of whole numbers,
-each divided by a fixed scale.
+The part that describes the longer game, or the level, is called its standing. It is a row of
+whole numbers, each divided by a fixed scale.
 """
 
 from __future__ import annotations
@@ -12,11 +12,13 @@ from typing import NamedTuple
 from stb_env._game.bits import write_bits
 from stb_env._game.contest import is_in, stake_of
 from stb_env._game.games import Contest
+from stb_env._game.levels import MOST_POINTS
 from stb_env._game.state import (
     BETTING,
     BOX,
     CHOOSING_DICE,
     PHASE,
+    POINTS,
     RAISES,
     ROLL,
     ROUND,
@@ -47,7 +49,7 @@ def turn_parts(t: Tables) -> list[Part]:
 def standing_parts(t: Tables, c: Contest | None) -> list[Part]:
     """In the order that `write_standing` fills them."""
     if c is None:
-        return []
+        return [Part("points", t.tiles, MOST_POINTS)] if t.levels else []
     if c.rounds:
         return [
             Part("leads", c.players - 1, safe_lead(t, c), low=-1),
@@ -125,3 +127,6 @@ def write_observation(
         at = len(out) - len(scales)
         for index in range(len(scales)):
             out[at + index] = scratch[index] / scales[index]
+    elif t.levels:
+        for tile in range(t.tiles):
+            out[len(out) - t.tiles + tile] = s[POINTS + tile] / MOST_POINTS

@@ -42,11 +42,12 @@ from stb_env._game.state import (
 )
 from stb_env._game.tables import PASS, Tables
 from stb_env._game.turn import (
+    enter_level,
     is_legal_move,
     list_legal_moves,
     pick_up_dice,
     roll_dice,
-    score_of,
+    score_in,
     shut,
     turn_return,
 )
@@ -62,13 +63,15 @@ def set_up(t: Tables, c: Contest | None, s: State, seat: int) -> None:
     if c is not None:
         seat_players(c, s)
         s[OWN_SEAT] = int(side_draw(s) * c.players) if seat == RANDOM_SEAT else seat
+    elif t.levels:
+        enter_level(t, s, t.first_level + int(side_draw(s) * t.levels))
     pick_up_dice(t, s, t.full)
 
 
 def start(t: Tables, c: Contest | None, s: State) -> None:
     """Runs a game that has been set up on to its first decision."""
     run_on(t, c, s)
-    s[LAST_SCORE] = score_of(t, s[BOX])
+    s[LAST_SCORE] = score_in(t, s, s[BOX])
 
 
 def side_draw(s: State) -> float:
@@ -138,7 +141,7 @@ def end_or_start_turn(t: Tables, c: Contest | None, s: State) -> None:
             s[PHASE] = GAME_OVER
     else:
         if s[PHASE] == TURN_OVER:
-            score_turn(c, s, score_of(t, s[BOX]))
+            score_turn(c, s, score_in(t, s, s[BOX]))
         if s[PHASE] == NEW_TURN:
             pick_up_dice(t, s, t.full)
         elif s[PHASE] == BETTING:
@@ -183,7 +186,7 @@ def step(t: Tables, c: Contest | None, s: State, action: int) -> bool:
 def final_return(t: Tables, c: Contest | None, s: State) -> float:
     if c is not None:
         return contest_return(c, s, s[OWN_SEAT])
-    return turn_return(t, score_of(t, s[BOX]))
+    return turn_return(t, score_in(t, s, s[BOX]))
 
 
 def collect_reward(t: Tables, c: Contest | None, s: State, dense: bool) -> float:
@@ -194,7 +197,7 @@ def collect_reward(t: Tables, c: Contest | None, s: State, dense: bool) -> float
     s[PAID] = int(ended)
     if dense:
         before = s[LAST_SCORE]
-        s[LAST_SCORE] = score_of(t, s[BOX])
+        s[LAST_SCORE] = score_in(t, s, s[BOX])
         return float(before - s[LAST_SCORE])
     return final_return(t, c, s) if ended else 0.0
 

@@ -10,11 +10,13 @@ from typing import Any
 from stb_env._game import turn
 from stb_env._game.contest import is_in, top_stake
 from stb_env._game.engine import Engine
-from stb_env._game.games import MAX_LIMIT, Contest
+from stb_env._game.games import MAX_LIMIT, Contest, Game
+from stb_env._game.levels import LAST_LEVEL
 from stb_env._game.state import (
     BETTING,
     BOX,
     FACE_BITS,
+    LEVEL,
     OWN_SEAT,
     PHASE,
     RAISES,
@@ -24,11 +26,11 @@ from stb_env._game.state import (
     TOTALS,
     State,
 )
-from stb_env._support.checks import flag, is_list, shown, whole, wholes
+from stb_env._support.checks import flag, is_list, shown, unknown, whole, wholes
 from stb_env.errors import StbError
 
 CONTEST_KEYS = ("totals", "seat", "round", "stakes", "betting", "raises")
-POSITION_KEYS = ("open", "roll", *CONTEST_KEYS)
+POSITION_KEYS = ("open", "roll", "level", *CONTEST_KEYS)
 
 
 def position_in(options: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -42,8 +44,10 @@ def arrange(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
     """Changes a game that has just been set up into `position`. No dice are rolled."""
     contest = engine.contest
     for key in position:
-        if key in CONTEST_KEYS and not _has_meaning(key, contest):
+        if not _has_meaning(key, engine.game):
             raise StbError(f"{key} has no meaning in a position of {engine.game.id}")
+    if "level" in position:
+        turn.enter_level(engine.tables, state, whole("level", position["level"], 0, LAST_LEVEL))
     if contest:
         _arrange_contest(contest, state, position)
     if state[PHASE] == BETTING:
@@ -62,6 +66,18 @@ def arrange(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
             turn.land(engine.tables, state, roll, packed)
 
 
+def state_at(engine: Engine, keywords: Mapping[str, Any]) -> list[int]:
+    """The position of a caller who has no dice, and so must leave no level to chance."""
+    for key in keywords:
+        if key not in POSITION_KEYS:
+            raise unknown("position keyword", key, POSITION_KEYS)
+    state, position = engine.new_state(), position_in(keywords)
+    if engine.tables.levels > 1 and "level" not in position:
+        raise StbError(f"a position of {engine.game.id} needs its level; give level")
+    arrange(engine, state, position)
+    return state
+
+
 def arrange_for_own_seat(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
     """`arrange` for a Gymnasium environment, where the own seat acts unless `seat` says not."""
     if position and engine.contest:
@@ -73,7 +89,7 @@ def standing_of(engine: Engine, state: State) -> dict[str, Any]:
     """The keywords that give the longer game's part of a position."""
     c = engine.contest
     if c is None:
-        return {}
+        return {"level": state[LEVEL]} if engine.game.levels else {}
     standing = {
         "totals": list(state[TOTALS : TOTALS + c.players]),
         "seat": state[SEAT],
@@ -88,8 +104,12 @@ def standing_of(engine: Engine, state: State) -> dict[str, Any]:
     return {key: value for key, value in standing.items() if key not in unused}
 
 
-def _has_meaning(key: str, contest: Contest | None) -> bool:
-    return contest is not None and (key in ("totals", "seat", "round") or contest.stack > 0)
+def _has_meaning(key: str, game: Game) -> bool:
+    if key not in CONTEST_KEYS:
+        return key != "level" or game.levels is not None
+    return game.contest is not None and (
+        key in ("totals", "seat", "round") or game.contest.stack > 0
+    )
 
 
 def _box(engine: Engine, open_tiles: Any) -> int:

@@ -12,6 +12,7 @@ from stb_env.errors import StbError, TooLargeError
 
 MAX_TILES = 62  # a box is a bitmask in a signed 64-bit integer
 MAX_TILE_NUMBER = 1_000_000
+MAX_POINTS = 1_000_000
 MAX_DICE = 10  # the faces of a roll are packed into one such integer
 MAX_SIDES = 50
 MAX_SCORE_DIGITS = 15  # a float64 holds every whole number this long
@@ -38,6 +39,11 @@ class Rules:
         objective: `"score"` returns minus the score; `"shut"` returns 1 for a shut box, else 0.
         out_of_box: the chance that a roll leaves the box and is void.
         out_of_box_penalty: `"reopen"` the highest shut tile and roll anew, or `"end_turn"`.
+        points: what each tile costs while it is open, as positive whole numbers in the order of
+            `tiles`; by default its number. The attribute is in the order of the rising tiles.
+
+    Raises:
+        StbError: for an unknown keyword, or a value or a combination that has no meaning.
     """
 
     tiles: tuple[int, ...]
@@ -50,6 +56,7 @@ class Rules:
     objective: str
     out_of_box: float
     out_of_box_penalty: str
+    points: tuple[int, ...] | None = None  # also for pickles from before there were points
 
     def __init__(
         self,
@@ -64,12 +71,15 @@ class Rules:
         objective: str = "score",
         out_of_box: float = 0.0,
         out_of_box_penalty: str = "reopen",
+        points: Sequence[int] | None = None,
         **misspelt: Any,
     ) -> None:
         for name in misspelt:
             raise unknown("rule keyword", name, RULE_KEYWORDS)
+        numbers = _tile_numbers(tiles)
         vars(self).update(
-            tiles=_tile_numbers(tiles),
+            tiles=tuple(sorted(numbers)),
+            points=None if points is None else _points_by_tile(numbers, points),
             dice=whole("dice", dice, 1, MAX_DICE),
             sides=whole("sides", sides, 1, MAX_SIDES),
             one_die=one_of("one_die", one_die, ONE_DIE),
@@ -85,9 +95,11 @@ class Rules:
         self._refuse_impossible()
 
     def keywords(self) -> dict[str, Any]:
-        """The rules as plain JSON, which `Rules(**...)` and `gym.make` take back."""
+        """Returns the rules as plain JSON, which `Rules(**...)` and `gym.make` take back."""
         in_a_row = self.tiles == tuple(range(1, len(self.tiles) + 1))
-        return asdict(self) | {"tiles": len(self.tiles) if in_a_row else list(self.tiles)}
+        keywords = asdict(self) | {"tiles": len(self.tiles) if in_a_row else list(self.tiles)}
+        points = keywords.pop("points")  # stored configs are compared key by key
+        return keywords if points is None else keywords | {"points": list(points)}
 
     def _refuse_impossible(self) -> None:
         if self.dice == 1 and self.one_die != "never":
@@ -97,6 +109,8 @@ class Rules:
                 f"max_flip={self.max_flip} has no meaning with flip='thai', "
                 "which shuts exactly one tile"
             )
+        if self.points and self.scoring != "sum":
+            raise StbError(f"points go with scoring='sum' only, not scoring={self.scoring!r}")
         digits = sum(len(str(tile)) for tile in self.tiles)
         if self.scoring == "digits" and digits > MAX_SCORE_DIGITS:
             raise TooLargeError(
@@ -114,7 +128,20 @@ def _tile_numbers(tiles: Any) -> tuple[int, ...]:
             raise StbError(f"tiles must be a number or a list of numbers, not {shown(tiles)}")
         return tuple(range(1, whole("tiles", tiles, 1, MAX_TILES) + 1))
     whole("the number of tiles", len(tiles), 1, MAX_TILES)
-    return tuple(sorted(wholes("tiles", tiles, 1, MAX_TILE_NUMBER)))
+    return tuple(wholes("tiles", tiles, 1, MAX_TILE_NUMBER))
+
+
+def _points_by_tile(tiles: tuple[int, ...], given: Any) -> tuple[int, ...]:
+    points = wholes("points", given, 1, MAX_POINTS)
+    if len(points) != len(tiles):
+        raise StbError(f"points needs one number for each of {len(tiles)} tiles, not {len(points)}")
+    by_tile: dict[int, int] = {}
+    for tile, cost in zip(tiles, points, strict=True):
+        if by_tile.setdefault(tile, cost) != cost:
+            raise StbError(
+                f"equal tiles must have equal points; tile {tile} has {by_tile[tile]} and {cost}"
+            )
+    return tuple(by_tile[tile] for tile in sorted(tiles))
 
 
 def _chance_below_one(value: Any) -> float:

@@ -15,6 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stb_env._game.bits import DRAW_BITS
+from stb_env._game.games import Game
+from stb_env._game.levels import MOST_POINTS
 from stb_env._game.rules import Rules
 from stb_env._support.types import Array
 
@@ -44,6 +46,8 @@ class Tables(NamedTuple):
     first_bet: int
     actions: int
     depth: int  # the most copies of one tile in a move
+    levels: int  # how many levels episodes draw from; 0 in a game without them
+    first_level: int
 
     # By byte of the box.
     score_scale: Sequence[int]  # score = score * scale + part, from the lowest byte up
@@ -68,9 +72,10 @@ def offers_dice_choice(rules: Rules) -> bool:
     return rules.one_die.startswith("may_")
 
 
-def compile_tables(rules: Rules, moves: Sequence[tuple[int, ...]], first_choice: int) -> Tables:
+def compile_tables(game: Game, moves: Sequence[tuple[int, ...]], first_choice: int) -> Tables:
     """`moves` has an entry for every action, empty for those that shut nothing."""
-    tiles = rules.tiles
+    rules, tiles = game.rules, game.rules.tiles
+    levels = game.levels.drawn if game.levels else range(0)
     size = -(-len(tiles) // 8)
     first_bit = {tile: tiles.index(tile) for tile in tiles}
     all_copies = {tile: ((1 << tiles.count(tile)) - 1) << bit for tile, bit in first_bit.items()}
@@ -82,7 +87,9 @@ def compile_tables(rules: Rules, moves: Sequence[tuple[int, ...]], first_choice:
     first_word, word_action, word_fits = _words(
         needs, target[:first_choice], rules.dice * rules.sides, size
     )
-    score_scale, score_part = _score_tables(rules)
+    # With levels, the score tables give the highest score that a box has in any of them.
+    points = [MOST_POINTS] * len(tiles) if levels else rules.points or tiles
+    score_scale, score_part = _score_tables(rules.scoring, points)
     return Tables(
         tiles=len(tiles),
         full=(1 << len(tiles)) - 1,
@@ -99,6 +106,8 @@ def compile_tables(rules: Rules, moves: Sequence[tuple[int, ...]], first_choice:
         first_bet=first_choice + len(DICE_CHOICES) * offers_dice_choice(rules),
         actions=len(moves),
         depth=depth,
+        levels=len(levels),
+        first_level=levels.start,
         score_scale=score_scale,
         score_part=score_part,
         weight=sums_by_byte([_weight(rules, tile) for tile in tiles]).tolist(),
@@ -147,16 +156,16 @@ def _weight(rules: Rules, tile: int) -> int:
     return tile if rules.one_die.endswith("low_tiles") and tile > rules.sides else 0
 
 
-def _score_tables(rules: Rules) -> tuple[list[int], list[int]]:
+def _score_tables(scoring: str, points: Sequence[int]) -> tuple[list[int], list[int]]:
     scales: list[int] = []
     parts: list[int] = []
-    for first in range(0, len(rules.tiles), 8):
+    for first in range(0, len(points), 8):
         scale, part = [1], [0]
-        for tile in rules.tiles[first : first + 8]:
-            shift = 10 ** len(str(tile)) if rules.scoring == "digits" else 1
-            points = 1 if rules.scoring == "count" else tile
+        for cost in points[first : first + 8]:
+            shift = 10 ** len(str(cost)) if scoring == "digits" else 1
+            counted = 1 if scoring == "count" else cost
             scale += [so_far * shift for so_far in scale]
-            part += [so_far * shift + points for so_far in part]
+            part += [so_far * shift + counted for so_far in part]
         scales += scale * (256 // len(scale))
         parts += part * (256 // len(part))
     return scales, parts

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import MutableSequence
 
 from stb_env._game.bits import DRAW_BITS, draw, highest_bit, lowest_bit
+from stb_env._game.levels import level_points
 from stb_env._game.state import (
     BOX,
     CHOOSING_DICE,
     DICE,
     FACE_BITS,
     FACES,
+    LEVEL,
     MOVING,
     PHASE,
+    POINTS,
     ROLL,
     ROLLING,
     STREAM,
@@ -36,6 +39,23 @@ def score_of(t: Tables, box: int) -> int:
         at = byte << 8 | box >> 8 * byte & 255
         score = score * t.score_scale[at] + t.score_part[at]
     return score
+
+
+def score_in(t: Tables, s: State, box: int) -> int:
+    """The score of `box` in the game `s`, whose level may give the points."""
+    if not t.levels:
+        return score_of(t, box)
+    score = 0
+    for tile in range(t.tiles):
+        score += s[POINTS + tile] * (box >> tile & 1)
+    return score
+
+
+def enter_level(t: Tables, s: State, level: int) -> None:
+    s[LEVEL], rank = level, 0
+    for tile in range(t.tiles):
+        s[POINTS + tile] = level_points(level, rank)
+        rank += 1 - (t.twins >> tile & 1)
 
 
 def weight_of(t: Tables, box: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from stb_env._game.engine import Engine
 from stb_env._grading.view_kernel import observe
 from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
-from stb_env._support.answers import first_illegal, read_answer
+from stb_env._support.answers import first_illegal, nearest_legal, read_answer
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError
 
@@ -24,12 +24,12 @@ class CheckedPolicy:
         self,
         policy: Policy,
         engine: Engine,
-        forfeits: bool = False,
+        illegal: str = "raise",
         who: str = "the policy",
     ) -> None:
         self.policy = policy
         self.engine = engine
-        self.forfeits = forfeits
+        self._illegal, self.forfeits = illegal, illegal == "forfeit"
         self._who = who
         self._batches = 0
         # An SB3 model is asked for its greedy action or its probabilities, so it rarely samples.
@@ -87,6 +87,8 @@ class CheckedPolicy:
                     f"{self._who} answered the same batch in two ways, so it samples or has a "
                     "memory; to grade a stochastic policy, return its probabilities"
                 )
+        if self._illegal == "nearest":
+            return nearest_legal(answer, masks)
         if not self.forfeits and (illegal := first_illegal(answer, masks)):
             row, action = illegal
             boxes, rolls, _, _ = self.engine.decode(observations[row : row + 1])
@@ -94,7 +96,7 @@ class CheckedPolicy:
                 f"{self._who} chose the illegal action {action} "
                 f"({self.engine.action_names[action]}) with "
                 f"{self.engine.describe(int(boxes[0]), int(rolls[0]))}; to grade an unmasked "
-                'agent as the environment would, use evaluate(..., illegal="forfeit")'
+                'agent as the environment would, use illegal="forfeit" or "nearest"'
             )
         return answer
 

@@ -10,7 +10,8 @@ import numpy as np
 from stb_env._envs.opponents import Opponents
 from stb_env._envs.settings import Settings, read_illegal, read_seat
 from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, as_game, base_env
+from stb_env._game.games import DEFAULT_ID, Game, as_game, base_env
+from stb_env._game.levels import TEST_LEVELS
 from stb_env._game.play import RANDOM_SEAT
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.exact import best_reply, grade_contest, grade_turn, outcome_chances, shortfall
@@ -25,7 +26,7 @@ from stb_env._policies.sb3 import is_sb3_model
 from stb_env._policies.seating import ENV_KEYWORDS, check_seating, default_opponent, seat_opponents
 from stb_env._policies.wrapped import observation_transform
 from stb_env._solver.graph_values import first_turns
-from stb_env._solver.limits import check_solvable, is_solvable
+from stb_env._solver.limits import check_gradable, check_solvable, is_gradable
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
 from stb_env._support.checks import whole
@@ -69,8 +70,11 @@ class Evaluator:
     ) -> None:
         rules = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
         self.game = as_game(game, rules, also=_CALLERS_KEYWORDS)
-        """The game that is graded."""
-        self._engine, self._transform = engine_for(self.game), observation_transform(game)
+        """The game. With `levels=0`, policies are graded on the test levels."""
+        graded = self.game
+        if graded.levels and not graded.levels.count:
+            graded = Game(graded, levels=len(TEST_LEVELS), start_level=TEST_LEVELS.start)
+        self._engine, self._transform = engine_for(graded), observation_transform(game)
         self._illegal, self._progress = read_illegal(illegal), progress
         check_seating(self.game, seat, opponents)
         seating: dict[str, Any] = {}
@@ -87,11 +91,11 @@ class Evaluator:
     @property
     def solvable(self) -> bool:
         """Whether there are exact grades: the game has one or two players, and is within limits."""
-        return self.game.players <= 2 and is_solvable(self._engine)
+        return self.game.players <= 2 and is_gradable(self._engine)
 
     @property
     def size(self) -> int:
-        """Boxes x standings, which the time for an exact grade follows."""
+        """Boxes x standings, or levels, which the time for an exact grade follows."""
         return self.game.boxes * self._values.turn_count
 
     @cached_property
@@ -210,7 +214,10 @@ class Evaluator:
                 f"over-estimation needs an agent with Q-values, and {agent!r} has none"
             )
         greedy = GreedyOnEstimates(adapted.q_values if is_model else adapted)
-        player, visits = CheckedPolicy(greedy, self._engine), np.ones(1)
+        player, visits = (
+            CheckedPolicy(greedy, self._engine),
+            np.full(self._values.turn_count, 1 / self._values.turn_count),
+        )
         if not self.game.one_turn:
             own = outcome_chances(player, self._progress)
             both = [own, self._opponent] if self._opponent else [own]
@@ -236,7 +243,7 @@ class Evaluator:
 
     def _checked(self, policy: Any, deterministic: bool) -> CheckedPolicy:
         adapted = adapt(policy, self.game, self._transform, deterministic)
-        return CheckedPolicy(adapted, self._engine, self._illegal == "forfeit")
+        return CheckedPolicy(adapted, self._engine, self._illegal)
 
     def _require_solvable(self) -> None:
         if self.game.players > 2:
@@ -244,7 +251,7 @@ class Evaluator:
                 f"exact grades need one or two players, not players={self.game.players}; "
                 "stb_env.head_to_head simulates larger tables"
             )
-        check_solvable(self._engine)
+        check_gradable(self._engine)
 
     def _chances_of(self, opponents: Opponents) -> OutcomeChances:
         opponent = CheckedPolicy(opponents.policies[0], self._engine, who="the opponent")

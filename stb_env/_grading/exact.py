@@ -8,17 +8,18 @@ from stb_env._game.engine import Engine
 from stb_env._game.play import RANDOM_SEAT
 from stb_env._game.state import GAME_OVER
 from stb_env._game.tables import PASS
-from stb_env._game.turn import can_be_void, dice_for, has_move
+from stb_env._game.turn import can_be_void, dice_for, has_move, score_in
 from stb_env._grading.checked_policy import CheckedPolicy
-from stb_env._grading.outcomes import OutcomeChances, every_outcome, follow_play, perfect_for
+from stb_env._grading.outcomes import OutcomeChances, every_outcome, follow_play, perfect_for, reach
 from stb_env._grading.policy_pass import PolicyPass
 from stb_env._grading.report import MistakeList, Report
 from stb_env._solver.forward_kernels import MistakeHeap
-from stb_env._solver.forward_pass import ForwardPass, score_levels
+from stb_env._solver.forward_pass import ForwardPass
 from stb_env._solver.graph import graph_for
 from stb_env._solver.graph_values import GraphValues, first_turns
-from stb_env._solver.mistakes import new_heap, note_choices
+from stb_env._solver.mistakes import ROUNDING, new_heap, note_choices
 from stb_env._solver.perfect import perfect_values
+from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import Values
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
@@ -26,7 +27,6 @@ from stb_env.errors import StbError
 
 SMALL_GAME = 2**15  # boxes x turns; a small game lists every mistake
 MISTAKES_OF_BIG_GAMES = 1_000
-ROUNDING = 1e-9
 
 
 def _heap_for(values: Values, player: CheckedPolicy) -> MistakeHeap:
@@ -50,15 +50,14 @@ def shortfall(engine: Engine, best: float, value: float) -> float:
 
 
 def build_report(
-    engine: Engine, value: float, optimal: float, outcomes: Array, **fields: object
+    engine: Engine, value: float, optimal: float, by_score: Array, **fields: object
 ) -> Report:
-    """`outcomes` counts how the policy's turns end in an episode, by score and then by forfeit."""
-    by_score = outcomes[:-1].copy()
-    by_score[-1] += outcomes[-1]  # a forfeit scores the full box
+    """`by_score` counts an episode's turns that end with each of `possible_scores`."""
     turns = by_score.sum() or 1.0
-    scores = score_levels(engine)[by_score > 0].tolist()
+    scores = possible_scores(engine)[by_score > 0].tolist()
     is_solitaire = engine.contest is not None and engine.contest.players == 1
     known = {
+        "game": engine.game,
         "value": value,
         "optimal_value": optimal,
         "regret": shortfall(engine, optimal, value),
@@ -71,30 +70,49 @@ def build_report(
 
 
 def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
-    engine = player.engine
-    values = perfect_values(engine, progress)
-    start = np.array([values.start])
-    perfect = perfect_for(player) is not None
+    """The mean over the game's levels; a game without levels is a single one."""
+    engine, full = player.engine, player.engine.tables.full
+    values, scores = perfect_values(engine, progress), possible_scores(engine)
+    count, perfect = values.turn_count, perfect_for(player) is not None
     heap = _heap_for(values, player) if mistakes and not perfect else None
-    turns = values.solved_turns(start)
-    walk = (
-        ForwardPass(values.solver, turns) if perfect else PolicyPass(values.solver, player, turns)
-    )
-    (outcomes,) = walk.outcomes(heap, progress=progress)
+    (got, best), by_score, illegal = np.empty((2, count)), np.zeros(len(scores)), 0.0
+    with Progress("evaluating", count, progress and count > 1) as bar:
+        for nodes in values.in_batches(np.arange(count)):
+            turns = values.solved_turns(nodes)
+            walk = (
+                ForwardPass(values.solver, turns)
+                if perfect
+                else PolicyPass(values.solver, player, turns)
+            )
+            outcomes = walk.outcomes(heap, 1 / count, progress and count == 1)
+            got[nodes] = (outcomes * values.outcome_values(nodes)).sum(axis=1)
+            best[nodes] = turns.values[values.solver.offsets(nodes - nodes[0], full)]
+            by_score += outcomes[:, :-1].sum(axis=0) / count
+            full_scores = [score_in(engine.tables, state, full) for state in turns.states.tolist()]
+            np.add.at(by_score, scores.searchsorted(full_scores), outcomes[:, -1] / count)
+            illegal += (
+                outcomes[:, -1].sum() + _refused_opening_pass(player, values, nodes)
+            ) / count
+            bar.advance(len(nodes))
+    levels = engine.game.levels.graded if engine.game.levels else ()
     return build_report(
         engine,
-        float(outcomes @ values.outcome_values(start)[0]),
-        values.box_value(values.start, engine.tables.full),
-        outcomes,
-        illegal_probability=float(outcomes[-1]) + _refused_opening_pass(player, values),
+        float(got.mean()),
+        float(best.mean()),
+        by_score,
+        illegal_probability=float(illegal),
+        level_regrets={
+            k: shortfall(engine, best.item(at), got.item(at)) for at, k in enumerate(levels)
+        },
         _list_mistakes=MistakeList(engine, heap, values.states) if heap else list,
     )
 
 
-def _refused_opening_pass(player: CheckedPolicy, values: Values) -> float:
+def _refused_opening_pass(player: CheckedPolicy, values: Values, nodes: Array) -> float:
     """The chance that the first roll leaves only the pass, and the policy does not take it.
 
-    That forfeit scores the full box, as the pass would, so it costs nothing.
+    That forfeit scores the full box, as the pass would, so it costs nothing. The chances of
+    `nodes` are added up.
     """
     t, g = player.engine.tables, values.solver.grid
     dice = dice_for(t, t.full)
@@ -108,9 +126,9 @@ def _refused_opening_pass(player: CheckedPolicy, values: Values) -> float:
     stuck = [roll for roll, p in chances.items() if p and not has_move(t, t.full, roll)]
     if not stuck:
         return 0.0
-    rolls = np.array(stuck)
-    answer = player.ask_at(values.states, 0 * rolls, np.full(len(rolls), t.full), rolls, GAME_OVER)
-    return float(np.dot([chances[roll] for roll in stuck], 1 - player.chances(answer)[:, PASS]))
+    turns, rolls = np.repeat(nodes, len(stuck)), np.tile(stuck, len(nodes))
+    answer = player.ask_at(values.states, turns, np.full(len(rolls), t.full), rolls, GAME_OVER)
+    return float(np.dot([chances[roll] for roll in rolls], 1 - player.chances(answer)[:, PASS]))
 
 
 def outcome_chances(player: CheckedPolicy, progress: bool) -> OutcomeChances:
@@ -120,7 +138,7 @@ def outcome_chances(player: CheckedPolicy, progress: bool) -> OutcomeChances:
 def best_reply(opponent: OutcomeChances, progress: bool) -> GraphValues:
     """The values of perfect play against `opponent`, in either seat."""
     graph, both_seats = opponent.graph, first_turns(RANDOM_SEAT)
-    follow_play(graph, [every_outcome(graph), opponent], both_seats, progress, only_reach=True)
+    reach(graph, [every_outcome(graph), opponent], both_seats, progress)
     return GraphValues(graph, opponent.as_far_as_known, progress)
 
 
@@ -144,7 +162,7 @@ def grade_contest(
         engine,
         value,
         values.start_value(seat),
-        outcomes,
+        np.append(outcomes[:-2], outcomes[-2:].sum()),  # a forfeit scores the full box
         illegal_probability=float(outcomes[-1] + visits[bets] @ own(bets)[:, -1]),
         _list_mistakes=MistakeList(engine, heap, graph.states) if heap else list,
     )

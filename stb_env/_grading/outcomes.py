@@ -14,18 +14,20 @@ from stb_env._policies.solved import LowestScorePolicy, OptimalPolicy
 from stb_env._solver.forward_kernels import TurnBatch
 from stb_env._solver.forward_pass import ForwardPass
 from stb_env._solver.graph import Graph
+from stb_env._solver.graph_kernels import carry_fixed_play
 from stb_env._solver.values import Values
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
-from stb_env.errors import TooLargeError
-
-_MAX_PASSES = 20_000
 
 
 def perfect_for(player: CheckedPolicy) -> Values | None:
     """The values that `player` plays perfectly by, if it is this game's optimal policy."""
-    policy = player.policy
-    if type(policy) is OptimalPolicy and policy.game == player.engine.game:
+    policy, game = player.policy, player.engine.game
+    if (
+        type(policy) is OptimalPolicy
+        and policy.game.rules == game.rules
+        and policy.game.contest == game.contest
+    ):
         return policy.values
     return None
 
@@ -85,44 +87,46 @@ class OutcomeChances:
         self._known[nodes] = True
 
 
-def follow_play(
-    graph: Graph,
-    players: Sequence[Callable[[Array], Array]],
-    start: Array,
-    progress: bool = False,
-    only_reach: bool = False,
-) -> tuple[Array, float]:
-    """Each player's expected visits to each standing, `[2, size]`, and the first one's return.
+def reach(
+    graph: Graph, players: Sequence[Callable[[Array], Array]], start: Array, progress: bool
+) -> None:
+    """Asks each player about every standing that it can meet, and about no other.
 
-    `start` is each player's chance of having the first turn. With `only_reach`, the walk stops
-    once it finds nothing new, and only which visits are positive means anything.
+    `start` is each player's chance of having the first turn.
     """
-    waiting, visits = np.zeros((2, 2, graph.size))
-    waiting[:, graph.start] = start
-    returns = np.nan_to_num(graph.returns)
-    result = 0.0
+    met, asked = np.zeros((2, 2, graph.size), np.bool_)
+    met[:, graph.start] = start > 0
     with Progress("evaluating", len(graph.stages), progress) as bar:
-        for number in range(_MAX_PASSES):
+        while (met & ~asked).any():
             for stage in graph.stages:
                 for who, player in enumerate(players):
-                    nodes = stage[waiting[who, stage] > 0]
-                    if not len(nodes):
-                        continue
-                    mass = np.ones(len(nodes)) if only_reach else waiting[who, nodes]
-                    waiting[who, nodes] = 0.0
-                    visits[who, nodes] += mass
-                    flow, following = mass[:, None] * player(nodes), graph.successors(nodes)
-                    ends = following >= 2 * graph.size
-                    result += (1 - 2 * who) * flow[ends] @ returns[following[ends] - 2 * graph.size]
-                    onward = (following[~ends] + who * graph.size) % (2 * graph.size)
-                    np.add.at(waiting.ravel(), onward, flow[~ends])
-                if number == 0:
-                    bar.advance()
-            if only_reach:
-                waiting[visits > 0] = 0.0
-            if waiting.sum() <= (0.0 if only_reach else 1e-16):
-                return visits, float(result)
-    raise TooLargeError(f"{graph.engine.game} is too long to evaluate with these players")
+                    if len(nodes := stage[met[who, stage] & ~asked[who, stage]]):
+                        asked[who, nodes] = True
+                        following = graph.successors(nodes)[player(nodes) > 0]
+                        onward = following[following < 2 * graph.size]
+                        met.ravel()[(onward + who * graph.size) % (2 * graph.size)] = True
+                bar.advance()
+
+
+def follow_play(
+    graph: Graph, players: Sequence[OutcomeChances], start: Array, progress: bool = False
+) -> tuple[Array, float]:
+    """Each player's expected visits to each standing, `[2, size]`, and the first one's return."""
+    reach(graph, players, start, progress)
+    successors, chances = graph.all_successors, np.zeros((2, *graph.all_successors.shape))
+    for who, player in enumerate(players):
+        for nodes in np.split(np.arange(graph.size), [graph.turns]):
+            known = player.as_far_as_known(nodes)
+            chances[who, nodes, : known.shape[1]] = known
+    waiting, visits = np.zeros((2, 2, graph.size))
+    waiting[:, graph.start] = start
+    if not carry_fixed_play(
+        np.concatenate(graph.stages), successors, chances, waiting, visits, graph.most_sweeps
+    ):
+        raise graph.too_long()
+    paid = np.append(np.zeros(2 * graph.size), np.nan_to_num(graph.returns))[successors]
+    own, other = np.einsum("pn,pno,no->p", visits, chances, paid)
+    return visits, float(own - other)
 
 
 def every_outcome(graph: Graph) -> Callable[[Array], Array]:

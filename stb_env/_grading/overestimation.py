@@ -47,8 +47,7 @@ def measure_overestimation(
             sums[:] += weight @ excess, weight @ np.abs(excess), weight.sum()
 
     (turns,) = np.nonzero(visits[: values.turn_count])
-    for first in range(0, len(turns), values.turns_at_once):
-        nodes = turns[first : first + values.turns_at_once]
+    for nodes in values.in_batches(turns):
         walk = PolicyPass(values.solver, player, TurnBatch(values.states[nodes], nodes))
         walk.outcomes(visits=visits[nodes], progress=progress, visitor=tally)
     bets = np.flatnonzero(visits[values.turn_count :]) + values.turn_count

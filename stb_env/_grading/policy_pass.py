@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stb_env._game.state import CHOOSING_DICE, MOVING
+from stb_env._game.levels import MOST_POINTS
+from stb_env._game.state import CHOOSING_DICE, MOVING, POINTS
 from stb_env._game.tables import reordered
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._policies.afterstates import feature_count
@@ -36,20 +37,32 @@ class PolicyPass(ForwardPass):
             order = np.lexsort((-liking[: t.first_choice], np.array(t.target[: t.first_choice])))
             self._how, preferred = kernels.PREFERRED, reordered(t, order.tolist()).as_arrays()
             self._rule = self._rule._replace(preferred=preferred, order=order, liking=liking)
-        elif score and not self._engine.contest and self._grid.slot_size >= LEAST_GUIDED_ENTRIES:
+        elif (
+            score
+            and self._engine.game.one_turn
+            and self._grid.size_for(len(turns.states)) >= LEAST_GUIDED_ENTRIES
+        ):
             self._how, self._rule = kernels.GUIDED, self._rule._replace(guide=self._guide(score))
         else:
             self._how = kernels.GIVEN_ACTIONS
             self._boxes_at_once = max(1, 2 * player.batch_rows // len(self._grid.rolls))
 
     def _guide(self, score: Callable[[Array], Array]) -> Array:
-        g, tiles = self._grid, self._engine.tables.tiles
-        guide = np.empty((len(g.block_open), g.rows * g.lanes), np.float32)
-        features = np.zeros((g.rows * g.lanes, feature_count(self._engine)), np.float32)
-        for block, high in enumerate(np.maximum(g.lane_box, 0).reshape(-1, g.lanes)):
-            boxes = (g.row_box[:, None] | high).astype("<i8").reshape(-1, 1)
-            features[:, :tiles] = np.unpackbits(boxes.view(np.uint8), 1, tiles, "little")
-            guide[block] = score(features)
+        g, states, t = self._grid, self._turns.states, self._engine.tables
+        guide = np.empty(
+            (g.size_for(len(states)) // (g.rows * g.lanes), g.rows * g.lanes), np.float32
+        )
+        features = np.zeros((g.rows, g.lanes, feature_count(self._engine)), np.float32)
+        for numbered in range(len(guide)):
+            slot, block = divmod(numbered, len(g.block_open))
+            lanes = slice(block * g.lanes, (block + 1) * g.lanes)
+            boxes = (g.row_box[:, None] | np.maximum(g.lane_box[lanes], 0)).astype("<i8")
+            bits = np.unpackbits(boxes[..., None].view(np.uint8), 2, t.tiles, "little")
+            features[..., : t.tiles] = bits
+            if t.levels:
+                turns = np.minimum(slot * g.turns_per_slot + g.lane_turn[lanes], len(states) - 1)
+                features[..., -t.tiles :] = bits * (states[turns, POINTS:] / MOST_POINTS)
+            guide[numbered] = score(features.reshape(guide.shape[1], -1))
         return guide.ravel()
 
     def _with_moves(self, batch: Boxes, choices: Choices) -> Choices:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stb_env._game.engine import Engine
+from stb_env._game.games import Game
 from stb_env._game.positions import example_faces, standing_of
 from stb_env._solver.forward_kernels import MistakeHeap
 from stb_env._support.types import Array
@@ -33,7 +34,8 @@ class Mistake:
     action_name: str
     best_action_name: str
     standing: dict[str, Any]
-    """In a longer game, the rest of the position as keywords for `Solution.rank_actions`."""
+    """The level or, in a longer game, the rest of the position, as keywords
+    for `Solution.rank_actions`."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Report:
     """An estimate's 95% confidence interval for the regret."""
     episodes: int | None = None
     _list_mistakes: Callable[[], list[Mistake]] = field(default=list, repr=False, compare=False)
+    level_regrets: dict[int, float] = field(default_factory=dict, repr=False)
+    """Each graded level's regret. Empty in other games, and in an estimate."""
+    game: Game | None = field(default=None, compare=False)
+    """The game that was graded."""
 
     @cached_property
     def mistakes(self) -> list[Mistake]:
@@ -70,9 +76,19 @@ class Report:
         return max(0.0, self.regret - float(np.sum([m.cost for m in self.mistakes])))
 
     def to_dict(self, mistakes: int = 10) -> dict[str, Any]:
-        """Plain JSON, with the costliest `mistakes` and the cost of the rest."""
+        """The report as plain JSON.
+
+        Args:
+            mistakes: how many of the costliest to keep.
+
+        Returns:
+            Every field, with those mistakes and the cost of the rest.
+        """
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__ if name[0] != "_"}
         top = self.mistakes[:mistakes]
+        plain["game"] = self.game and str(self.game)
+        if by_level := plain.pop("level_regrets"):
+            plain["level_regrets"] = {str(level): regret for level, regret in by_level.items()}
         return plain | {
             "score_distribution": {str(s): p for s, p in self.score_distribution.items()},
             "mistakes": [asdict(mistake) for mistake in top],

@@ -17,7 +17,7 @@ from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.exact import build_report
 from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead
-from stb_env._solver.forward_pass import score_levels
+from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import Values
 from stb_env._support.answers import sample
 from stb_env._support.intervals import Z_95, interval_of
@@ -43,7 +43,7 @@ def play_episodes(
     with Progress("sampling", episodes, progress) as bar:
         for first in range(0, episodes, player.batch_rows):
             batch = Batch(settings, min(player.batch_rows, episodes - first))
-            for slot in (STREAM, SIDE_STREAM)[: 2 if settings.engine.contest else 1]:
+            for slot in (STREAM, SIDE_STREAM)[: 2 if settings.engine.scales else 1]:
                 batch.states[:, slot] = generator.integers(STREAM_MASK, size=batch.size)
             now = batch.reset(keyed=True)
             rows = np.arange(batch.size)
@@ -77,14 +77,14 @@ def estimate(
     progress: bool,
 ) -> Report:
     """Sums the solver's loss over each episode's decisions, whose mean is the regret."""
-    engine, levels = player.engine, score_levels(player.engine)
-    losses, outcomes = np.zeros(episodes), np.zeros(len(levels) + 1)
+    engine, scores = player.engine, possible_scores(player.engine)
+    losses, outcomes = np.zeros(episodes), np.zeros(len(scores))
     successes = forfeits = 0
     for step in play_episodes(player, settings, episodes, seed, progress):
         losses[step.episodes] += values.losses(step.observations, step.actions)
         info = step.after.info
         ended = step.rows[(step.after.terminated | step.after.truncated)[step.rows]]
-        np.add.at(outcomes, levels.searchsorted(info["score"][ended]), 1 / episodes)
+        np.add.at(outcomes, scores.searchsorted(info["score"][ended]), 1 / episodes)
         successes += int(info["is_success"][ended].sum())
         # A longer game that was over before the policy's first decision cannot be forfeited.
         settled = step.masks[:, PASS] & (engine.contest is not None)

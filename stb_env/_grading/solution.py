@@ -2,38 +2,62 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, as_game
-from stb_env._game.positions import POSITION_KEYS, arrange, position_in
-from stb_env._game.state import BETTING, BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING, SEAT
+from stb_env._game.games import DEFAULT_ID, as_game, base_env
+from stb_env._game.positions import state_at
+from stb_env._game.state import BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING
 from stb_env._policies.solved import BestReply, OptimalPolicy
 from stb_env._solver.forward_kernels import is_tie
+from stb_env._solver.limits import check_gradable
 from stb_env._solver.mistakes import first_best, least_loss
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
-from stb_env._support.checks import unknown
 from stb_env._support.types import Array, Policy
 from stb_env.errors import StbError
 
 
 def solve(game: Any = DEFAULT_ID, *, progress: bool = True, **rules: Any) -> Solution:
-    """Solves `game` (an id, an environment or a `Rules`, with `rules` laid over it) exactly.
+    """Solves a game exactly, with everyone playing perfectly.
 
-    A solve that takes more than a second shows progress on standard error.
+    Args:
+        game: an id, a `Game`, a `Rules` or an environment, whose opponents are ignored.
+        progress: whether a solve of over a second shows progress on standard error.
+        **rules: keywords laid over `game`.
+
+    Returns:
+        The solution. With levels, its `value` is the mean over those that are graded.
+
+    Raises:
+        TooLargeError: past the solver's limits.
+        StbError: for a bad keyword, or a game of more than two players that has no solution.
     """
-    return Solution(perfect_values(engine_for(as_game(game, rules, also=("progress",))), progress))
+    engine = engine_for(as_game(game, rules, also=("progress",)))
+    check_gradable(engine)
+    settings = getattr(base_env(game), "settings", None)
+    if (
+        settings
+        and settings.opponents
+        and not all(type(p) is OptimalPolicy for p in settings.opponents.policies)
+    ):
+        warnings.warn(
+            "solve(env) has everyone play perfectly, and ignores the environment's opponents; "
+            "Evaluator(env).solution is the best reply to them",
+            stacklevel=2,
+        )
+    return Solution(perfect_values(engine, progress))
 
 
 class Solution:
     """Perfect play in one game.
 
-    A position is given by the keywords of `reset`'s options: `open`, `roll` and, in longer games,
-    `totals`, `seat`, `round`, `stakes`, `betting` and `raises`. Its values are the expected
-    return of the seat that acts.
+    A position is given by the keywords of `reset`'s options: `open`, `roll`, `level` and, in longer
+    games, `totals`, `seat`, `round`, `stakes`, `betting` and `raises`. Its values are the
+    expected return of the seat that acts.
     """
 
     def __init__(self, values: Values, seat: int = 0, is_reply: bool = False) -> None:
@@ -56,28 +80,66 @@ class Solution:
         return (BestReply if self._is_reply else OptimalPolicy)(self.game, self._values)
 
     def value_of(self, **position: Any) -> float:
-        """The value of a position: before the roll, unless `roll` is given."""
+        """The value of a position: before the roll, unless `roll` is given.
+
+        Args:
+            **position: as in `reset`'s options.
+
+        Returns:
+            The acting seat's expected return.
+
+        Raises:
+            StbError: for a position that cannot arise.
+        """
         state, node = self._find(position)
         if state[PHASE] == ROLLING:
             return self._values.box_value(node, state[BOX])
         return float(self._action_values(state, node).max())
 
     def rank_actions(self, **position: Any) -> list[tuple[str, float]]:
-        """The legal actions by name, with their values, best first."""
+        """The legal actions, best first.
+
+        Args:
+            **position: as in `reset`'s options.
+
+        Returns:
+            Each action's name and value.
+
+        Raises:
+            StbError: for a position that cannot arise, or has nothing to decide.
+        """
         return [(self._engine.action_names[a], value) for a, value in self._rank(position)]
 
     def rank_moves(self, **position: Any) -> list[tuple[tuple[int, ...], float]]:
-        """The tile sets that the roll can shut, with their values, best first."""
+        """The tile sets that the roll can shut, best first.
+
+        Args:
+            **position: as in `reset`'s options, with `roll`.
+
+        Returns:
+            Each move's tiles and value.
+
+        Raises:
+            StbError: for a position that cannot arise, or has no roll.
+        """
         if position.get("roll") is None:
             raise StbError("rank_moves needs a roll; rank_actions ranks dice choices and bets")
         moves = self._engine.moves
         return [(moves[a], value) for a, value in self._rank(position) if moves[a]]
 
     def q_values(self, observations: Any) -> Array:
-        """The exact value of each action, `[N, A]`, with minus infinity for illegal ones.
+        """The exact value of each action: the whole return, not what is yet to come.
 
-        One observation gives one row, `[A]`. Values are whole returns, not what is yet to come.
         In a finished game only the pass is legal; after several turns its value is given as 0.
+
+        Args:
+            observations: `[N, D]`, or one, `[D]`.
+
+        Returns:
+            `[N, A]` or `[A]`, with minus infinity for illegal actions.
+
+        Raises:
+            StbError: if these are not observations of the game.
         """
         if np.ndim(observations) == 1:
             return np.asarray(self._values.q_values(np.asarray(observations)[None])[0])
@@ -96,21 +158,15 @@ class Solution:
         best = q_values.max(axis=1, keepdims=True)
         return np.where(is_tie(best, q_values, least_loss(self._engine)), 0.0, best - q_values)
 
-    def _find(self, position: dict[str, Any]) -> tuple[list[int], int]:
-        for key in position.keys() - POSITION_KEYS:
-            raise unknown("position keyword", key, POSITION_KEYS)
-        engine, state = self._engine, self._engine.new_state()
-        given = position_in(position)
-        if position.get("seat") == 0 and not engine.contest:
-            del given["seat"]
-        arrange(engine, state, given)
-        observation = engine.observe(state, state[SEAT] if engine.contest else 0)
-        node = int(self._values.locate(engine.decode(observation[None])[3])[0])
-        if node < 0:
-            raise StbError(f"the position {given} does not arise in {self.game}")
+    def _find(self, position: dict[str, Any]) -> tuple[list[int], Any]:
+        if position.get("seat") == 0 and self.game.one_turn:
+            position = position | {"seat": None}
+        state = state_at(self._engine, position)
+        if (node := self._values.node_of(state)) is None:
+            raise StbError(f"the position {position} does not arise in {self.game}")
         return state, node
 
-    def _action_values(self, state: list[int], node: int) -> Array:
+    def _action_values(self, state: list[int], node: Any) -> Array:
         columns = [node], [state[BOX]], [state[ROLL]], [state[PHASE] == CHOOSING_DICE]
         return np.asarray(self._values.action_values(*map(np.array, columns))[0])
 
@@ -122,7 +178,6 @@ class Solution:
         state, node = self._find(position)
         if state[PHASE] == ROLLING:
             raise StbError("there is nothing to decide before the roll here; give roll")
-        assert (state[PHASE] == BETTING) == (node >= self._values.turn_count)
         q_values = self._action_values(state, node)
         ranked = []
         while np.isfinite(q_values).any():

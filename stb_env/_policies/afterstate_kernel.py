@@ -60,6 +60,8 @@ def find_afterstates(
                 features[count, width - standing + column] = observations[
                     row, size - standing + column
                 ]
+                if t.levels:  # a shut tile costs nothing, whatever its points
+                    features[count, width - standing + column] *= after >> column & 1
             count += 1
         which[pair] = slots[slot]
     return count

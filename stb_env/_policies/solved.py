@@ -97,7 +97,7 @@ class LowestScorePolicy(_SolvedPolicy):
     name = "lowest-score"
 
     def __init__(self, game: Game) -> None:
-        super().__init__(game, as_game(game.rules, {"objective": "score"}))
+        super().__init__(game, game if game.levels else Game(game.rules, objective="score"))
 
 
 class DuelPolicy(_SolvedPolicy):

@@ -21,7 +21,7 @@ _LINE = 34
 _WOOD, _DARK_WOOD, _SLOT = "#7a4a26", "#4d2c14", "#2e1a0b"
 _TILE, _TILE_EDGE, _SHUT, _SHUT_EDGE = "#f1d9a7", "#c9a468", "#a8733f", "#87582b"
 _FELT, _FELT_EDGE, _BRASS = "#1f6b45", "#14492f", "#e8b923"
-_INK, _IVORY, _DIM = "#26160a", "#fbf7ec", "#b89c7d"
+_INK, _IVORY, _DIM, _RED = "#26160a", "#fbf7ec", "#b89c7d", "#a3200f"
 
 Box = tuple[float, float, float, float]
 
@@ -98,10 +98,14 @@ def _draw_tiles(canvas: _Canvas, scene: Scene, rows: int, row_height: int) -> No
             x = WIDTH / 2 + (place - len(bits) / 2) * pitch + 3
             if scene.box >> bit & 1:
                 canvas.panel((x, top + 5, x + pitch - 6, hinge + 6), _TILE, _TILE_EDGE)
-                size, number = round(row_height * 0.32), str(scene.tiles[bit])
-                canvas.text(
-                    x + pitch / 2 - 3, (top + hinge) / 2 + 4, number, size, _INK, pitch - 15
-                )
+                size, centre = round(row_height * 0.32), x + pitch / 2 - 3
+                y = (top + hinge) / 2 + 4
+                if scene.points[bit]:
+                    y, label = y - size * 0.24, f"{scene.points[bit]} pt"
+                    canvas.text(
+                        centre, hinge - size * 0.18, label, round(size * 0.46), _RED, pitch - 12
+                    )
+                canvas.text(centre, y, str(scene.tiles[bit]), size, _INK, pitch - 15)
             else:
                 edge = _BRASS if scene.just_shut >> bit & 1 else _SHUT_EDGE
                 canvas.panel((x, hinge - 6, x + pitch - 6, bottom - 4), _SHUT, edge)

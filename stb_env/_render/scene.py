@@ -13,10 +13,13 @@ from stb_env._game.state import (
     BETTING,
     BOX,
     CHOOSING_DICE,
+    FORFEITED,
     GAME_OVER,
     ILLEGAL,
+    LEVEL,
     MOVING,
     PHASE,
+    POINTS,
     ROLL,
     ROUND,
     SEAT,
@@ -43,6 +46,7 @@ class Seat:
 @dataclass(frozen=True)
 class Scene:
     tiles: tuple[int, ...]
+    points: tuple[int, ...]  # 0 where a tile costs its number
     box: int
     just_shut: int  # bitmask
     faces: tuple[int, ...]  # of the dice that show
@@ -65,21 +69,30 @@ def scene_of(engine: Engine, state: State, last: LastAction | None = None) -> Sc
     if last is not None:
         seat, action, box_before = last
         who = f"{player_name(contest, seat)}: " if engine.game.players > 1 else "Last move: "
-        last_move = who + engine.action_names[action] + (" (illegal)" if state[ILLEGAL] else "")
-        if engine.moves[action] and not state[ILLEGAL]:
+        last_move = (
+            who + engine.action_names[action] + ("", " (illegal)", " (nearest)")[state[ILLEGAL]]
+        )
+        if engine.moves[action] and state[ILLEGAL] != FORFEITED:
             just_shut = (box_before ^ turn.shut(t, box_before, action)) & ~state[BOX]
+    tiles = engine.game.rules.tiles
+    costs = state[POINTS:] if t.levels else engine.game.rules.points or tiles
     return Scene(
-        tiles=engine.game.rules.tiles,
+        tiles=tiles,
+        points=tuple(cost * (cost != tile) for tile, cost in zip(tiles, costs, strict=True)),
         box=state[BOX],
         just_shut=just_shut,
         faces=tuple(face for face in engine.faces(state) if face),
         dice=t.dice,
         sides=t.sides,
-        score=turn.score_of(t, state[BOX]),
+        score=turn.score_in(t, state, state[BOX]),
         status=_status(engine, state),
         last_move=last_move,
         seats=_seats(contest, state) if contest else (),
-        heading=_heading(contest, state) if contest else "",
+        heading=_heading(contest, state)
+        if contest
+        else f"Level {state[LEVEL]}"
+        if t.levels
+        else "",
     )
 
 
@@ -99,7 +112,13 @@ def _status(engine: Engine, s: State) -> str:
     if phase in (GAME_OVER, TURN_OVER):
         if s[BOX] == 0:
             return "Box shut!"
-        return "Forfeit" if s[ILLEGAL] else f"No move for {total}" if total else "Out of the box"
+        return (
+            "Forfeit"
+            if s[ILLEGAL] == FORFEITED
+            else f"No move for {total}"
+            if total
+            else "Out of the box"
+        )
     if phase == BETTING and contest:
         owed = top_stake(contest, s) - stake_of(contest, s, s[SEAT])
         return f"To bet: {owed} to see" if owed else "To bet"

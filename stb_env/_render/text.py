@@ -23,14 +23,17 @@ PIPS = {
 def draw_text(scene: Scene) -> str:
     lines = [*_tiles(scene), *_dice(scene)]
     lines.append(f"{scene.status}   Score {scene.score}   {scene.last_move}")
-    if scene.seats:
+    if scene.heading:
         lines += [scene.heading, *map(_seat, scene.seats)]
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
 def _tiles(scene: Scene) -> list[str]:
-    """Open tiles stand in the upper row; shut ones lie in the lower, starred if just shut."""
-    width = len(str(scene.tiles[-1])) + 2
+    """Open tiles stand in the upper row; shut ones lie in the lower, starred if just shut.
+
+    Under an open tile stand its points, where they are not its number.
+    """
+    width = len(str(max(*scene.tiles, *scene.points))) + 2
     rows = -(-len(scene.tiles) // ((WIDTH - 1) // (width + 1)))
     per_row = -(-len(scene.tiles) // rows)
     lines = []
@@ -39,7 +42,9 @@ def _tiles(scene: Scene) -> list[str]:
         for bit in range(first, min(first + per_row, len(scene.tiles))):
             is_open = scene.box >> bit & 1
             up.append(f"{scene.tiles[bit] if is_open else '':>{width - 1}} ")
-            down.append((" " if is_open else "*" if scene.just_shut >> bit & 1 else "#") * width)
+            points = f"({scene.points[bit]})" if scene.points[bit] else ""
+            lying = "*" if scene.just_shut >> bit & 1 else "#"
+            down.append(f"{points:>{width}}" if is_open else lying * width)
         edge = "+" + "+".join("-" * width for _ in up) + "+"
         lines += [edge, f"|{'|'.join(up)}|", f"|{'|'.join(down)}|", edge]
     return lines

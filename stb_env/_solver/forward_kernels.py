@@ -18,7 +18,7 @@ from stb_env._game.turn import (
     list_legal_moves,
     next_target,
     reopen,
-    score_of,
+    score_in,
 )
 from stb_env._solver.grid import Grid
 from stb_env._solver.value_kernels import NO_MOVE, best_move_value, key_of, offset_of, turn_origin
@@ -142,10 +142,12 @@ def take_layer(
 
 
 @kernel
-def survey(t: Tables, g: Grid, batch: Boxes, dice: Array, scores: Array, offsets: Array) -> None:
+def survey(
+    t: Tables, g: Grid, states: Array, batch: Boxes, dice: Array, scores: Array, offsets: Array
+) -> None:
     for index, box in enumerate(batch.box):
         dice[index] = dice_for(t, box) if box else t.dice
-        scores[index] = score_of(t, box)
+        scores[index] = score_in(t, states[batch.turn[index]], box)
         offsets[index] = offset_of(g, turn_origin(g, batch.turn[index]), key_of(t, g, box))
 
 

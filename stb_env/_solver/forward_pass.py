@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 import numpy as np
 
-from stb_env._game.engine import Engine
 from stb_env._game.state import CHOOSING_DICE, MOVING
 from stb_env._solver import forward_kernels as kernels
 from stb_env._solver.forward_kernels import Boxes, Choices, MistakeHeap, TurnBatch
 from stb_env._solver.mistakes import first_best, new_heap, note_choices
+from stb_env._solver.scores import possible_scores
 from stb_env._solver.turn_solver import TurnSolver
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
@@ -24,18 +23,6 @@ _NO_ACTIONS = np.empty(0, np.int64)
 _NO_CHANCES = np.empty((0, 0))
 
 
-@lru_cache(maxsize=8)
-def score_levels(engine: Engine) -> Array:
-    """Every score that a box can have, rising. A turn's outcomes are these, then a forfeit."""
-    scales = np.reshape(engine.arrays.score_scale, (-1, 256))
-    parts = np.reshape(engine.arrays.score_part, (-1, 256))
-    levels = np.zeros(1, np.int64)
-    for scale, part in zip(scales, parts, strict=True):
-        scale, part = np.unique([scale, part], axis=1)
-        levels = np.unique(levels[:, None] * scale + part)
-    return levels
-
-
 DecisionVisitor = Callable[[Array, Array, Array, Array, int, Array], None]
 """Is shown decisions as the arguments of a policy's `views`, and their expected visits."""
 
@@ -46,7 +33,7 @@ class ForwardPass:
     def __init__(self, solver: TurnSolver, turns: TurnBatch) -> None:
         self._solver, self._turns = solver, turns
         self._engine, self._grid = solver.engine, solver.grid
-        self._levels = score_levels(self._engine)
+        self._scores = possible_scores(self._engine)
         self._start = solver.offsets(np.arange(len(turns.states)), self._engine.tables.full)
         open_count = np.bitwise_count(self._grid.row_box)
         self._rows = np.argsort(open_count, kind="stable")
@@ -73,7 +60,7 @@ class ForwardPass:
         solver = self._solver
         mass = np.zeros(self._grid.size_for(len(self._start)))
         mass[self._start] = visits
-        ended = np.zeros((len(self._start), len(self._levels) + 1))
+        ended = np.zeros((len(self._start), len(self._scores) + 1))
         with Progress("evaluating", self._engine.tables.tiles + 1, progress) as bar:
             source, counted = mass, ended
             if solver.cyclic:
@@ -112,7 +99,7 @@ class ForwardPass:
         """Carries a batch one roll on, into `mass` and `ended`. Returns where its boxes lie."""
         t, turns = self._engine.arrays, self._turns
         dice, scores, offsets = np.empty((3, len(batch.box)), np.int64)
-        kernels.survey(t, self._grid, batch, dice, scores, offsets)
+        kernels.survey(t, self._grid, turns.states, batch, dice, scores, offsets)
         (choosing,) = np.nonzero(dice == 0)
         choices, dice_chances = self._choices(batch, dice, choosing, offsets)
         stopped, forfeited = np.empty((2, len(batch.box)))
@@ -129,7 +116,7 @@ class ForwardPass:
             heap or self._no_heap,
             *np.empty((2, t.actions), np.int64),
         )
-        outcome = batch.turn * ended.shape[1] + self._levels.searchsorted(scores)
+        outcome = batch.turn * ended.shape[1] + self._scores.searchsorted(scores)
         np.add.at(ended.ravel(), outcome, stopped)
         ended[:, -1] += np.bincount(batch.turn, forfeited, len(ended))
 

@@ -7,7 +7,7 @@ where the same player acts next, the second where the other does, the third wher
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -15,15 +15,27 @@ import numpy as np
 from stb_env._game.contest import RAISE
 from stb_env._game.engine import Engine
 from stb_env._game.games import Contest
-from stb_env._game.observation import safe_lead
 from stb_env._game.state import BETTING, OWN_SEAT, PHASE, RAISES, ROUND, SEAT, TOTALS
 from stb_env._game.tables import BETS
 from stb_env._solver import graph_kernels
-from stb_env._solver.forward_pass import score_levels
+from stb_env._solver.limits import EXACT_IN_FLOAT32, leads_by_turn
+from stb_env._solver.scores import possible_scores
 from stb_env._support.types import Array
 from stb_env.errors import TooLargeError
 
 _FORFEIT = -1
+
+
+class _Index:
+    """Gives each key's place, or -1."""
+
+    def __init__(self, keys: Array) -> None:
+        self._places = np.argsort(keys)
+        self._keys = keys[self._places]
+
+    def __call__(self, keys: Array) -> Array:
+        at = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        return np.where(self._keys[at] == keys, self._places[at], -1)
 
 
 class Graph:
@@ -41,12 +53,13 @@ class Graph:
         self._radix = np.array([prod(spans[:index]) for index in range(len(spans))])
         self._scratch = np.empty(len(spans), np.int64)
         keys = self._keys(self.states)
-        self._by_key = np.argsort(keys)
-        self._sorted_keys = keys[self._by_key]
+        self._find = self._find_observed = _Index(keys)
+        if max(engine.scales) > EXACT_IN_FLOAT32:
+            self._find_observed = _Index(self._observed_keys())
         self.start = int(self._find(self._keys(np.array([engine.new_state()])))[0])
 
         self.returns = np.empty(0)
-        self.after_turn = self._follow(self.states[: self.turns], score_levels(engine))
+        self.after_turn = self._follow(self.states[: self.turns], possible_scores(engine))
         self.after_bet = self._follow(self.states[self.turns :], np.arange(len(BETS)))
 
         # Play moves to later stages, except where a shut box scores nothing or wipes a total.
@@ -54,15 +67,33 @@ class Graph:
         self.stages = np.split(np.argsort(stage, kind="stable"), np.bincount(stage).cumsum()[:-1])
         self.cyclic = not (engine.contest.rounds or engine.contest.shut_wins)
 
+    @property
+    def most_sweeps(self) -> int:
+        """Of the compiled loops over a cyclic graph: a few seconds' worth."""
+        return max(20_000, 3 * 10**9 // self.after_turn.size)
+
+    def too_long(self) -> TooLargeError:
+        return TooLargeError(
+            f"{self.engine.game} is too long to solve or evaluate: the box is shut so often that "
+            "totals hardly ever reach the limit"
+        )
+
     def locate(self, standings: Array) -> Array:
         """The number of each observed standing, or -1 where the game is over."""
-        return self._find(standings @ self._radix)
+        return self._find_observed(standings @ self._radix)
 
     def successors(self, nodes: Array) -> Array:
         """By outcome, the last being a forfeit. `nodes` are all turns or all bets."""
         if len(nodes) and nodes[0] >= self.turns:
             return np.asarray(self.after_bet[nodes - self.turns])
         return np.asarray(self.after_turn[nodes])
+
+    @cached_property
+    def all_successors(self) -> Array:
+        """Of turns and bets, padded to one width with the forfeit."""
+        width = max(self.after_turn.shape[1], self.after_bet.shape[1])
+        parts = (self.after_turn, self.after_bet)
+        return np.concatenate([np.pad(p, ((0, 0), (0, width - p.shape[1])), "edge") for p in parts])
 
     def bars_raise(self, bets: Array) -> Array:
         ends = self.successors(bets)[:, RAISE] - 2 * self.size
@@ -74,9 +105,17 @@ class Graph:
         graph_kernels.keys_of(t, self._contest, states, self._radix, self._scratch, keys)
         return keys
 
-    def _find(self, keys: Array) -> Array:
-        at = np.minimum(self._sorted_keys.searchsorted(keys), self.size - 1)
-        return np.where(self._sorted_keys[at] == keys, self._by_key[at], -1)
+    def _observed_keys(self) -> Array:
+        """The keys that come back from float32 observations, which round large leads."""
+        engine = self.engine
+        observations = [engine.observe(state, state[SEAT]) for state in self.states.tolist()]
+        keys = np.asarray(engine.decode(observations)[3] @ self._radix)
+        if len(np.unique(keys)) < len(keys):
+            raise TooLargeError(
+                f"{engine.game} has leads that a float32 observation cannot tell apart, so no "
+                "policy can play it perfectly; use fewer tiles or another scoring"
+            )
+        return keys
 
     def _follow(self, states: Array, outcomes: Array) -> Array:
         shape = len(states), len(outcomes) + 1
@@ -117,8 +156,9 @@ def _all_states(engine: Engine, c: Contest) -> tuple[Array, Array]:
     """A state for each standing, turns first, and how far each is into the game."""
     columns: dict[int, Array]
     if c.rounds:
-        most = safe_lead(engine.tables, c)
-        number, seat, lead = _combinations(range(c.rounds), range(2), range(-most, most + 1))
+        leads = leads_by_turn(engine)
+        number, seat = np.divmod(np.repeat(np.arange(len(leads)), list(map(len, leads))), 2)
+        lead = np.concatenate(leads)
         totals = {TOTALS: np.maximum(-lead, 0), TOTALS + 1: np.maximum(lead, 0)}
         columns, progress = {ROUND: number + 1, SEAT: seat, **totals}, 2 * number + seat
     elif not c.stack:

@@ -69,3 +69,50 @@ def follow(
             else:
                 keys[row, column] = _key(t, c, s, radix, scratch)
                 handed_over[row, column] = s[SEAT] != state[SEAT]
+
+
+@kernel
+def value_fixed_play(
+    order: Array, successors: Array, own: Array, other: Array, ahead: Array, sweeps: int
+) -> bool:
+    """Sweeps `ahead` (see `GraphValues`) for given chances of each outcome, until it is still.
+
+    With no chances for the `other` player, both play alike.
+    """
+    size = len(successors)
+    for _ in range(sweeps):
+        change = 0.0
+        for node in order:
+            acting = waiting = 0.0
+            for outcome, to in enumerate(successors[node]):
+                acting += own[node, outcome] * ahead[to]
+                if len(other):
+                    behind = ahead[(to + size) % (2 * size)] if to < 2 * size else -ahead[to]
+                    waiting += other[node, outcome] * behind
+            waiting = waiting if len(other) else -acting
+            change = max(change, abs(acting - ahead[node]), abs(waiting - ahead[size + node]))
+            ahead[node], ahead[size + node] = acting, waiting
+        if change < 1e-15:
+            return True
+    return False
+
+
+@kernel
+def carry_fixed_play(
+    order: Array, successors: Array, chances: Array, waiting: Array, visits: Array, passes: int
+) -> bool:
+    """Moves all the mass in `waiting[player, standing]` through the game, counting its `visits`."""
+    size = len(successors)
+    for _ in range(passes):
+        moved = 0.0
+        for node in order:
+            for who in range(2):
+                mass, waiting[who, node] = waiting[who, node], 0.0
+                visits[who, node] += mass
+                moved += mass
+                for outcome, to in enumerate(successors[node]):
+                    if to < 2 * size:
+                        waiting[who ^ to // size, to % size] += mass * chances[who, node, outcome]
+        if moved <= 1e-17:
+            return True
+    return False

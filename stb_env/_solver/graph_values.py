@@ -7,13 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from stb_env._game.play import RANDOM_SEAT
+from stb_env._solver.forward_pass import ForwardPass
 from stb_env._solver.graph import Graph
+from stb_env._solver.graph_kernels import value_fixed_play
 from stb_env._solver.values import ContestValues
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
-from stb_env.errors import TooLargeError
 
-_MAX_SWEEPS = 5_000
+_MAX_SWEEPS = 300
+_SLOW_RATE = 0.5  # of convergence, from which policy iteration is quicker than sweeps
 
 
 def first_turns(seat: int) -> Array:
@@ -53,18 +55,33 @@ class GraphValues(ContestValues):
         if not self.graph.cyclic:
             self._sweep(bar)
             return
-        change = np.inf
-        for _ in range(_MAX_SWEEPS):
+        change, iterating = np.inf, False
+        for sweep in range(_MAX_SWEEPS):
             before, change = change, self._sweep(None)
             rate = min(change / before, 0.999)
             only_rounding = before <= change < 1e-14
             if only_rounding or change < 1e-15 or change < 1e-14 * (1 - rate):
                 return
             bar.move_to(max(0.0, -np.log10(change) / 14), f"change {change:.0e}")
-        raise TooLargeError(
-            f"{self.engine.game} is too long to solve: the box is shut so often that "
-            "totals hardly ever reach the limit"
-        )
+            if sweep >= 2 and not iterating:
+                iterating = rate > _SLOW_RATE or self.solver.cyclic
+            if iterating and change < 1e-12 and rate > _SLOW_RATE:
+                return  # what is left comes from moves that count as ties
+            if iterating:
+                self._evaluate_greedy_play()
+        raise self.graph.too_long()
+
+    def _evaluate_greedy_play(self) -> None:
+        """A step of policy iteration. A cyclic game has no bets."""
+        graph, nodes = self.graph, np.arange(self.graph.size)
+        batches = map(self.solved_turns, self.in_batches(nodes))
+        own = np.concatenate([ForwardPass(self.solver, turns).outcomes() for turns in batches])
+        other = self._opponent(nodes) if self._opponent else own[:0]
+        order = np.concatenate(graph.stages[::-1])
+        if not value_fixed_play(
+            order, graph.after_turn, own, other, self._ahead, graph.most_sweeps
+        ):
+            raise graph.too_long()
 
     def _sweep(self, bar: Progress | None) -> float:
         before = self._ahead[: 2 * self.graph.size].copy()

@@ -3,8 +3,8 @@
 A box splits into its low tiles, which pick a row, and its high tiles, a pattern. A block holds
 every row for `lanes` columns side by side, and the columns of a block never lead to each other:
 they are patterns with equally many open tiles or, for small boxes, different turns of a longer
-game. So one move is one maximum over `lanes` adjacent numbers, and blocks with equally many open
-tiles can be solved by different threads. A slot is the blocks of `turns_per_slot` turns.
+game, or levels. So one move is one maximum over `lanes` adjacent numbers, and blocks with equally
+many open tiles can be solved by different threads. A slot is the blocks of `turns_per_slot` turns.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import numpy as np
 from stb_env._game.chance import roll_chances, void_chance
 from stb_env._game.engine import Engine
 from stb_env._game.tables import Tables, sums_by_byte
+from stb_env._solver.scores import searched_scores
 from stb_env._support.types import Array
 
 PATTERN_SHIFT = 32  # a box's key is pattern << PATTERN_SHIFT | row
@@ -57,6 +58,7 @@ class Grid(NamedTuple):
     rolls: Array
     chance_all: Array  # of each roll, with all dice
     chance_one: Array
+    scores: Array  # see `searched_scores`
 
     def size_for(self, turns: int) -> int:
         return -(-turns // self.turns_per_slot) * self.slot_size
@@ -66,7 +68,7 @@ class Grid(NamedTuple):
 def grid_for(engine: Engine) -> Grid:
     t, tiles = engine.tables, engine.game.rules.tiles
     copies = [len(list(group)) for _, group in groupby(tiles)]
-    turns = _LANES if engine.contest and engine.game.boxes <= 2 * _MAX_ROWS else 1
+    turns = _LANES if engine.scales and engine.game.boxes <= 2 * _MAX_ROWS else 1
     low = len(copies)
     while turns == 1 and _worth_splitting(copies[:low], copies[low:]):
         low -= 1
@@ -119,6 +121,7 @@ def grid_for(engine: Engine) -> Grid:
         rolls=np.array(rolls),
         chance_all=np.array([with_all.get(roll, 0.0) for roll in rolls]),
         chance_one=np.array([with_one.get(roll, 0.0) for roll in rolls]),
+        scores=searched_scores(engine),
     )
 
 

@@ -8,6 +8,8 @@ from stb_env._game.engine import Engine
 from stb_env._solver.forward_kernels import MistakeHeap, is_tie, note_all
 from stb_env._support.types import Array
 
+ROUNDING = 1e-9  # the most by which exact values may disagree, relatively
+
 
 def least_loss(engine: Engine) -> float:
     """At a table, values cancel to near zero, where a relative tolerance sees only rounding."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from stb_env._game.contest import zero_sum
 from stb_env._game.engine import Engine
-from stb_env._solver.forward_pass import ForwardPass, score_levels
+from stb_env._solver.forward_pass import ForwardPass
+from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import ContestValues
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
@@ -19,8 +20,8 @@ from stb_env.errors import StbError
 class SingleRoundValues(ContestValues):
     def __init__(self, engine: Engine, progress: bool = False) -> None:
         assert engine.contest is not None
-        self._contest, self._levels = engine.contest, score_levels(engine)
-        players, no_score = engine.contest.players, len(self._levels)
+        self._contest, self._scores = engine.contest, possible_scores(engine)
+        players, no_score = engine.contest.players, len(self._scores)
         self._shape = players, no_score + 1, players
         count = int(np.prod(self._shape))
         super().__init__(engine, np.zeros((count, 0), np.int64), count)
@@ -42,27 +43,27 @@ class SingleRoundValues(ContestValues):
         seat = others + 1 - standings[:, -1]
         played = np.arange(others) >= others - seat[:, None]
         over = (seat > others) | ~still_in.any(axis=1)
-        scores = np.where(played & still_in, leads, self._levels[-1] + 1)
+        scores = np.where(played & still_in, leads, self._scores[-1] + 1)
         lowest = scores.min(axis=1)
         holders = ((scores == lowest[:, None]) & played & still_in).sum(axis=1)
-        level = np.where(holders > 0, self._levels.searchsorted(lowest), len(self._levels))
+        rank = np.where(holders > 0, self._scores.searchsorted(lowest), len(self._scores))
         over |= lowest < 0  # only the acting player's own finished turn makes a lead negative
-        odd = ((leads != 0) & ~played).any(axis=1) | ~np.isin(lowest, self._levels) & (holders > 0)
+        odd = ((leads != 0) & ~played).any(axis=1) | ~np.isin(lowest, self._scores) & (holders > 0)
         if (odd & ~over).any():
             raise StbError("in a single round, totals are the scores of the earlier seats, then 0")
-        nodes = np.ravel_multi_index((seat, level, holders), self._shape, mode="clip")
+        nodes = np.ravel_multi_index((seat, rank, holders), self._shape, mode="clip")
         return np.where(over, -1, nodes)
 
     def outcome_values(self, nodes: Array) -> Array:
         seat, lowest, holders = (axis[:, None] for axis in np.unravel_index(nodes, self._shape))
-        score = np.arange(len(self._levels) + 1)
+        score = np.arange(len(self._scores) + 1)
         share = self._holder[seat + 1, score, np.where(score == lowest, holders + 1, 1)]
-        share[(score > lowest) | (score == len(self._levels))] = 0.0
+        share[(score > lowest) | (score == len(self._scores))] = 0.0
         return np.asarray(zero_sum(self._contest, share))  # type: ignore[arg-type]
 
     def _solve_seat(self, seat: int) -> None:
         first = int(self._contest.shut_wins)
-        cells = np.mgrid[first : len(self._levels), 1 : seat + 1].reshape(2, -1)
+        cells = np.mgrid[first : len(self._scores), 1 : seat + 1].reshape(2, -1)
         for start in range(0, cells.shape[1], self.turns_at_once):
             lowest, holders = cells[:, start : start + self.turns_at_once]
             nodes = np.ravel_multi_index((seat, lowest, holders), self._shape)

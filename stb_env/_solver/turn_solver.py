@@ -28,6 +28,7 @@ class TurnSolver:
         self.grid = grid_for(engine)
         t = engine.tables
         self.cyclic = t.void_below > 0 and not t.void_ends_turn
+        self.mostly_void = self.cyclic and self.grid.void > 0.5
 
     def offsets(self, turns: Array, box: int) -> Array:
         """Where `box` lies for each of `turns`."""
@@ -96,7 +97,8 @@ class TurnSolver:
         return False
 
     def _solve_cyclic(self, payoffs: Array, values: Array, bar: Progress) -> None:
-        if self._settle(payoffs, values, _PLAIN_SWEEPS, False, bar):
+        # Where a turn hardly ever ends, plain sweeps would stall in rounding and look settled.
+        if not self.mostly_void and self._settle(payoffs, values, _PLAIN_SWEEPS, False, bar):
             return
         # Where most rolls are void, play keeps falling back to the full box and plain sweeps
         # crawl. So guess that box's value, solve for the gain over the guess until play is back
@@ -105,7 +107,9 @@ class TurnSolver:
         full = self.offsets(turns, self.engine.tables.full)
 
         def gain_over(guess: Array) -> Array:
-            if not self._settle(payoffs - guess[:, None], values, _MAX_SWEEPS, True, bar):
+            lowered = payoffs.copy()
+            lowered[:, : None if self.engine.contest else 1] -= guess[:, None]
+            if not self._settle(lowered, values, _MAX_SWEEPS, True, bar):
                 raise TooLargeError(
                     f"out_of_box={self.engine.game.rules.out_of_box} makes turns of "
                     f"{self.engine.game} too long to solve"
@@ -128,11 +132,10 @@ class TurnSolver:
         self.by_turn(values)[...] += self.spread(guess)
 
     def _payoff_range(self, payoffs: Array) -> tuple[float, float]:
-        worst, best = float(payoffs.min()), float(payoffs.max())
-        if payoffs.shape[1] > 1:
-            return worst, best
-        t = self.engine.tables
-        return worst + turn_return(t, self.engine.full_score), best + turn_return(t, 0)
+        if self.engine.contest:
+            return float(payoffs.min()), float(payoffs.max())
+        t, added = self.engine.tables, payoffs[:, 0]
+        return added.min() + turn_return(t, self.engine.full_score), added.max() + turn_return(t, 0)
 
     def action_values(
         self,

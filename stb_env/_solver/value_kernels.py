@@ -1,7 +1,8 @@
 """Compiled code that fills a table of values, and reads actions' values from it.
 
 `payoffs[turn, score]` is what a turn is worth when it ends with that score; the last column
-stands for all higher scores. A table with one column is added to the one-turn return instead.
+stands for all higher scores. In a game of one turn, the first column is added to the return
+instead, and with levels the others are the tiles' points.
 """
 
 from __future__ import annotations
@@ -52,10 +53,17 @@ def offset_of(g: Grid, origin: int, key: int) -> Any:
 
 
 @inlined
-def payoff_of(t: Tables, payoffs: Array, turn: int, box: int) -> Any:
+def payoff_of(t: Tables, g: Grid, payoffs: Array, turn: int, box: int) -> Any:
+    if t.levels:
+        payoff = payoffs[turn, 0]
+        for tile in range(t.tiles):
+            payoff -= payoffs[turn, 1 + tile] * (box >> tile & 1)
+        return payoff
     score = score_of(t, box)
     if payoffs.shape[1] == 1:
         return turn_return(t, score) + payoffs[turn, 0]
+    if len(g.scores):
+        return payoffs[turn, np.searchsorted(g.scores, score)]
     return payoffs[turn, min(score, payoffs.shape[1] - 1)]
 
 
@@ -146,7 +154,7 @@ def sweep(
             for lane in range(lanes):
                 column = block * lanes + lane
                 turn = slot * g.turns_per_slot + g.lane_turn[column]
-                best[stop + lane] = payoff_of(t, payoffs, turn, low | max(g.lane_box[column], 0))
+                best[stop + lane] = payoff_of(t, g, payoffs, turn, low | max(g.lane_box[column], 0))
                 best[with_all + lane] = best[with_one + lane] = 0.0
             for index in range(len(g.rolls)):
                 target, rest = next_target(g.rolls[index])
@@ -209,7 +217,7 @@ def action_values(
     """Writes the legal actions' values into `out`. A turn that has ended has only the pass."""
     for row, box in enumerate(boxes):
         origin, key = turn_origin(g, turns[row]), key_of(t, g, box)
-        stop = payoff_of(t, payoffs, turns[row], box)
+        stop = payoff_of(t, g, payoffs, turns[row], box)
         if choosing[row]:
             with_one = with_all = 0.0
             for index, roll in enumerate(g.rolls):

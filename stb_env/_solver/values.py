@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stb_env._game.engine import Engine
+from stb_env._game.state import SEAT, State
 from stb_env._game.tables import PASS
 from stb_env._game.turn import turn_return
 from stb_env._solver.forward_kernels import TurnBatch
-from stb_env._solver.forward_pass import score_levels
-from stb_env._solver.limits import highest_score_that_matters
+from stb_env._solver.scores import highest_score_that_matters, possible_scores
 from stb_env._solver.turn_solver import ONE_TURN, TurnSolver
 from stb_env._solver.value_kernels import NO_MOVE
+from stb_env._support.answers import nearest_legal
 from stb_env._support.types import Array
 
 _CACHE_ENTRIES = 2**25
@@ -30,7 +32,8 @@ class Values:
     def __init__(self, engine: Engine, states: Array | None = None, turns: int = 1) -> None:
         self.engine = engine
         self.solver = TurnSolver(engine)
-        self.states = np.array([engine.new_state()]) if states is None else states
+        if states is not None:
+            self.states = states
         self.turn_count = turns
         self.start = 0
         g = self.solver.grid
@@ -39,6 +42,16 @@ class Values:
         self._cached_group = np.full(slots, -1)
         self._cache = np.empty(0)
         self._cached_payoffs = np.empty((0, 0))
+
+    @cached_property
+    def states(self) -> Array:
+        """A state for each standing."""
+        return np.array([self.engine.new_state()])
+
+    def in_batches(self, nodes: Array) -> list[Array]:
+        """Turns, as many at a time as are solved together."""
+        size = self.turns_at_once
+        return [nodes[first : first + size] for first in range(0, len(nodes), size)]
 
     def start_value(self, seat: int) -> float:
         """The value of a new game."""
@@ -50,7 +63,7 @@ class Values:
 
     def outcome_values(self, nodes: Array) -> Array:
         """For turns or for bets, the value after each outcome; the last is a forfeit."""
-        scores = [*score_levels(self.engine).tolist(), self.engine.full_score]
+        scores = [*possible_scores(self.engine).tolist(), self.engine.full_score]
         return np.tile([turn_return(self.engine.tables, s) for s in scores], (len(nodes), 1))
 
     def forfeit_values(self, nodes: Array) -> Array:
@@ -61,7 +74,7 @@ class Values:
 
     def solved_turns(self, nodes: Array, progress: bool = False) -> TurnBatch:
         payoffs = self.payoffs(nodes)
-        if self.turn_count == 1:
+        if payoffs is ONE_TURN:
             self._cached_turns(nodes, progress)
             values = self._cache
         else:
@@ -70,10 +83,16 @@ class Values:
         spans = np.ptp(outcomes, axis=1) + np.finfo(float).tiny
         return TurnBatch(self.states[nodes], nodes, payoffs, values, outcomes[:, -1].copy(), spans)
 
-    def box_value(self, node: int, box: int, progress: bool = False) -> float:
+    def box_value(self, node: Any, box: int, progress: bool = False) -> float:
         """Before the roll."""
         turns = self._cached_turns(np.array([node]), progress)
         return float(self._cache[self.solver.offsets(turns, box)[0]])
+
+    def node_of(self, state: State) -> Any:
+        """What `locate` calls this state's standing; None if it does not arise."""
+        observation = self.engine.observe(state, state[SEAT] if self.engine.contest else 0)
+        (node,) = self.locate(self.engine.decode(observation[None])[3])
+        return None if np.any(node < 0) else node
 
     def q_values(self, observations: Any) -> Array:
         boxes, rolls, choosing, standings = self.engine.decode(observations)
@@ -83,9 +102,10 @@ class Values:
             q_values[np.isfinite(q_values[:, PASS]), PASS] = 0.0
         return q_values
 
-    def losses(self, observations: Array, actions: Array) -> Array:
-        """What each action gives away; an illegal one forfeits."""
+    def losses(self, observations: Array, actions: Array, nearest: bool = False) -> Array:
+        """What each action gives away. An illegal one forfeits, or stands for the `nearest`."""
         q_values = self.q_values(observations)
+        actions = nearest_legal(actions, q_values > NO_MOVE) if nearest else actions
         got = q_values[np.arange(len(actions)), actions]
         over = np.isfinite(q_values[:, PASS])
         if (illegal := (got == NO_MOVE) & ~over).any():
@@ -146,8 +166,10 @@ class ContestValues(Values):
     """A longer game, whose turns pay what `outcome_values` says."""
 
     def payoffs(self, nodes: Array) -> Array:
+        if len(self.solver.grid.scores):
+            return np.ascontiguousarray(self.outcome_values(nodes)[:, :-1])
         scores = np.arange(highest_score_that_matters(self.engine) + 1)
-        columns = score_levels(self.engine).searchsorted(scores)
+        columns = possible_scores(self.engine).searchsorted(scores)
         return np.ascontiguousarray(self.outcome_values(nodes)[:, columns])
 
     def forfeit_values(self, nodes: Array) -> Array:
@@ -159,8 +181,7 @@ class ContestValues(Values):
     def turn_values(self, nodes: Array) -> Array:
         """The value of perfect play in each turn, from the full box."""
         found = []
-        for first in range(0, len(nodes), self.turns_at_once):
-            payoffs = self.payoffs(nodes[first : first + self.turns_at_once])
+        for payoffs in map(self.payoffs, self.in_batches(nodes)):
             full = self.solver.offsets(np.arange(len(payoffs)), self.engine.tables.full)
             found.append(self.solver.solve(payoffs)[full])
         return np.concatenate(found)

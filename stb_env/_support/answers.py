@@ -66,6 +66,25 @@ def first_illegal(answer: Array, masks: Array) -> tuple[int, int] | None:
     return divmod(int(illegal.argmax()), masks.shape[1]) if illegal.any() else None
 
 
+def nearest_legal(answer: Array, masks: Array) -> Array:
+    """A checked answer with each masked-out action replaced by the legal one closest in number.
+
+    Of two that are equally close, that is the lower.
+    """
+    count = masks.shape[1]
+    numbers = np.arange(count)
+    below = np.maximum.accumulate(np.where(masks, numbers, -2 * count), axis=1)
+    above = np.minimum.accumulate(np.where(masks, numbers, 3 * count)[:, ::-1], axis=1)[:, ::-1]
+    nearest, rows = (
+        np.where(numbers - below <= above - numbers, below, above),
+        np.arange(len(masks)),
+    )
+    if answer.ndim == 1:
+        return np.asarray(nearest[rows, answer])
+    cells = (rows[:, None] * count + nearest).ravel()
+    return np.bincount(cells, answer.ravel(), answer.size).reshape(answer.shape)
+
+
 def sample(answer: Array, uniforms: Array) -> Array:
     """Actions from a checked answer, given one number in [0, 1) a row."""
     if answer.ndim == 1:

@@ -34,8 +34,11 @@ class _Losses:
     def __getstate__(self) -> dict[str, Any]:
         return {"_settings": self._settings}
 
+    def __call__(self, observations: Array, actions: Array) -> Array:
+        return self._values.losses(observations, actions, self._settings.illegal == "nearest")
+
     @cached_property
-    def values(self) -> Values:
+    def _values(self) -> Values:
         from stb_env._grading.evaluator import Evaluator  # loads numba
 
         return Evaluator(self._settings.engine.game, **self._settings.seating())._values
@@ -64,7 +67,7 @@ class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.Rec
 
     def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        (regret,) = self._losses.values.losses(self._observation[None], np.array([int(action)]))
+        (regret,) = self._losses(self._observation[None], np.array([int(action)]))
         self._observation = observation.copy()
         return observation, reward, terminated, truncated, info | {"regret": regret}
 
@@ -92,7 +95,7 @@ class VectorExactRegret(BoxVectorWrapper):
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         # An action that autoreset ignores may be anything.
         known = np.clip(actions, 0, self.single_action_space.n - 1)  # type: ignore[attr-defined]
-        regret = self._losses.values.losses(self._observations, known)
+        regret = self._losses(self._observations, known)
         self._observations = observations.copy()
         info |= {"regret": regret, "_regret": np.ones(self.num_envs, np.bool_)}
         if "final_info" in info:

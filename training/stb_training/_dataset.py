@@ -22,7 +22,7 @@ from stb_env._game.games import DEFAULT_ID
 from stb_env._game.tables import PASS
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._policies.seating import read_settings
-from stb_env._solver.limits import is_solvable
+from stb_env._solver.limits import is_gradable
 from stb_env._support.answers import sample
 from stb_env._support.checks import shown, whole
 from stb_env._support.extras import require_extra
@@ -79,7 +79,7 @@ def dataset(
     behaviour = _with_errors(evaluator._checked(agent, True), error_rate)
 
     scores: dict[str, Any] = dict.fromkeys(("value", "ref_min_score", "ref_max_score"))
-    if engine.game.players <= 2 and is_solvable(engine):
+    if engine.game.players <= 2 and is_gradable(engine):
         own, random = (
             stb_env.evaluate(policy, engine.game, mistakes=False, progress=progress, **table)
             for policy in (behaviour, "random")

@@ -16,7 +16,7 @@ from stb_training._cli import benchmarking, grading, playing, solving, training
 USER_ERROR = 2
 INTERRUPTED = 130
 
-_LIST_FLAGS = ("--open", "--roll", "--tiles", "--totals", "--stakes", "--net-arch")
+_LIST_FLAGS = ("--open", "--roll", "--tiles", "--points", "--totals", "--stakes", "--net-arch")
 
 app = typer.Typer(
     help="Shut the Box for reinforcement learning, with an exact grade for every agent.",

@@ -39,7 +39,9 @@ def evaluate(
     stochastic: Annotated[
         bool, typer.Option("--stochastic", help="Grade its probabilities, not its greedy play.")
     ] = False,
-    illegal: Annotated[str, typer.Option(help="raise, or forfeit for unmasked agents.")] = "raise",
+    illegal: Annotated[
+        str, typer.Option(help="For unmasked agents: forfeit or nearest.")
+    ] = "raise",
     episodes: Annotated[
         str | None, typer.Option(metavar="N", help="Estimate from this many episodes instead.")
     ] = None,
@@ -128,7 +130,7 @@ def _print_report(game: Game, report: Report, mistakes: int) -> None:
     _print_interval("regret", report.interval, report.episodes)
     if shown := report.mistakes[:mistakes]:
         print("\nThe costliest mistakes:")
-        standing = ["standing"] if not game.one_turn else []
+        standing = ["standing"] if shown[0].standing else []
         headers = (*standing, "open", "roll", "played", "best", "visits", "loss", "cost")
         print_table(headers, map(_mistake_row, shown), left=len(headers) - 3)
 

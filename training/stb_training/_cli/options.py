@@ -29,6 +29,9 @@ _GAME_FLAGS = {
     "objective": ("AIM", "score or shut."),
     "out_of_box": ("CHANCE", "The chance that a roll is void."),
     "out_of_box_penalty": ("RULE", "reopen or end_turn."),
+    "points": ("LIST", "What each open tile costs, such as 9,8,7,6,5,4,3,2,1."),
+    "levels": ("N", "How many levels episodes draw from; 0 for all."),
+    "start_level": ("N", "The first of those levels."),
     "players": ("N", "Players at a table."),
     "limit": ("N", "The total at which a player is out."),
     "rounds": ("N", "Rounds to play."),
@@ -42,6 +45,7 @@ _GAME_FLAGS = {
 _POSITION_FLAGS = {
     "open": ("TILES", "The open tiles, such as 1,4,5,8 or 1-9."),
     "roll": ("ROLL", "The total, or the faces such as 6+3."),
+    "level": ("N", "The level, in ShutTheBoxLevels-v0."),
     "totals": ("LIST", "Each seat's total so far."),
     "seat": ("N", "Who acts, from 0."),
     "round": ("N", "The round, from 1."),

@@ -25,7 +25,8 @@ class Coach:
 
     @cached_property
     def _solution(self) -> Solution:
-        return solve(self._game)
+        # Any level can be looked up, so there is no need to solve them all first.
+        return solve(self._game, **{"levels": 1} if self._game.levels else {})
 
     def hint(self, observation: Array) -> str:
         if self.excuse:
