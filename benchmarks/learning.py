@@ -12,8 +12,8 @@ from sb3_contrib import MaskablePPO
 
 import stb_agents
 import stb_env
-from stb_training._config import read_config
-from stb_training._training_loop import learner_for
+from stb_training._runs.config import read_config
+from stb_training._runs.loop import learner_for
 from timing import HEADER, Row
 
 SEEDS = range(3)

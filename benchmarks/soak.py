@@ -7,8 +7,8 @@ import psutil
 import torch
 
 import stb_env
-from stb_training._config import read_config
-from stb_training._training_loop import learner_for
+from stb_training._runs.config import read_config
+from stb_training._runs.loop import learner_for
 
 PARTS = 10
 MOST_GROWTH_MIB = 20

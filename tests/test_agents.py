@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 
 import gymnasium as gym
@@ -11,15 +12,14 @@ import stb_agents
 from helpers import GAMBLING, MATCH, random_legal
 from reference import random_rules
 from stb_agents import MaskedDQN, MaskedPPO
-from stb_agents._games import Step
-from stb_agents._learner import Lesson, new_learner
-from stb_agents._replay import MaskedReplayBuffer
-from stb_agents._soap import Soap
-from stb_agents._storage import load_arrays, save_arrays
+from stb_agents._common.soap import Soap
+from stb_agents._common.stepping import Step
+from stb_agents.dqn.replay import MaskedReplayBuffer
 from stb_env import StbError, evaluate, exploitability, overestimation
 from stb_env._grading import policy_pass
-from stb_training._config import read_config
-from stb_training._training_loop import learner_for
+from stb_env._support.storage import load_arrays, save_arrays
+from stb_training._runs.config import read_config
+from stb_training._runs.loop import learner_for
 
 NINE = "ShutTheBox-v0"
 SMALL = {"n_envs": 256, "batch_size": 256, "net_arch": [32, 32]}
@@ -55,11 +55,18 @@ def test_dqn_learns_a_rare_reward_and_its_values_are_near_the_truth():
     assert overestimation(agent, **rules).mean_absolute < 0.04
 
 
+def rules_with_something_to_learn(seed):
+    drawn = map(random_rules, itertools.count(100 * seed))
+    return next(rules for rules in drawn if evaluate("random", **rules).regret > 0.3)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_learners_take_any_rules(seed):
-    rules, (config, settings) = random_rules(seed), LEARNERS[seed]
-    report = evaluate(trained(config, 30_000, **rules, **settings).agent, **rules)
-    assert report.regret <= evaluate("random", **rules).regret / 2 + 1e-9
+    rules, (config, settings) = rules_with_something_to_learn(seed), LEARNERS[seed]
+    learner = learner_for(read_config(config, {"steps": 30_000, **rules, **settings}))
+    untrained, random = (evaluate(policy, **rules).regret for policy in (learner.agent, "random"))
+    learner.learn(30_000)
+    assert evaluate(learner.agent, **rules).regret < min(untrained, random) / 2
 
 
 @pytest.mark.parametrize(("config", "settings"), [LEARNERS[0], LEARNERS[2]], ids=["ppo", "dqn"])
@@ -211,7 +218,7 @@ def test_soap_beats_adam_on_an_ill_conditioned_problem():
 def test_a_table_too_large_is_refused():
     config = read_config("qlearning", {"env": "ShutTheBox24-v0"})
     with pytest.raises(StbError, match="use ppo or dqn"):
-        new_learner(Lesson("qlearning", config.game, config.hyperparameters))
+        learner_for(config)
 
 
 def test_a_loaded_agent_can_be_an_opponent():

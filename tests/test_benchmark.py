@@ -15,8 +15,8 @@ from stb_env._game.games import as_game
 from stb_training import benchmark, report
 from stb_training._benchmark.suite import read_suite
 from stb_training._benchmark.user_algorithm import run_function
-from stb_training._grader import Grader
 from stb_training._report.scores import aggregate, area_under
+from stb_training._runs.grader import Grader
 
 ODD_NAME = '=<script>alert("$x_1$")</script>/../\xe9'
 ALGORITHMS = """

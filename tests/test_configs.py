@@ -2,7 +2,7 @@ import pytest
 
 from stb_env import StbError
 from stb_training._benchmark.suite import SUITES, read_suite
-from stb_training._config import Config, read_config, shipped_names
+from stb_training._runs.config import Config, read_config, shipped_names
 from stb_training._typed import read_numbers
 
 CLEAN = """# caf\xe9

@@ -12,8 +12,8 @@ import pytest
 from stb_env._game.games import as_game
 from stb_training._benchmark.suite import read_suite
 from stb_training._benchmark.user_algorithm import run_function
-from stb_training._config import read_config
-from stb_training._grader import Grader
+from stb_training._runs.config import read_config
+from stb_training._runs.grader import Grader
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

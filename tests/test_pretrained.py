@@ -2,7 +2,7 @@ import pytest
 
 import stb_agents
 from stb_env import evaluate
-from stb_training._config import read_config
+from stb_training._runs.config import read_config
 
 MAIN = {
     "ppo",

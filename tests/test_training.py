@@ -11,11 +11,12 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import stb_agents
-from helpers import GAMBLING, MATCH
-from stb_agents._storage import atomic_file, load_arrays
+from helpers import GAMBLING, MATCH, assert_agrees, vector_returns
 from stb_env import StbError, evaluate, exploitability
-from stb_training import _grader, load_run, resume, train
+from stb_env._support.storage import atomic_file, load_arrays
+from stb_training import load_run, resume, train
 from stb_training._files import held
+from stb_training._runs.grader import Grader
 
 TINY = {"steps": 6000, "evaluations": 4, "n_envs": 128, "progress": False}
 NETWORK = TINY | {"batch_size": 128, "net_arch": [16]}
@@ -75,14 +76,14 @@ def test_a_seed_gives_one_run_even_if_it_is_stopped_and_resumed(
     other = train(config, out=tmp_path / "other", seed=1, **settings)
     assert whole.curve[1]["regret"] != other.curve[1]["regret"]
 
-    quick, calls = _grader.Grader.quick, iter(range(100))
+    quick, calls = Grader.quick, iter(range(100))
 
     def interrupted(*arguments):
         if next(calls) == 3:
             raise KeyboardInterrupt
         return quick(*arguments)
 
-    monkeypatch.setattr(_grader.Grader, "quick", interrupted)
+    monkeypatch.setattr(Grader, "quick", interrupted)
     with pytest.raises(KeyboardInterrupt):
         train(config, out=tmp_path / "stopped", **settings)
     with pytest.raises(StbError, match="has not finished"):
@@ -203,7 +204,13 @@ def test_a_table_run_has_a_sampled_curve_and_an_exact_end(tmp_path):
 def test_a_game_that_cannot_be_solved_still_trains(game, tmp_path):
     run = train("ppo", out=tmp_path / "run", **game, **NETWORK)
     low, high = run.result["value_interval"]
-    assert run.report is None and run.result["regret"] is None and low < run.result["value"] < high
+    assert run.report is None and run.result["regret"] is None
+    seat = {"seat": "random"} if "players" in game else {}
+    played = vector_returns(
+        run.policy, run.config["env"], 4000, **run.policy.game.keywords(), **seat
+    )
+    assert_agrees(played, run.result["value"])
+    assert high - low == pytest.approx(2 * 1.96 * played.std() / 20_000**0.5, rel=0.1)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -1,27 +1,19 @@
 """Learners for Shut the Box, and the agents that they leave behind."""
 
-from __future__ import annotations
+from collections.abc import Callable
+from typing import Any
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-from stb_agents._agent import Agent
-from stb_agents._loading import load, pretrained
 from stb_env._support.extras import require_extra
 
-if TYPE_CHECKING:
-    from stb_agents._dqn import MaskedDQN
-    from stb_agents._ppo import MaskedPPO
-    from stb_agents._vec_env import make_vec_env
-
-__all__ = ["Agent", "MaskedDQN", "MaskedPPO", "load", "make_vec_env", "pretrained"]
-
-# These need torch, which is slow to import and may not be installed.
-_HOMES = {"MaskedDQN": "_dqn", "MaskedPPO": "_ppo", "make_vec_env": "_vec_env"}
+_load: Callable[[str], Any]
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_extra("train", f"stb_agents.{name}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    try:
+        return _load(name)
+    except ModuleNotFoundError:  # most names need torch, which may not be installed
+        require_extra("train", f"stb_agents.{name}")
+        raise

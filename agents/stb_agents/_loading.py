@@ -6,25 +6,36 @@ import os
 from pathlib import Path
 from typing import Any
 
-from stb_agents._agent import Agent
-from stb_agents._storage import load_arrays
-from stb_env._game.games import as_game
+from stb_agents._common.agent import Agent
+from stb_agents._common.settings import Task
+from stb_agents._registry import ALGORITHMS
+from stb_env import Game
 from stb_env._support.checks import unknown
-from stb_env._support.extras import require_extra
+from stb_env._support.storage import AGENT_FILE, load_arrays
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
-AGENT_FILE = "agent.npz"
 _PRETRAINED = Path(__file__).parent / "pretrained"
 
 
 def pretrained() -> list[str]:
-    """The names of the agents that come with the package."""
+    """Returns the names of the agents that come with the package."""
     return sorted(path.stem for path in _PRETRAINED.glob("*.npz"))
 
 
 def load(name_or_path: str | os.PathLike[str], device: str = "cpu") -> Agent:
-    """A pretrained agent by name, or the agent of a run folder or file. Nothing is unpickled."""
+    """Loads an agent. Nothing is unpickled.
+
+    Args:
+        name_or_path: one of `pretrained()`, a run folder, or a file from `Agent.save`.
+        device: where its network runs.
+
+    Returns:
+        The agent.
+
+    Raises:
+        StbError: if there is no such agent, its file is damaged, or the device cannot be used.
+    """
     path = _find(name_or_path)
     header, weights = load_arrays(path)
     try:
@@ -52,21 +63,12 @@ def _find(name_or_path: str | os.PathLike[str]) -> Path:
 
 
 def _build(header: dict[str, Any], weights: dict[str, Array], device: str) -> Agent:
-    from stb_agents._hyperparameters import SETTINGS
-    from stb_agents._learner import Lesson
-
-    algorithm = header["algorithm"]
-    settings = SETTINGS[algorithm](**header["hyperparameters"])
-    lesson = Lesson(algorithm, as_game(header["env"], header["rules"]), settings, device=device)
-    if algorithm == "qlearning":
-        from stb_agents._qlearning import TabularAgent
-
-        agent: Agent = TabularAgent(lesson)
-        agent._set_weights(weights)
-    else:
-        require_extra("train", f"a {algorithm} agent")
-        from stb_agents._sb3_learner import network_agent
-
-        agent = network_agent(lesson, weights)
+    name, game = header["algorithm"], Game(header["env"], **header["rules"])
+    settings = ALGORITHMS[name].settings(**header["hyperparameters"])
+    agent = agent_from(Task(name, game, settings, device=device), weights)
     agent.config = header["config"]
     return agent
+
+
+def agent_from(task: Task, weights: dict[str, Array]) -> Agent:
+    return ALGORITHMS[task.algorithm].learner_class().agent_class._from_weights(task, weights)

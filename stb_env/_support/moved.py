@@ -13,6 +13,23 @@ from types import ModuleType
 MOVED = {
     "stb_env._envs.single:ShutTheBoxEnv": "stb_env:ShutTheBoxEnv",
     "stb_env._envs.vector:ShutTheBoxVectorEnv": "stb_env:ShutTheBoxVectorEnv",
+    "stb_agents._ppo:_Rollouts": "stb_agents.ppo.model:Rollouts",
+    "stb_agents._ppo_policies:MaskedActorCriticPolicy": (
+        "stb_agents.ppo.policies:MaskedActorCriticPolicy"
+    ),
+    "stb_agents._ppo_policies:AfterstateActorCriticPolicy": (
+        "stb_agents.ppo.policies:AfterstateActorCriticPolicy"
+    ),
+    "stb_agents._dqn_policies:MaskedQPolicy": "stb_agents.dqn.policies:MaskedQPolicy",
+    "stb_agents._dqn_policies:AfterstateQPolicy": "stb_agents.dqn.policies:AfterstateQPolicy",
+    "stb_agents._replay:MaskedReplayBuffer": "stb_agents.dqn.replay:MaskedReplayBuffer",
+    "stb_agents._soap:Soap": "stb_agents._common.soap:Soap",
+    "stb_agents._sb3_learner:network_agent": "stb_agents._loading:agent_from",
+    "stb_agents._learner:Lesson": "stb_agents._common.settings:Task",
+    "stb_agents._qlearning:TabularAgent": "stb_agents.qlearning.learner:TabularAgent",
+    "stb_agents._hyperparameters:PPOSettings": "stb_agents.ppo:PPOSettings",
+    "stb_agents._hyperparameters:DQNSettings": "stb_agents.dqn:DQNSettings",
+    "stb_agents._hyperparameters:QLearningSettings": "stb_agents.qlearning:QLearningSettings",
 }
 
 

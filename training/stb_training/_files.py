@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stb_agents._storage import FORMAT, atomic_file, check_format
+from stb_env._support.storage import FORMAT, atomic_file, check_format
 from stb_env.errors import StbError
 
 LOCK_FILE = ".lock"

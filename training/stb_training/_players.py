@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import stb_agents
-from stb_agents._games import SELF_PLAY
 from stb_env import policies
 from stb_env._support.checks import unknown
 from stb_env._support.references import is_reference
+
+SELF_PLAY = "self"
 
 
 def find_player(name: str, device: str = "cpu") -> Any:

@@ -32,12 +32,13 @@ def perform(
 
 
 def _grader(config: dict[str, Any]) -> Any:
-    from stb_training._config import game_of
-    from stb_training._grader import Grader
     from stb_training._players import find_opponents
+    from stb_training._runs.config import game_of
+    from stb_training._runs.grader import Grader
 
     opponents = find_opponents(config.get("opponents"))
-    return Grader(game_of(config), config.get("seat"), opponents, forfeits="function" in config)
+    illegal = "forfeit" if "function" in config else "raise"
+    return Grader(game_of(config), config.get("seat"), opponents, illegal=illegal)
 
 
 def _baselines(config: dict[str, Any]) -> Result:
@@ -54,9 +55,9 @@ def _run(config: dict[str, Any], function: Callable[..., Any] | None) -> Result:
     from stable_baselines3.common.utils import set_random_seed
 
     from stb_training._benchmark.user_algorithm import run_function
-    from stb_training._config import Config
-    from stb_training._run_folder import library_versions
-    from stb_training._training_loop import Point, learner_for, run_learner, torch_threads
+    from stb_training._runs.config import Config
+    from stb_training._runs.folder import library_versions
+    from stb_training._runs.loop import Point, learner_for, run_learner, torch_threads
 
     grader = _grader(config)
     curve: list[Point] = []

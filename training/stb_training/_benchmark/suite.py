@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stb_agents._games import SELF_PLAY
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
 from stb_env._solver.limits import check_solvable
 from stb_env._support.checks import shown, unknown, whole, wholes
 from stb_env._support.references import import_reference, is_reference
 from stb_env.errors import StbError
-from stb_training._config import SHIPPED, find_file, game_of, read_config, run_settings, tidied
+from stb_training._players import SELF_PLAY
+from stb_training._runs.config import SHIPPED, find_file, game_of, parsed, read_config, run_settings
 from stb_training._yaml_file import read_yaml
 
 SUITES = SHIPPED / "suites"
@@ -94,7 +94,7 @@ def _by_name(what: str, entries: Any, key: str) -> dict[str, dict[str, Any]]:
     if not isinstance(entries, Mapping) or not entries:
         raise StbError(f"a suite needs {what}: a list of names, or names with their settings")
     return {
-        str(name): tidied(entry if isinstance(entry, Mapping) else {key: entry or name})
+        str(name): parsed(entry if isinstance(entry, Mapping) else {key: entry or name})
         for name, entry in entries.items()
     }
 

@@ -15,8 +15,8 @@ from stb_env._support.checks import unknown
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 from stb_env.wrappers._base import BoxVectorWrapper
-from stb_training._grader import Grader
-from stb_training._training_loop import Point, point_of
+from stb_training._runs.grader import Grader
+from stb_training._runs.loop import Point, point_of
 
 _OWN_KEYWORDS = ("autoreset_mode", "dense_reward", "illegal", "render_mode")
 _LEAST_ROOM = 8_192

@@ -51,8 +51,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Grade an agent exactly against perfect play, or head to head against another."""
-    from stb_agents._games import SELF_PLAY
-    from stb_training._players import find_opponents, find_player
+    from stb_training._players import SELF_PLAY, find_opponents, find_player
 
     policy = find_player(agent, device)
     opponents = None if against is None else find_opponents(read_names(against))

@@ -15,7 +15,7 @@ from stb_training._cli.output import number, print_json, print_table
 from stb_training._typed import read_setting
 
 if TYPE_CHECKING:
-    from stb_training._run_folder import Run
+    from stb_training._runs.folder import Run
 
 _NOT_CONFIG_KEYS = ("config", "out", "overwrite", "progress")
 
@@ -89,7 +89,7 @@ def train(
 
 
 def _print_run(run: Run, as_json: bool) -> None:
-    from stb_training._config import game_of
+    from stb_training._runs.config import game_of
 
     game, result = game_of(run.config), run.result
     if as_json:

@@ -6,8 +6,8 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from stb_agents._storage import atomic_file
 from stb_env._support.extras import require_extra
+from stb_env._support.storage import atomic_file
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from stb_training._plot import BASELINE_COLOUR, BASELINE_STYLES, style_curve_axes
 from stb_training._report.summary import Row
+from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, style_curve_axes
 
 LOWEST_SCALED_REGRET = 1e-5
 _MOST_BARS = 60

@@ -12,11 +12,11 @@ from statistics import median
 import jinja2
 
 import stb_env
-from stb_training._config import game_of
-from stb_training._plot import COLOURS
 from stb_training._report import charts
 from stb_training._report.scores import short
 from stb_training._report.summary import Row
+from stb_training._runs.config import game_of
+from stb_training._runs.plot import COLOURS
 
 # Which of a die's nine cells have a pip, in reading order.
 _PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}

@@ -7,10 +7,8 @@ import torch
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
-from stb_env import afterstates
-from stb_env._game.engine import engine_for
-from stb_env._game.games import Game
-from stb_env._policies.afterstates import feature_count
+from stb_agents._common.agent import widths_of
+from stb_env import Game, Model, afterstates
 from stb_env._support.types import Array
 
 STANDING_BINS = 8
@@ -24,9 +22,11 @@ class AfterstateNetwork(nn.Module):
         self, game: Game, net_arch: list[int], activation: type[nn.Module], outputs: int = 1
     ) -> None:
         super().__init__()
-        self.engine = engine_for(game)
-        self._standing = len(self.engine.scales)
-        inputs = feature_count(self.engine) + self._standing * STANDING_BINS
+        self.game = game
+        observations, masks = (np.empty((0, width)) for width in widths_of(game))
+        features = afterstates(observations, masks, game).features.shape[1]
+        self._standing = features - len(game.rules.tiles) - Model(game).moves.count(())
+        inputs = features + self._standing * STANDING_BINS
         self.layers = nn.Sequential(*create_mlp(inputs, outputs, net_arch, activation))
         for layer in self.layers:
             if isinstance(layer, nn.ReLU):
@@ -48,7 +48,7 @@ class AfterstateNetwork(nn.Module):
 
     def score(self, observations: Array, rows: Array, actions: Array) -> list[torch.Tensor]:
         """Each output, for each pair of a row and an action."""
-        features, which, _, _ = afterstates(observations, (rows, actions), self.engine.game)
+        features, which, _, _ = afterstates(observations, (rows, actions), self.game)
         return [spread(output, which) for output in self(features).unbind(1)]
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any, Self
+
 import numpy as np
 
-from stb_agents._agent import Agent
-from stb_agents._games import masks_of, random_legal, spawn_seeds, step_and_restart
-from stb_agents._hyperparameters import QLearningSettings
-from stb_agents._learner import Lesson
-from stb_agents._storage import generator_state, restore_generator
-from stb_env._envs.batch import Batch
-from stb_env._game.engine import engine_for
+from stb_agents._common.agent import Agent, widths_of
+from stb_agents._common.learner import Learner
+from stb_agents._common.settings import Task
+from stb_agents._common.stepping import masks_of, random_legal, spawn_seeds, step_and_restart
+from stb_agents.qlearning import QLearningSettings
+from stb_env import Game, Model
+from stb_env._support.storage import generator_state, restore_generator
 from stb_env._support.types import Array
 from stb_env.errors import TooLargeError
 
@@ -20,12 +23,17 @@ MAX_TABLE_ENTRIES = 100_000_000
 class TabularAgent(Agent):
     """One row of Q-values for each observation met. Row 0, all zeros, stands for the others."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        super().__init__(lesson.algorithm, lesson.game, lesson.hyperparameters)
-        engine = engine_for(self.game)
-        self._width = engine.observation_size
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.algorithm, task.game, task.hyperparameters)
+        self._width, actions = widths_of(self.game)
         self._rows: dict[bytes, int] = {}
-        self.table = np.zeros((1, engine.tables.actions), np.float32)
+        self.table = np.zeros((1, actions), np.float32)
+
+    @classmethod
+    def _from_weights(cls, task: Task, weights: dict[str, Array]) -> Self:
+        agent = cls(task)
+        agent._set_weights(weights)
+        return agent
 
     def q_values(self, observations: Array, masks: Array) -> Array:
         """`[N, A]`, with minus infinity for illegal actions."""
@@ -61,33 +69,40 @@ def _lengthened(table: Array, rows: int) -> Array:
     return np.pad(table, ((0, rows - len(table)), (0, 0)))
 
 
-class QLearner:
-    def __init__(self, lesson: Lesson) -> None:
-        assert isinstance(lesson.hyperparameters, QLearningSettings)
-        _refuse_large_table(lesson)
-        self._lesson, self._settings = lesson, lesson.hyperparameters
-        self.agent = TabularAgent(lesson)
-        self.steps = 0
+class QLearner(Learner):
+    agent_class = TabularAgent
+    agent: TabularAgent
+
+    def __init__(self, task: Task, make_env: Callable[..., Any]) -> None:
+        assert isinstance(task.hyperparameters, QLearningSettings)
+        _refuse_large_table(task.game)
+        super().__init__(task, make_env)
+        self._settings, self.agent = task.hyperparameters, TabularAgent(task)
         self._updates = np.zeros_like(self.agent.table)
-        self._generator = np.random.default_rng(lesson.seed)
-        self._batch = Batch(lesson.settings(self.agent), self._settings.n_envs)
-        self._batch.reset(spawn_seeds(lesson.seed or 0, self._batch.size))
+        self._generator = np.random.default_rng(task.seed)
+        self._games: Any = self._envs.unwrapped
+        seeds: Any = spawn_seeds(task.seed or 0, self._envs.num_envs)
+        self._look(*self._envs.reset(seed=seeds))
+
+    def _look(self, observations: Array, info: dict[str, Array]) -> None:
+        self._observations, self._masks = observations, masks_of(info)
 
     def learn(self, until: int) -> dict[str, float]:
-        agent, settings, now = self.agent, self._settings, self._batch.outputs()
-        rows, masks = agent.rows_for(now.observations), masks_of(now)
+        agent, settings = self.agent, self._settings
+        rows, masks = agent.rows_for(self._observations), self._masks
         epsilon = settings.exploration_initial_eps
         while self.steps < until:
             ends = settings.exploration_initial_eps, settings.exploration_final_eps
-            epsilon = float(np.interp(self.steps, (0, self._lesson.budget), ends))
+            epsilon = float(np.interp(self.steps, (0, self._task.budget), ends))
             actions = np.where(masks, agent.table[rows], -np.inf).argmax(axis=1)
             random = self._generator.random(len(rows)) < epsilon
             actions[random] = random_legal(self._generator, masks[random])
-            step, _, _ = step_and_restart(self._batch, actions)
+            step, _, _ = step_and_restart(self._envs, actions)
             next_rows = agent.rows_for(step.observations)
             ahead = np.where(step.masks, agent.table[next_rows], -np.inf).max(axis=1)
             self._update(rows, actions, step.rewards + settings.gamma * ahead * ~step.dones)
             rows, masks = next_rows, step.masks
+            self._observations, self._masks = step.observations, masks
             self.steps += len(rows)
         return {"exploration_rate": epsilon}
 
@@ -110,23 +125,22 @@ class QLearner:
             "updates": self._updates[: len(weights["q_values"]) + 1],
             "steps": np.array(self.steps),
             "generator": generator_state(self._generator),
-            "games": self._batch.states,
+            "games": self._games.snapshot(),
         }
 
     def restore(self, snapshot: dict[str, Array]) -> None:
         self.agent._set_weights(snapshot)
         self._updates, self.steps = snapshot["updates"], int(snapshot["steps"])
         restore_generator(self._generator, snapshot["generator"])
-        self._batch.restore(snapshot["games"])
+        self._look(*self._games.restore(snapshot["games"]))
 
 
-def _refuse_large_table(lesson: Lesson) -> None:
-    engine = engine_for(lesson.game)
-    t = engine.tables
-    standings = float(np.prod([float(scale) for scale in engine.scales]))
-    entries = engine.game.boxes * t.dice * t.sides * standings * t.actions
+def _refuse_large_table(game: Game) -> None:
+    model, rules = Model(game), game.rules
+    standings = float(np.prod([float(scale) for scale in model._engine.scales]))
+    entries = game.boxes * rules.dice * rules.sides * standings * len(model.moves)
     if entries > MAX_TABLE_ENTRIES:
         raise TooLargeError(
-            f"a Q-table for {lesson.game} could reach {entries:.1e} entries, and the limit is "
+            f"a Q-table for {game} could reach {entries:.1e} entries, and the limit is "
             f"{MAX_TABLE_ENTRIES:.0e}; use ppo or dqn"
         )

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
-from stb_agents._storage import atomic_file
-from stb_training._config import Config
-from stb_training._grader import Grade
+from stb_env._support.storage import atomic_file
+from stb_training._runs.config import Config
+from stb_training._runs.grader import Grade
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
 BASELINE_STYLES = {"random": ":", "highest-first": "-.", "fewest-tiles": "--"}

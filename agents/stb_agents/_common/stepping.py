@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
-from stb_env._envs.batch import Batch, Outputs
 from stb_env._support.types import Array
-
-SELF_PLAY = "self"
 
 
 class Step(NamedTuple):
@@ -21,16 +19,20 @@ class Step(NamedTuple):
     dones: Array
 
 
-def masks_of(outputs: Outputs) -> Array:
-    return outputs.info["action_mask"].view(np.bool_)
+def masks_of(info: dict[str, Array]) -> Array:
+    return info["action_mask"].astype(np.bool_)
 
 
-def step_and_restart(batch: Batch, actions: Any) -> tuple[Step, Outputs, Outputs]:
-    """Also gives the full outputs before and after the restarts."""
-    last = batch.step(actions, restart=False)
-    dones = last.terminated | last.truncated
-    fresh = batch.reset(rows=np.flatnonzero(dones)) if dones.any() else last
-    return Step(fresh.observations, masks_of(fresh), last.rewards, dones), last, fresh
+def step_and_restart(
+    envs: VectorEnv[Any, Any, Any], actions: Any
+) -> tuple[Step, tuple[Any, ...], dict[str, Any]]:
+    """Needs autoreset disabled. Also gives what `step` returned, and the restarts' info."""
+    last = observations, rewards, terminated, truncated, info = envs.step(actions)
+    dones, masks = terminated | truncated, masks_of(info)
+    if dones.any():
+        observations, info = envs.reset(options={"reset_mask": dones.copy()})
+        masks[dones] = info["action_mask"][dones]
+    return Step(observations, masks, rewards, dones), last, info
 
 
 def spawn_seeds(seed: int, count: int) -> list[int]:

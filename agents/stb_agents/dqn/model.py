@@ -13,13 +13,13 @@ from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, Trai
 from stable_baselines3.common.vec_env import VecEnv
 from torch.nn import functional
 
-from stb_agents._dqn_policies import AfterstateQPolicy, MaskedQPolicy
-from stb_agents._games import random_legal
-from stb_agents._legal import Legal
-from stb_agents._masked import MaskedAlgorithm
-from stb_agents._networks import to_numpy
-from stb_agents._replay import MaskedReplayBuffer, Transitions
-from stb_agents._vec_env import current_masks
+from stb_agents._common.legal import Legal
+from stb_agents._common.masked import MaskedAlgorithm
+from stb_agents._common.networks import to_numpy
+from stb_agents._common.stepping import random_legal
+from stb_agents._common.vec_env import current_masks
+from stb_agents.dqn.policies import AfterstateQPolicy, MaskedQPolicy
+from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
 from stb_env._support.checks import one_of
 from stb_env._support.types import Array
 from stb_env.errors import StbError

@@ -15,13 +15,13 @@ import yaml
 
 import stb_agents
 import stb_env
-from stb_agents._loading import AGENT_FILE
-from stb_env._grading.report import Report
+from stb_env import Report
+from stb_env._support.storage import AGENT_FILE
 from stb_env.errors import StbError
-from stb_training._config import Config
 from stb_training._files import holds_files, read_json, write_json, write_text
-from stb_training._grader import Grader
 from stb_training._players import find_opponents
+from stb_training._runs.config import Config
+from stb_training._runs.grader import Grader
 
 RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
@@ -39,6 +39,7 @@ class Run:
     """A finished run."""
 
     path: Path
+    """The run folder."""
     config: dict[str, Any]
     """Every key with its value."""
     result: dict[str, Any]
@@ -51,6 +52,7 @@ class Run:
 
     @cached_property
     def policy(self) -> stb_agents.Agent:
+        """The final agent."""
         return stb_agents.load(self.path)
 
     @cached_property
@@ -60,6 +62,7 @@ class Run:
 
     @property
     def plot(self) -> Path:
+        """The picture of the curve."""
         return self.path / PLOT_FILE
 
 
@@ -68,7 +71,17 @@ def grader_for(config: Config, progress: bool) -> Grader:
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Opens a finished run's folder."""
+    """Opens a finished run.
+
+    Args:
+        path: its folder.
+
+    Returns:
+        The run.
+
+    Raises:
+        StbError: if the folder is not a run, is damaged, or the run has not finished.
+    """
     folder = Path(path).expanduser()
     config = stored_config(folder)
     if not (folder / RESULT_FILE).exists():

@@ -8,8 +8,8 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from stb_agents._games import Step
-from stb_agents._vec_env import step_with_masks
+from stb_agents._common.stepping import Step
+from stb_agents._common.vec_env import step_with_masks
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -45,13 +45,12 @@ class MaskedAlgorithm(BaseAlgorithm):
         self.generator = np.random.default_rng(self.seed)
         if needs_game and "game" not in self.policy_kwargs:
             assert self.env is not None
-            settings = self.env.get_attr("settings", 0)[0]
-            if settings.dense_reward:
+            if self.env.get_attr("dense_reward", 0)[0]:
                 raise StbError(
                     "AfterstatePolicy values an action by the box it leaves, which does not tell "
                     "a dense reward; use dense_reward=False or MlpPolicy"
                 )
-            self.policy_kwargs = {**self.policy_kwargs, "game": settings.engine.game}
+            self.policy_kwargs = {**self.policy_kwargs, "game": self.env.get_attr("game", 0)[0]}
 
     def _take_step(self, actions: Array, callback: BaseCallback) -> tuple[Step, bool]:
         """The step, and whether the callback lets learning go on."""

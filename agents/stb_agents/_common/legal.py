@@ -1,4 +1,4 @@
-"""The legal actions of a batch as one flat list, and the distinct boxes that they leave.
+"""The legal actions of a batch as one flat list.
 
 Few actions are legal at once, and many lead to the same box. So networks score a short list
 instead of a full `[N, A]` table.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stb_env._compiled import kernel
+from stb_env._support.jit import kernel
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
-from stb_agents._games import Step
+from stb_agents._common.stepping import Step
 from stb_env._support.types import Array
 
 

@@ -17,6 +17,7 @@ from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 FORMAT = 1
+AGENT_FILE = "agent.npz"
 _HEADER = "header.json"
 
 

@@ -14,20 +14,20 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv
 
-from stb_agents._legal import Legal
-from stb_agents._masked import MaskedAlgorithm
-from stb_agents._networks import to_numpy
-from stb_agents._ppo_policies import (
+from stb_agents._common.legal import Legal
+from stb_agents._common.masked import MaskedAlgorithm
+from stb_agents._common.networks import to_numpy
+from stb_agents._common.vec_env import current_masks
+from stb_agents.ppo.policies import (
     AfterstateActorCriticPolicy,
     MaskedActorCriticPolicy,
     log_softmax,
 )
-from stb_agents._vec_env import current_masks
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 
-class _Rollouts(MaskableRolloutBuffer):
+class Rollouts(MaskableRolloutBuffer):
     """Holds masks as bool, a quarter of the size, and shuffles with the model's generator."""
 
     generator: np.random.Generator
@@ -68,7 +68,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         "AfterstatePolicy": AfterstateActorCriticPolicy,
     }
     policy: MaskedActorCriticPolicy
-    rollout_buffer: _Rollouts
+    rollout_buffer: Rollouts
 
     def __init__(
         self,
@@ -82,7 +82,12 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
     ) -> None:
         self.ent_coefs = ent_coef, ent_coef if final_ent_coef is None else final_ent_coef
         super().__init__(
-            policy, env, gamma=gamma, ent_coef=ent_coef, rollout_buffer_class=_Rollouts, **kwargs
+            policy,
+            env,
+            gamma=gamma,
+            ent_coef=ent_coef,
+            rollout_buffer_class=Rollouts,
+            **kwargs,
         )
 
     def _setup_model(self) -> None:
@@ -111,7 +116,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         self,
         env: VecEnv,
         callback: BaseCallback,
-        rollout_buffer: _Rollouts,
+        rollout_buffer: Rollouts,
         n_rollout_steps: int,
         use_masking: bool = True,
     ) -> bool:
@@ -129,7 +134,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         observations, masks = np.asarray(self._last_obs), current_masks(env)
         for at in range(n_rollout_steps + 1):
             legal = Legal.of(masks)
-            log_probs, values = map(to_numpy, self.policy.opinion(observations, legal))
+            log_probs, values = map(to_numpy, self.policy.actor_critic(observations, legal))
             state_values[at] = np.add.reduceat(np.exp(log_probs) * values, legal.first)
             if at == n_rollout_steps:
                 break
@@ -153,7 +158,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         callback.on_rollout_end()
         return True
 
-    def _estimate_advantages(self, buffer: _Rollouts, state_values: Array, dones: Array) -> None:
+    def _estimate_advantages(self, buffer: Rollouts, state_values: Array, dones: Array) -> None:
         """GAE. Where the critic values the box left, that box is a step of its own on the way,
         so the first part of an advantage is free of the dice's noise."""
         scale = self.policy.return_scale

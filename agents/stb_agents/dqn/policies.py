@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from stb_agents._networks import AfterstateNetwork, ReturnScale
-from stb_env._game.games import Game
+from stb_agents._common.networks import AfterstateNetwork, ReturnScale
+from stb_env import Game
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 

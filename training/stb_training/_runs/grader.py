@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from stb_agents._games import SELF_PLAY
 from stb_env import Evaluator, Game, Report
 from stb_env._support.intervals import interval_of
+from stb_training._players import SELF_PLAY
 
 BASELINES = ("random", "highest-first", "fewest-tiles")
 CURVE_EPISODES = 2_000
@@ -31,12 +31,11 @@ class Grader:
     """After self-play, agents are graded against perfect play or, failing that, fewest-tiles."""
 
     def __init__(
-        self, game: Game, seat: Any, opponents: Any, progress: bool = False, forfeits: bool = False
+        self, game: Game, seat: Any, opponents: Any, progress: bool = False, illegal: str = "raise"
     ) -> None:
         self.solvable = Evaluator(game).solvable
         if opponents == SELF_PLAY:
             opponents = "optimal" if self.solvable else "fewest-tiles"
-        illegal = "forfeit" if forfeits else "raise"
         self.evaluator = Evaluator(
             game, seat=seat, opponents=opponents, illegal=illegal, progress=progress
         )

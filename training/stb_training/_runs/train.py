@@ -9,18 +9,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stb_agents._loading import AGENT_FILE
-from stb_agents._storage import load_arrays, save_arrays
 from stb_env._support.extras import require_extra
+from stb_env._support.storage import AGENT_FILE, load_arrays, save_arrays
 from stb_env.errors import StbError
-from stb_training import _run_folder as files
-from stb_training._config import Config, read_config
 from stb_training._files import held, write_csv, write_json
-from stb_training._run_folder import Run
+from stb_training._runs import folder as files
+from stb_training._runs.config import Config, read_config
+from stb_training._runs.folder import Run
 
 if TYPE_CHECKING:
-    from stb_agents._learner import Learner
-    from stb_training._grader import Grader
+    from stb_agents import Learner
+    from stb_training._runs.grader import Grader
 
 
 def train(
@@ -40,13 +39,19 @@ def train(
         overwrite: whether a run that is already there may be replaced.
         progress: whether to show progress on standard error.
         overrides: any config keys, such as `seed`, `steps`, `env`, `tiles` or `learning_rate`.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        StbError: for a bad config, or a folder that is in use. Nothing has been written then.
     """
     settled = read_config(config, overrides)
     require_extra("train", "training")
     name = settled.algorithm if isinstance(config, Mapping) else Path(config).stem
     folder = files.free_folder(name) if out is None else Path(out).expanduser()
     files.check_can_start(folder, overwrite)
-    from stb_training._training_loop import learner_for, torch_threads
+    from stb_training._runs.loop import learner_for, torch_threads
 
     with torch_threads(settled.run.threads):
         # Whatever can refuse the config does so before the folder is touched.
@@ -62,13 +67,25 @@ def train(
 def resume(
     path: str | os.PathLike[str], *, device: str | None = None, progress: bool = True
 ) -> Run:
-    """Goes on with a stopped run from its last checkpoint, to the same end as without the stop."""
+    """Goes on with a stopped run from its last checkpoint, to the same end as without the stop.
+
+    Args:
+        path: the run folder. A finished run is only opened.
+        device: instead of the run's own.
+        progress: whether to show progress on standard error.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        StbError: if the folder is not a run, is damaged, or is in use.
+    """
     folder = Path(path).expanduser()
     config = files.stored_config(folder)
     if (folder / files.RESULT_FILE).exists():
         return files.load_run(folder)
     require_extra("train", "training")
-    from stb_training._training_loop import learner_for, torch_threads
+    from stb_training._runs.loop import learner_for, torch_threads
 
     if device is not None:
         config = Config.from_flat(config.flat() | {"device": device})
@@ -100,8 +117,8 @@ def _finish(
 ) -> Run:
     from torch.utils.tensorboard import SummaryWriter
 
-    from stb_training._plot import plot_run
-    from stb_training._training_loop import run_learner
+    from stb_training._runs.loop import run_learner
+    from stb_training._runs.plot import plot_run
 
     curve, logged = state["curve"], 0
     # Events from after the checkpoint would show twice, so the log is written anew.

@@ -12,17 +12,17 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from stb_agents._games import SELF_PLAY
-from stb_agents._hyperparameters import SETTINGS, Count, Hyperparameters, Whole
-from stb_env._envs.settings import read_seat
-from stb_env._game.games import DEFAULT_ID, Game, as_game
-from stb_env._policies.seating import default_opponent
+from stb_agents import ALGORITHMS, Hyperparameters
+from stb_env import Evaluator, Game
 from stb_env._support.checks import one_of, shown, unknown
+from stb_env._support.fields import Count, Whole
 from stb_env.errors import StbError
+from stb_training._players import SELF_PLAY
 from stb_training._typed import read_setting
 from stb_training._yaml_file import read_yaml
 
 SHIPPED = Path(str(resources.files("stb_configs")))
+DEFAULT_ID = Game().id
 _DEEPEST_EXTENDS = 8
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -60,27 +60,26 @@ class Config:
         if "algorithm" not in values:
             for key in difflib.get_close_matches("algorithm", values, n=1):
                 raise unknown("config key", key, ["algorithm"])
-            raise StbError(f"the config names no algorithm; add one of {', '.join(SETTINGS)}")
-        algorithm = one_of("algorithm", values["algorithm"], SETTINGS)
-        own = SETTINGS[algorithm].model_fields
+            raise StbError(f"the config names no algorithm; add one of {', '.join(ALGORITHMS)}")
+        algorithm = one_of("algorithm", values["algorithm"], ALGORITHMS)
+        settings = ALGORITHMS[algorithm].settings
+        own = settings.model_fields
         known = ["algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields, *own]
         for key in values:
             if key not in known:
-                takers = [name for name, other in SETTINGS.items() if key in other.model_fields]
+                takers = [name for name, a in ALGORITHMS.items() if key in a.settings.model_fields]
                 if takers:
                     raise StbError(f"{key} is a setting of {' and '.join(takers)}, not {algorithm}")
                 raise unknown("config key", key, known)
         game = game_of(values)
-        return cls(
-            algorithm, game, run_settings(values, game), checked(SETTINGS[algorithm], values)
-        )
+        return cls(algorithm, game, run_settings(values, game), checked(settings, values))
 
 
 def game_of(values: Mapping[str, Any]) -> Game:
     env = values.get("env", DEFAULT_ID)
     if not isinstance(env, str):
         raise StbError(f"env must be a game's id, not {shown(env)}")
-    return as_game(env, {key: values[key] for key in Game.KEYWORDS if key in values})
+    return Game(env, **{key: values[key] for key in Game.KEYWORDS if key in values})
 
 
 def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
@@ -91,8 +90,8 @@ def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
                 raise StbError(f"{key} has no meaning in {game.id}, a game for one player")
         return run
     seat = "random" if run.seat is None else run.seat
-    read_seat(seat, game.players)
-    opponents = run.opponents or default_opponent(game)
+    default = Evaluator(game, seat=seat).opponents  # it checks the seat, and solves nothing
+    opponents = run.opponents or default
     if isinstance(opponents, list) and SELF_PLAY in opponents:
         raise StbError(f"opponents={SELF_PLAY!r} fills every other seat, so it cannot be in a list")
     return run.model_copy(update={"seat": seat, "opponents": opponents})
@@ -109,17 +108,17 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
         raise StbError(f"{key} {reason[0].lower()}{reason[1:]}, not {shown(values[key])}") from None
 
 
-def tidied(values: Mapping[str, Any]) -> dict[str, Any]:
+def parsed(values: Mapping[str, Any]) -> dict[str, Any]:
     """Keys with underscores, and text read as the value that it spells."""
-    tidy: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
     for given, value in values.items():
         key = str(given).strip().replace("-", "_")
-        if key in tidy:
+        if key in settings:
             raise StbError(f"the key {key!r} is given twice")
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        tidy[key] = read_setting(key, value) if isinstance(value, str) else value
-    return tidy
+        settings[key] = read_setting(key, value) if isinstance(value, str) else value
+    return settings
 
 
 def shipped_names(folder: Path = SHIPPED) -> list[str]:
@@ -145,7 +144,7 @@ def _with_bases(values: dict[str, Any], folder: Path, depth: int = 0) -> dict[st
     if depth >= _DEEPEST_EXTENDS:
         raise StbError(f"extends: {shown(base)} goes round in a circle")
     path = find_file(str(base), "config", SHIPPED, beside=folder)
-    return _with_bases(tidied(read_yaml(path)), path.parent, depth + 1) | values
+    return _with_bases(parsed(read_yaml(path)), path.parent, depth + 1) | values
 
 
 def read_config(
@@ -155,14 +154,14 @@ def read_config(
 
     Without `own_game`, and for an algorithm's name, the game is the one that `overrides` describe.
     """
-    overrides = tidied(overrides)
+    overrides = parsed(overrides)
     if isinstance(source, Mapping):
-        values = tidied(source)
+        values = parsed(source)
     elif isinstance(source, str | os.PathLike):
-        if source in SETTINGS:
+        if source in ALGORITHMS:
             source, own_game = _tuned_for(str(source), game_of(overrides)), False
         path = find_file(source, "config", SHIPPED, beside)
-        values, beside = tidied(read_yaml(path)), path.parent
+        values, beside = parsed(read_yaml(path)), path.parent
     else:
         raise StbError(f"a config is a name, a path or a dict, not {shown(source)}")
     values = _with_bases(values, beside)
@@ -179,7 +178,7 @@ def read_config(
 def _tuned_for(algorithm: str, game: Game) -> str:
     """The shipped config whose game is most like this one."""
     boxes = game.boxes
-    if game.contest:
+    if not game.one_turn:
         variant = game.id.removeprefix("ShutTheBox").removesuffix("-v0").lower()
     elif game.rules.objective == "shut" and boxes <= 2**14:
         variant = "shut"

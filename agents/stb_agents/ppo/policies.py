@@ -11,16 +11,16 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
-from stb_agents._legal import Legal
-from stb_agents._networks import AfterstateNetwork, ReturnScale, spread, to_numpy
-from stb_env._game.games import Game
+from stb_agents._common.legal import Legal
+from stb_agents._common.networks import AfterstateNetwork, ReturnScale, spread, to_numpy
+from stb_env import Game
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 _NEEDS_MASK = "this policy never acts without a mask; use model.predict(action_masks=...)"
 
 
-class Opinion(NamedTuple):
+class ActorCriticOutput(NamedTuple):
     """For each legal pair of a row and an action."""
 
     log_probs: torch.Tensor
@@ -50,9 +50,9 @@ class MaskedActorCriticPolicy(MaskableActorCriticPolicy):
         table: torch.Tensor = self.action_net(latent)
         return table[torch.as_tensor(legal.rows), torch.as_tensor(legal.actions)]
 
-    def opinion(self, observations: Array, legal: Legal) -> Opinion:
+    def actor_critic(self, observations: Array, legal: Legal) -> ActorCriticOutput:
         values = self.predict_values(torch.as_tensor(observations, device=self.device))[:, 0]
-        return Opinion(
+        return ActorCriticOutput(
             log_softmax(self.logits(observations, legal), legal), spread(values, legal.rows)
         )
 
@@ -63,7 +63,7 @@ class MaskedActorCriticPolicy(MaskableActorCriticPolicy):
             raise StbError(_NEEDS_MASK)
         legal = Legal.of(to_numpy(action_masks))
         taken = np.flatnonzero(legal.actions == to_numpy(actions)[legal.rows])
-        log_probs, values = self.opinion(to_numpy(obs), legal)
+        log_probs, values = self.actor_critic(to_numpy(obs), legal)
         rows = torch.as_tensor(legal.rows, device=self.device)
         entropy = log_probs.new_zeros(len(obs)).index_add(0, rows, -log_probs.exp() * log_probs)
         return spread(values, taken), spread(log_probs, taken), entropy
@@ -119,9 +119,9 @@ class AfterstateActorCriticPolicy(MaskedActorCriticPolicy):
     def logits(self, observations: Array, legal: Legal) -> torch.Tensor:
         return self._heads(observations, legal)[0]
 
-    def opinion(self, observations: Array, legal: Legal) -> Opinion:
+    def actor_critic(self, observations: Array, legal: Legal) -> ActorCriticOutput:
         logits, values = self._heads(observations, legal)
-        return Opinion(log_softmax(logits, legal), values)
+        return ActorCriticOutput(log_softmax(logits, legal), values)
 
     def _heads(self, observations: Array, legal: Legal) -> tuple[torch.Tensor, torch.Tensor]:
         values, preferences = self.network.score(observations, legal.rows, legal.actions)

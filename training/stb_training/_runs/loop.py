@@ -5,15 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 
-from stb_agents._learner import Learner, Lesson, new_learner
+from stb_agents import ALGORITHMS, Learner, Task
+from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.progress import Progress
-from stb_training._config import Config
-from stb_training._grader import Grade, Grader
-from stb_training._players import find_opponents
+from stb_training._players import SELF_PLAY, find_opponents
+from stb_training._runs.config import Config
+from stb_training._runs.grader import Grade, Grader
 
 CHECKPOINT_SECONDS = 30.0
 _PARTS = 200  # of a run, for the progress bar; they change nothing that is learnt
@@ -21,19 +23,15 @@ _PARTS = 200  # of a run, for the progress bar; they change nothing that is lear
 Point = dict[str, Any]
 
 
-def learner_for(config: Config) -> Learner:
-    run = config.run
-    lesson = Lesson(
-        algorithm=config.algorithm,
-        game=config.game,
-        hyperparameters=config.hyperparameters,
-        budget=run.steps,
-        seed=run.seed,
-        device=run.device,
-        seat=run.seat,
-        opponents=find_opponents(run.opponents),
-    )
-    learner = new_learner(lesson)
+def learner_for(config: Config, make_env: Callable[..., Any] | None = None) -> Learner:
+    """By default it learns on the compiled environment, against the config's opponents."""
+    name, game, run = config.algorithm, config.game, config.run
+    if make_env is None:
+        opponents = find_opponents(run.opponents)
+        make_env = partial(ShutTheBoxVectorEnv, game=game, seat=run.seat, opponents=opponents)
+    self_play = run.opponents == SELF_PLAY
+    task = Task(name, game, config.hyperparameters, run.steps, run.seed, run.device, self_play)
+    learner = ALGORITHMS[name].learner_class()(task, make_env)
     learner.agent.config = config.flat()
     return learner
 

@@ -1,0 +1,12 @@
+from ._common.agent import Agent as Agent
+from ._common.learner import Algorithm as Algorithm
+from ._common.learner import Learner as Learner
+from ._common.settings import Hyperparameters as Hyperparameters
+from ._common.settings import Task as Task
+from ._common.vec_env import BoxVecEnv as BoxVecEnv
+from ._common.vec_env import make_vec_env as make_vec_env
+from ._loading import load as load
+from ._loading import pretrained as pretrained
+from ._registry import ALGORITHMS as ALGORITHMS
+from .dqn.model import MaskedDQN as MaskedDQN
+from .ppo.model import MaskedPPO as MaskedPPO

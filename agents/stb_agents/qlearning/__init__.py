@@ -1,0 +1,19 @@
+"""Tabular Q-learning. Its settings are read without loading the learner."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from stb_agents._common.learner import Algorithm
+from stb_agents._common.settings import Hyperparameters
+from stb_env._support.fields import Share
+
+
+class QLearningSettings(Hyperparameters):
+    step_size_power: Annotated[Share, Field(gt=0)] = 0.8
+    """The n-th update of a value has the step size `n ** -step_size_power`."""
+    exploration_initial_eps: Share = 1.0
+    exploration_final_eps: Share = 0.2
+
+
+ALGORITHM = Algorithm(QLearningSettings, "stb_agents.qlearning.learner:QLearner")

@@ -1,0 +1,1 @@
+"""Training runs: their configs, loop, grades and folders."""
