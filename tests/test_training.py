@@ -12,10 +12,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import stb_agents
 from helpers import GAMBLING, MATCH, assert_agrees, vector_returns
-from stb_env import StbError, evaluate, exploitability
+from stb_env import Game, StbError, evaluate, exploitability
 from stb_env._support.storage import atomic_file, load_arrays
 from stb_training import load_run, resume, train
 from stb_training._files import held
+from stb_training._harness import Harness, builder_for
+from stb_training._runs.function import config_function
 from stb_training._runs.grader import Grader
 
 TINY = {"steps": 6000, "evaluations": 4, "n_envs": 128, "progress": False}
@@ -90,6 +92,21 @@ def test_a_seed_gives_one_run_even_if_it_is_stopped_and_resumed(
         load_run(tmp_path / "stopped")
     assert stb_agents.load(tmp_path / "stopped").algorithm == config
     assert_same_run(resume(tmp_path / "stopped", progress=False), whole)
+
+
+@pytest.mark.parametrize("config", SETTINGS)
+def test_a_config_learns_the_same_under_the_harness(config, tmp_path):
+    settings = SETTINGS[config] | {"steps": 1500}
+    run, graded = train(config, out=tmp_path, seed=3, tiles=6, **settings), []
+    harness = Harness(
+        builder_for(Game(tiles=6)),
+        settings.pop("steps"),
+        3,
+        lambda policy, steps: graded.append((steps, evaluate(policy).regret)),
+    )
+    del settings["progress"]
+    harness.run(config_function(config), **settings)
+    assert graded == [(point["steps"], point["regret"]) for point in run.curve]
 
 
 def test_grading_never_changes_what_is_learnt(tmp_path):

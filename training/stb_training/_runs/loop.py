@@ -26,10 +26,10 @@ Point = dict[str, Any]
 def learner_for(config: Config, make_env: Callable[..., Any] | None = None) -> Learner:
     """By default it learns on the compiled environment, against the config's opponents."""
     name, game, run = config.algorithm, config.game, config.run
+    self_play = make_env is None and run.opponents == SELF_PLAY
     if make_env is None:
         opponents = find_opponents(run.opponents)
         make_env = partial(ShutTheBoxVectorEnv, game=game, seat=run.seat, opponents=opponents)
-    self_play = run.opponents == SELF_PLAY
     task = Task(name, game, config.hyperparameters, run.steps, run.seed, run.device, self_play)
     learner = ALGORITHMS[name].learner_class()(task, make_env)
     learner.agent.config = config.flat()
@@ -50,6 +50,12 @@ def point_of(steps: int, seconds: float, grade: Grade) -> Point:
     return {"steps": steps, "seconds": round(seconds, 3), **grade._asdict()}
 
 
+def next_point(steps: int, config: Config) -> int:
+    """The first multiple of budget / evaluations that lies past `steps`."""
+    budget, points = config.run.steps, config.run.evaluations
+    return min(budget, -(-(steps * points // budget + 1) * budget // points))
+
+
 def run_learner(
     learner: Learner,
     config: Config,
@@ -63,15 +69,14 @@ def run_learner(
 
     `save` is called with the seconds so far at each point, and in between if they are far apart.
     """
-    budget, points = config.run.steps, config.run.evaluations
+    budget = config.run.steps
     started = time.perf_counter() - seconds
     saved = time.perf_counter()
     statistics: dict[str, float] = {}
     with Progress(config.algorithm, budget, progress, done=learner.steps) as bar:
         while True:
-            # The first multiple of budget / points that lies past the last point.
-            due = -(-(curve[-1]["steps"] * points // budget + 1) * budget // points) if curve else 0
-            graded = learner.steps >= min(due, budget)
+            due = next_point(curve[-1]["steps"], config) if curve else 0
+            graded = learner.steps >= due
             if graded and (not curve or curve[-1]["steps"] < learner.steps):
                 grade = grader.quick(learner.agent)
                 curve.append(
