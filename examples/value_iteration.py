@@ -12,8 +12,8 @@ values = np.zeros(len(env.P))
 
 def action_value(state: int, action: int) -> float:
     return sum(
-        chance * (reward + (0.0 if terminated else values[following]))
-        for chance, following, reward, terminated in env.P[state][action]
+        chance * (reward + values[following])  # an end state is worth 0
+        for chance, following, reward, _ in env.P[state][action]
     )
 
 

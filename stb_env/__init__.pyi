@@ -17,6 +17,9 @@ from ._grading.results import HeadToHead as HeadToHead
 from ._grading.results import Overestimation as Overestimation
 from ._grading.solution import Solution as Solution
 from ._grading.solution import solve as solve
+from ._grading.truth.truth import CriticError as CriticError
+from ._grading.truth.truth import GroundTruth as GroundTruth
+from ._grading.truth.truth import ground_truth as ground_truth
 from ._model import Model as Model
 from ._model import Node as Node
 from ._policies.adapter import as_policy as as_policy

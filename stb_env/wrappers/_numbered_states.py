@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from stb_env._game import turn
-from stb_env._game.chance import roll_chances
 from stb_env._game.engine import Engine
-from stb_env._game.state import BOX, CHOOSING_DICE, PHASE, ROLL
-from stb_env._game.tables import PASS
-from stb_env._model import Model, Node
+from stb_env._game.state import CHOOSING_DICE, ROLLING
+from stb_env._grading.truth.turn_graph import TurnGraph, rolls_by_dice, turn_rewards
 from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 
 MAX_TILES = 12
 MAX_STATES = 100_000
 
+_SHUT = 0  # the state of the shut box
+
 Transition = tuple[float, int, float, bool]
+Table = dict[int, dict[int, list[Transition]]]
 
 
 class Tabular:
@@ -36,8 +35,7 @@ class Tabular:
         )
         if t.tiles > MAX_TILES:
             raise too_large
-        counts = {t.dice} if t.low_dice == t.dice else {1, t.dice}
-        rolls = sorted({roll for dice in counts for roll in roll_chances(t, dice)})
+        rolls = sorted({roll for chances in rolls_by_dice(t).values() for roll in chances})
         self._rolls = [0, *[-1] * (t.low_dice == 0), *rolls]
         self._roll_number = np.argsort(self._rolls)
         self._engine = engine
@@ -47,75 +45,79 @@ class Tabular:
 
     def numbers(self, observations: Array) -> Array:
         boxes, rolls, choosing, _ = self._engine.decode(observations)
-        index = np.searchsorted(sorted(self._rolls), np.where(choosing, -1, rolls))
-        return np.asarray(boxes * len(self._rolls) + self._roll_number[index])
+        return self._number(boxes, rolls, choosing)
 
     @cached_property
     def start(self) -> Array:
         chances = np.zeros(self.size)
-        model = Model(self._engine.game)
-        for node, chance in _after_chance(model, model.start()).items():
-            chances[self._number(node)] += chance
+        for node, (chance, _) in self._arrivals(self._graph.start, self._graph.chance).items():
+            chances[self._states[node]] += chance
         return chances
 
-    def transitions(self, dense_reward: bool) -> dict[int, dict[int, list[Transition]]]:
-        """`P[s][a]` for every action. A masked-out one forfeits, as in the environment."""
-        t, model = self._engine.tables, Model(self._engine.game)
+    def transitions(self, dense_reward: bool) -> Table:
+        """`P[s][a]` for every action. A masked-out one forfeits, as in the environment.
 
-        def paid(before: int, after: int, ended: bool) -> float:
-            if dense_reward:
-                return float(turn.score_of(t, before) - turn.score_of(t, after))
-            return turn.turn_return(t, turn.score_of(t, after)) if ended else 0.0
+        An end state leads to itself and pays nothing, so the `terminated` flag may be ignored.
+        """
+        graph, states, t = self._graph, self._states, self._engine.tables
+        rewards, forfeits = turn_rewards(graph, t, dense_reward)
+        # A game that is over at reset is paid in its one step, so its state is no end state.
+        unpaid = {node for node in np.flatnonzero(graph.ends).tolist() if self.start[states[node]]}
+        no_end = {states[node] for node in unpaid}
+
+        def ending(chance: float, state: int, reward: float) -> Transition:
+            return chance, _SHUT if state in no_end else state, float(reward), True
 
         @cache
-        def following(before: int, node: Node) -> list[Transition]:
+        def following(node: int, so_far: float) -> list[Transition]:
             return [
-                (
-                    chance,
-                    self._number(to),
-                    paid(before, to._state[BOX], to.is_terminal),
-                    to.is_terminal,
-                )
-                for to, chance in _after_chance(model, node).items()
+                ending(chance, states[to], so_far + paid + rewards[graph.first[to]])
+                if graph.ends[to]
+                else (chance, states[to], float(so_far + paid), False)
+                for to, (chance, paid) in self._arrivals(node, rewards).items()
             ]
 
-        table = {}
-        for number in range(self.size):
-            box, index = divmod(number, len(self._rolls))
-            forfeit = [(1.0, t.full * len(self._rolls), paid(box, t.full, True), True)]
-            table[number] = dict.fromkeys(range(t.actions), forfeit)
-            node = self._node(model, box, self._rolls[index])
-            if node is None or node.is_terminal:
-                table[number][PASS] = [(1.0, number, paid(box, box, True), True)]
-                continue
-            for action in model.actions(node):
-                table[number][action] = following(box * dense_reward, model.successor(node, action))
+        def whatever_is_played(transition: Transition) -> dict[int, list[Transition]]:
+            outcomes = [transition]  # one list for all actions, which saves most of the memory
+            return dict.fromkeys(range(t.actions), outcomes)
+
+        table = {state: whatever_is_played((1.0, state, 0.0, True)) for state in range(self.size)}
+        for node in [*np.flatnonzero(graph.decides).tolist(), *unpaid]:
+            forfeit = ending(1.0, t.full * len(self._rolls), forfeits[node])
+            row = table[states[node]] = whatever_is_played(forfeit)
+            for edge in range(graph.first[node], graph.first[node + 1]):
+                paid = 0.0 if node in unpaid else rewards[edge]
+                row[int(graph.action[edge])] = following(int(graph.target[edge]), paid)
         return table
 
-    def _number(self, node: Node) -> int:
-        roll = -1 if node._state[PHASE] == CHOOSING_DICE else node._state[ROLL]
-        return node._state[BOX] * len(self._rolls) + self._rolls.index(roll)
+    @cached_property
+    def _graph(self) -> TurnGraph:
+        t = self._engine.tables
+        return TurnGraph(t, (box for box in range(t.full) if not box >> 1 & t.twins & ~box))
 
-    def _node(self, model: Model, box: int, roll: int) -> Node | None:
-        """None for a state in which no decision can be due."""
-        t, state = self._engine.tables, self._engine.new_state()
-        turn.pick_up_dice(t, state, box)
-        if box >> 1 & t.twins & ~box or roll == 0 or (roll < 0 and state[PHASE] != CHOOSING_DICE):
-            return None
-        if roll > 0:
-            turn.land(t, state, roll, 0)
-        return model._node(state)
+    @cached_property
+    def _states(self) -> list[int]:
+        """By node of the graph."""
+        graph = self._graph
+        return list(self._number(graph.box, graph.roll, graph.phase == CHOOSING_DICE).tolist())
 
+    def _number(self, boxes: Array, rolls: Array, choosing: Array) -> Array:
+        index = np.searchsorted(sorted(self._rolls), np.where(choosing, -1, rolls))
+        return np.asarray(boxes * len(self._rolls) + self._roll_number[index])
 
-def _after_chance(model: Model, node: Node) -> dict[Node, float]:
-    """The decisions and ends that `node` leads to. Void rolls only open tiles, so this stops."""
-    if not node.is_chance:
-        return {node: 1.0}
-    found: dict[Node, float] = defaultdict(float)
-    for chance, outcome in model.chance_outcomes(node):
-        for end, further in _after_chance(model, outcome).items():
-            found[end] += chance * further
-    return found
+    def _arrivals(self, node: int, rewards: Array) -> dict[int, tuple[float, float]]:
+        """The decisions and ends that `node` leads to, with their chances and rewards on the way.
+
+        Void rolls only open tiles, so this stops, and one way leads to each box.
+        """
+        graph = self._graph
+        if graph.phase[node] != ROLLING:
+            return {node: (1.0, 0.0)}
+        return {
+            end: (float(graph.chance[edge] * chance), rewards[edge] + paid)
+            for edge in range(graph.first[node], graph.first[node + 1])
+            for end, (chance, paid) in self._arrivals(int(graph.target[edge]), rewards).items()
+        }
 
 
 @lru_cache(maxsize=4)

@@ -1,0 +1,1 @@
+"""Ground truth: every decision of a game, with the exact values of any policy."""
