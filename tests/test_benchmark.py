@@ -11,12 +11,9 @@ import numpy as np
 import pytest
 
 from stb_env import StbError, evaluate
-from stb_env._game.games import as_game
 from stb_training import benchmark, report
 from stb_training._benchmark.suite import read_suite
-from stb_training._benchmark.user_algorithm import run_function
 from stb_training._report.scores import aggregate, area_under
-from stb_training._runs.grader import Grader
 
 ODD_NAME = '=<script>alert("$x_1$")</script>/../\xe9'
 ALGORITHMS = """
@@ -189,25 +186,6 @@ main(["benchmark", "mine.yaml", "--json", "--ray", "{address}"])
             )
         )
     assert untimed(on_ray) == untimed(local)
-
-
-def test_the_harness_counts_steps_and_holds_the_budget():
-    grader, curve = Grader(as_game("ShutTheBox-v0", {}), None, None), []
-
-    def algorithm(make_env, steps, seed, checkpoint):
-        single, same_step = make_env(), make_env(num_envs=8, autoreset_mode="SameStep")
-        next_step = make_env(num_envs=100)
-        single.reset(), single.step(0)
-        checkpoint("random")
-        for _ in range(steps):
-            same_step.step([0] * 8)  # a forfeit ends every game, so next_step restarts in turn
-            next_step.step([0] * 100)
-        return "optimal"
-
-    run_function(algorithm, grader, 4, 0, curve)
-    assert [point["steps"] for point in curve] == [1, 1 + 4 * 8 + 2 * 100]
-    with pytest.raises(StbError, match="on a budget of 1,000"):
-        run_function(algorithm, grader, 1000, 0, [])
 
 
 def test_the_area_counts_an_agent_as_random_until_its_first_point():

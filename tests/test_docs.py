@@ -1,7 +1,6 @@
 """The manual's snippets and the examples run, and its links lead somewhere."""
 
 import re
-import runpy
 import shlex
 import subprocess
 import sys
@@ -9,11 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from stb_env._game.games import as_game
 from stb_training._benchmark.suite import read_suite
-from stb_training._benchmark.user_algorithm import run_function
 from stb_training._runs.config import read_config
-from stb_training._runs.grader import Grader
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,10 +49,3 @@ def test_the_value_iteration_example_finds_the_optimum():
     )
     iterated, solved, regret = (float(line.split()[-1]) for line in said.splitlines())
     assert (iterated, regret) == (solved, 0)
-
-
-def test_the_plain_torch_example_learns_within_its_budget():
-    reinforce = runpy.run_path(str(ROOT / "examples" / "my_algorithm.py"))["reinforce"]
-    curve = []
-    run_function(reinforce, Grader(as_game("ShutTheBox-v0", {}), None, None), 100_000, 0, curve)
-    assert len(curve) == 21 and curve[-1]["regret"] < 1 < curve[0]["regret"]

@@ -2,7 +2,7 @@
 algorithms: [ppo, dqn, ppo-mlp, dqn-mlp]
 seeds: 5
 games:
-  9 tiles: {kind: dense score, steps: 5_000_000}
+  9 tiles: {kind: plain score, steps: 5_000_000}
   shut 9: {kind: rare reward, objective: shut, steps: 5_000_000}
   shut 12: {kind: rare reward, env: ShutTheBox12-v0, objective: shut, steps: 10_000_000}
   out of box: {kind: noise and cycles, out_of_box: 0.1, steps: 5_000_000}

@@ -9,7 +9,7 @@ algorithms:
     {n_envs: 1024, batch_size: 1024, learning_starts: 8192, target_update_interval: 4096, learning_rate: 2e-3}
 seeds: 3
 games:
-  9 tiles: {kind: dense score, steps: 300_000, evaluations: 10}
+  9 tiles: {kind: plain score, steps: 300_000, evaluations: 10}
   shut 9: {kind: rare reward, objective: shut, steps: 300_000, evaluations: 10}
   out of box: {kind: noise and cycles, out_of_box: 0.1, steps: 300_000, evaluations: 10}
   solitaire: {kind: long horizon, env: ShutTheBoxSolitaire-v0, steps: 300_000, evaluations: 5}

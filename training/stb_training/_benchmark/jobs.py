@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict
@@ -37,8 +38,7 @@ def _grader(config: dict[str, Any]) -> Any:
     from stb_training._runs.grader import Grader
 
     opponents = find_opponents(config.get("opponents"))
-    illegal = "forfeit" if "function" in config else "raise"
-    return Grader(game_of(config), config.get("seat"), opponents, illegal=illegal)
+    return Grader(game_of(config), config.get("seat"), opponents, illegal="forfeit")
 
 
 def _baselines(config: dict[str, Any]) -> Result:
@@ -54,27 +54,26 @@ def _baselines(config: dict[str, Any]) -> Result:
 def _run(config: dict[str, Any], function: Callable[..., Any] | None) -> Result:
     from stable_baselines3.common.utils import set_random_seed
 
-    from stb_training._benchmark.user_algorithm import run_function
-    from stb_training._runs.config import Config
+    from stb_training._harness import Harness, builder_for
     from stb_training._runs.folder import library_versions
-    from stb_training._runs.loop import Point, learner_for, run_learner, torch_threads
+    from stb_training._runs.function import config_function
+    from stb_training._runs.loop import point_of, torch_threads
 
-    grader = _grader(config)
-    curve: list[Point] = []
+    def record(policy: Any, steps: int) -> None:
+        curve[steps] = point_of(steps, time.perf_counter() - started, grader.quick(policy))
+
+    grader, started = _grader(config), time.perf_counter()
+    curve: dict[int, Any] = {}
+    table, name = grader.evaluator, config.get("function")
+    build = builder_for(table.game, seat=table.seat, opponents=table.opponents)
+    function = function or (import_reference(name) if name else config_function(config))
     set_random_seed(config["seed"])  # a worker's earlier jobs must leave no trace
     with torch_threads(1):
-        if "function" in config:
-            function = function or import_reference(config["function"])
-            policy = run_function(function, grader, config["steps"], config["seed"], curve)
-        else:
-            settled = Config.from_flat(config)
-            learner = learner_for(settled)
-            run_learner(learner, settled, grader, curve)
-            policy = learner.agent
+        policy = Harness(build, config["steps"], config["seed"], record).run(function)
         return {
             "final": grader.final(policy, exploitability=False).summary,
             "overestimation": _overestimation(policy, grader),
-            "curve": curve,
+            "curve": list(curve.values()),
             "versions": library_versions(),
         }
 

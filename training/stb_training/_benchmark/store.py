@@ -28,7 +28,8 @@ def merged_plan(folder: Path, suite: Suite) -> Suite:
         return suite
     stored = read_plan(folder)
     for name, game in suite.games.items():
-        _refuse_change(folder, f"game {name!r}", stored.games.get(name, game), game)
+        held = stored.games.get(name, game) | {"kind": game["kind"]}  # a kind is only a label
+        _refuse_change(folder, f"game {name!r}", held, game)
     configs = {(job.algorithm, job.game): job.config for job in stored.jobs}
     for job in suite.jobs:
         if before := configs.get((job.algorithm, job.game)):

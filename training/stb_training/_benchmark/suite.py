@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stb_env._game.engine import engine_for
-from stb_env._game.games import Game
-from stb_env._solver.limits import check_solvable
+from stb_env import Game, policies
 from stb_env._support.checks import shown, unknown, whole, wholes
 from stb_env._support.references import import_reference, is_reference
 from stb_env.errors import StbError
@@ -115,7 +113,7 @@ def _game_entry(name: str, entry: dict[str, Any], steps: Any) -> dict[str, Any]:
             raise StbError(
                 "a benchmark needs an exact regret: one player, or two with a fixed opponent"
             )
-        check_solvable(engine_for(game))
+        policies.make("optimal", game)  # refuses a game that cannot be solved
     except StbError as error:
         raise StbError(f"game {name!r}: {error}") from error
     keys = {"steps", "evaluations", *(("opponents", "seat") if game.players > 1 else ())}

@@ -14,8 +14,17 @@ PAGE_FILE = "report.html"
 
 
 def report(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """Writes `report.html`, `report.json`, `leaderboard.csv` and `runs.csv` into a benchmark's
-    folder, from the runs that have finished. Returns what `report.json` holds."""
+    """Writes a benchmark's page and tables into its folder, from the finished runs.
+
+    Args:
+        folder: a folder that `benchmark` made.
+
+    Returns:
+        What `report.json` holds.
+
+    Raises:
+        StbError: if the folder is not a benchmark's.
+    """
     folder = Path(folder).expanduser()
     summary: Row = summarise(folder) | {"page": str(folder / PAGE_FILE)}
     require_extra("train", "a report")

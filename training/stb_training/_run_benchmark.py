@@ -47,6 +47,13 @@ def benchmark(
         steps: one budget for all games.
         workers: how many local processes; by default one a core.
         ray: a Ray cluster's address, to run there instead.
+        progress: whether to show progress on standard error.
+
+    Returns:
+        What `report` returns. A run that fails is listed under `"failures"`.
+
+    Raises:
+        StbError: before anything runs, for a bad suite, cluster or folder.
     """
     require_extra("train", "a benchmark")
     wanted = read_suite(suite, algorithms, games, seeds, steps)
