@@ -20,6 +20,7 @@ _EXTRAS = {
     "table": ("pettingzoo",),
     "render": ("PIL",),
     "ray": ("ray",),
+    "jax": ("jax", "pgx"),
     "minari": ("minari", "h5py", "PIL"),
 }
 
