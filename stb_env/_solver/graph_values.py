@@ -15,6 +15,7 @@ from stb_env._support.progress import Progress
 from stb_env._support.types import Array
 
 _MAX_SWEEPS = 300
+_MAX_IMPROVEMENTS = 30
 _SLOW_RATE = 0.5  # of convergence, from which policy iteration is quicker than sweeps
 
 
@@ -55,33 +56,45 @@ class GraphValues(ContestValues):
         if not self.graph.cyclic:
             self._sweep(bar)
             return
-        change, iterating = np.inf, False
+        # Sweeps solve a stage at a time, which is slow where each turn has cycles of its own.
+        if not self.solver.cyclic and self._sweep_until_still(bar, _SLOW_RATE):
+            return
+        # Policy iteration for two players can go round in circles, though hardly ever.
+        if not self._iterate_policies(bar) and not self._sweep_until_still(bar, np.inf):
+            raise self.graph.too_long()
+
+    def _sweep_until_still(self, bar: Progress, slowest_rate: float) -> bool:
+        change = np.inf
         for sweep in range(_MAX_SWEEPS):
             before, change = change, self._sweep(None)
             rate = min(change / before, 0.999)
             only_rounding = before <= change < 1e-14
             if only_rounding or change < 1e-15 or change < 1e-14 * (1 - rate):
-                return
-            bar.move_to(max(0.0, -np.log10(change) / 14), f"change {change:.0e}")
-            if sweep >= 2 and not iterating:
-                iterating = rate > _SLOW_RATE or self.solver.cyclic
-            if iterating and change < 1e-12 and rate > _SLOW_RATE:
-                return  # what is left comes from moves that count as ties
-            if iterating:
-                self._evaluate_greedy_play()
-        raise self.graph.too_long()
+                return True
+            if sweep >= 2 and rate > slowest_rate:
+                break
+            _show(bar, change)
+        return False
 
-    def _evaluate_greedy_play(self) -> None:
-        """A step of policy iteration. A cyclic game has no bets."""
+    def _iterate_policies(self, bar: Progress) -> bool:
+        """Values greedy play exactly, until that changes nothing. A cyclic game has no bets."""
         graph, nodes = self.graph, np.arange(self.graph.size)
-        batches = map(self.solved_turns, self.in_batches(nodes))
-        own = np.concatenate([ForwardPass(self.solver, turns).outcomes() for turns in batches])
-        other = self._opponent(nodes) if self._opponent else own[:0]
         order = np.concatenate(graph.stages[::-1])
-        if not value_fixed_play(
-            order, graph.after_turn, own, other, self._ahead, graph.most_sweeps
-        ):
-            raise graph.too_long()
+        for _ in range(_MAX_IMPROVEMENTS):
+            before, batches = self._ahead[: 2 * graph.size].copy(), self.in_batches(nodes)
+            own = np.concatenate(
+                [ForwardPass(self.solver, self.solved_turns(b)).outcomes() for b in batches]
+            )
+            other = self._opponent(nodes) if self._opponent else own[:0]
+            if not value_fixed_play(
+                order, graph.after_turn, own, other, self._ahead, graph.most_sweeps
+            ):
+                raise graph.too_long()
+            change = np.abs(self._ahead[: len(before)] - before).max()
+            if change < 1e-12:
+                return True
+            _show(bar, change)
+        return False
 
     def _sweep(self, bar: Progress | None) -> float:
         before = self._ahead[: 2 * self.graph.size].copy()
@@ -103,3 +116,7 @@ class GraphValues(ContestValues):
         following, both = self.graph.successors(nodes), 2 * self.graph.size
         swapped = self._ahead[(following + self.graph.size) % both]
         return np.where(following < both, swapped, -self._ahead[following])
+
+
+def _show(bar: Progress, change: float) -> None:
+    bar.move_to(max(0.0, -np.log10(change) / 14), f"change {change:.0e}")
