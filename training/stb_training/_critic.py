@@ -1,0 +1,38 @@
+"""The exact error of a learner's critic, where it has one and that is quick to work out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import stb_env
+
+_MOST_POSITIONS = 2**13  # boxes x standings or levels
+
+
+def critic_error(
+    policy: Any, evaluator: stb_env.Evaluator, **keywords: Any
+) -> dict[str, float | None] | None:
+    """`CriticError` as plain JSON. `keywords` are for `ground_truth`.
+
+    Values are held against those of the stochastic policy, and Q-values against those of the
+    greedy one, which is what each estimates. The discount is the policy's `gamma`, or else 1.
+    """
+    adapted = stb_env.as_policy(policy, evaluator.game)
+    greedy = hasattr(adapted, "q_values")
+    has_critic = greedy or hasattr(adapted, "values")
+    if not (has_critic and evaluator.solvable and evaluator.size <= _MOST_POSITIONS):
+        return None
+    truth = stb_env.ground_truth(
+        policy,
+        evaluator.game,
+        getattr(getattr(policy, "hyperparameters", policy), "gamma", 1.0),
+        deterministic=greedy,
+        seat=evaluator.seat,
+        opponents=evaluator.opponents,
+        progress=False,
+        **keywords,
+    )
+    error = asdict(truth.critic_error(policy))
+    return {name: None if math.isnan(value) else value for name, value in error.items()}
