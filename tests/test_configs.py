@@ -35,6 +35,9 @@ def config_from(tmp_path, content):
         f"---\n{CLEAN}...\n",
         f"```yaml\n{CLEAN}```\n",
         CLEAN.replace("dqn", "DQN"),
+        CLEAN.replace("dqn", "!!str dqn") + "max_flip: !!null\n",
+        CLEAN.replace("1000000", "0xF4240"),
+        CLEAN.replace("steps: 1000000", "<<: [{steps: 1e6}, {steps: 5, double_q: false}]"),
         CLEAN.replace("0.0003", "3e-4"),
         CLEAN.replace("0.0003", '"3E-4"'),
         *(
@@ -67,6 +70,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         (CLEAN + "net_arch: [0]", "net_arch"),
         (CLEAN + "opponents: self", "opponents has no meaning"),
         (CLEAN + "seed: !!python/object/apply:os.getpid []", "tag .* is not allowed"),
+        (CLEAN + "<<: [1]", "<< merges a mapping"),
         (CLEAN + "seed: [1", "not valid YAML"),
         (CLEAN + "seed: &a [*a]", "not a YAML text file"),
         ("algoritm: ppo", "did you mean 'algorithm'"),

@@ -12,6 +12,7 @@ from stb_env.errors import StbError
 _WHOLE = re.compile(
     r"[-+]?\d[\d_]{0,99}|(?!\d,\d+$)[1-9]\d{0,2}(,\d{3}){1,9}"
 )  # 1,000 may mean 1.0
+_OTHER_BASE = re.compile(r"0x[0-9a-f]{1,99}|0o[0-7]{1,99}")  # as YAML writes them
 _DECIMAL = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 _NOTHING = ("", "~", "null", "none")
@@ -27,6 +28,8 @@ def read_scalar(text: str) -> Any:
     word = text.strip().lower().replace("\N{MINUS SIGN}", "-")
     if _WHOLE.fullmatch(word):
         return int(re.sub("[_,]", "", word))
+    if _OTHER_BASE.fullmatch(word):
+        return int(word, 0)
     if _DECIMAL.fullmatch(word):
         return float(word.replace("_", ""))
     return None if word in _NOTHING else _WORDS.get(word, text.strip())

@@ -15,6 +15,9 @@ from stb_training._typed import read_scalar
 MAX_BYTES = 2**20
 MAX_VALUES = 20_000
 
+_PLAIN_TAGS = {
+    f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float", "bool", "null")
+}
 _CODE_FENCE = re.compile(r"^```\w*", re.MULTILINE)  # comes along with a pasted snippet
 # What word processors and web pages put in place of spaces and quotes.
 _LOOKALIKES = str.maketrans(
@@ -72,11 +75,12 @@ class _Reader:
         self._values += 1
         if self._values > MAX_VALUES:
             raise StbError(f"{self._path} holds more than {MAX_VALUES:,} values")
-        if node.tag.rpartition(":")[2] not in ("str", "seq", "map", "int", "float", "bool"):
+        if node.tag not in _PLAIN_TAGS:
             raise self._error(node, f"the tag {node.tag} is not allowed; configs hold plain values")
         if isinstance(node, yaml.ScalarNode):
             # Commas may group digits or part a list; only the key can tell.
-            return node.value if node.style or "," in node.value else read_scalar(node.value)
+            is_text = node.tag.endswith(":str") and (node.style or "," in node.value)
+            return node.value if is_text else read_scalar(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item) for item in node.value]
         merged: dict[str, Any] = {}
@@ -87,10 +91,14 @@ class _Reader:
             key, value = key_node.value, self.value(value_node)
             if key in own:
                 raise self._error(key_node, f"the key {key!r} is given twice")
-            if key == "<<" and isinstance(value, dict):
-                merged |= value
-            else:
+            if key != "<<":
                 own[key] = value
+                continue
+            sources = value if isinstance(value, list) else [value]
+            if not all(isinstance(source, dict) for source in sources):
+                raise self._error(key_node, "<< merges a mapping, or a list of mappings")
+            for source in reversed(sources):  # of a list, the first wins
+                merged |= source
         return merged | own
 
     def _error(self, node: yaml.Node, problem: str) -> StbError:

@@ -62,6 +62,10 @@ class MaskedAlgorithm(BaseAlgorithm):
         callback.update_locals({"rewards": step.rewards, "dones": step.dones})
         return step, callback.on_step()
 
+    def _has_finished_decay(self) -> bool:
+        """At the end of a run the rate is 0, and an update would only take time."""
+        return bool(self.budget) and self.lr_schedule(self._current_progress_remaining) == 0
+
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         total = self.budget or total_timesteps
         super()._update_current_progress_remaining(min(num_timesteps, total), total)

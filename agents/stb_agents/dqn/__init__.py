@@ -1,19 +1,28 @@
 """DQN with action masks. Its settings are read without loading the learner."""
 
-from typing import Annotated, Literal
+from collections.abc import Collection
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from stb_agents._common.learner import Algorithm
-from stb_agents._common.settings import NetworkSettings
+from stb_agents._common.settings import NetworkSettings, largest_rollout
 from stb_env._support.fields import Count, Share, Whole
+
+_SHORT_RUN, _SHORT_RUN_RATE = 4_000_000, 1.5e-3  # few updates must each go further
+
+
+def _count_or_all(count: int) -> int:
+    if count < 1 and count != -1:
+        raise ValueError("should be at least 1, or -1 for one update a step")
+    return count
 
 
 class DQNSettings(NetworkSettings):
     buffer_size: Count = 131_072
     learning_starts: Annotated[Whole, Field(ge=0)] = 8192
     train_freq: Count = 1
-    gradient_steps: Count = 1
+    gradient_steps: Annotated[Whole, AfterValidator(_count_or_all)] = 1
     target_update_interval: Count = 16_384
     tau: Annotated[Share, Field(gt=0)] = 1.0
     n_steps: Annotated[Count, Field(le=100)] = 1
@@ -22,6 +31,26 @@ class DQNSettings(NetworkSettings):
     exploration_final_eps: Share = 0.1
     exploration_fraction: Annotated[Share, Field(gt=0)] = 0.5
     value_head: Literal["linear", "logistic"] = "linear"
+
+    PACE: ClassVar = ("n_envs", "train_freq", "gradient_steps", "learning_starts")
+
+    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
+        rollout = largest_rollout(steps)
+        fitted = self._at_most(binding, n_envs=rollout // self.train_freq)
+        if steps < _SHORT_RUN and "learning_rate" not in binding:
+            rate = max(self.learning_rate, _SHORT_RUN_RATE)
+            fitted = fitted.model_copy(update={"learning_rate": rate})
+        return fitted._at_most(
+            binding,
+            batch_size=min(8 * rollout, max(steps, 2)),
+            learning_starts=min(8 * rollout, steps // 4),
+            target_update_interval=2 * max(rollout, fitted.n_envs),
+        )
+
+    def updates(self, steps: int) -> int:
+        rollout = self.n_envs * self.train_freq
+        rollouts = self._rollouts_learnt_from(steps, rollout) - self.learning_starts // rollout
+        return max(rollouts, 0) * (rollout if self.gradient_steps == -1 else self.gradient_steps)
 
 
 ALGORITHM = Algorithm(DQNSettings, "stb_agents.dqn.learner:DQNLearner", extra="train")

@@ -124,7 +124,7 @@ class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         buffer, optimizer = self.replay_buffer, self.policy.optimizer
-        if buffer.depth() < self.return_steps:
+        if buffer.depth() < self.return_steps or self._has_finished_decay():
             return
         self._update_learning_rate(optimizer)
         for _ in range(gradient_steps):

@@ -1,11 +1,12 @@
 """PPO with action masks. Its settings are read without loading the learner."""
 
-from typing import Annotated
+from collections.abc import Collection
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
 from stb_agents._common.learner import Algorithm
-from stb_agents._common.settings import NetworkSettings
+from stb_agents._common.settings import NetworkSettings, largest_rollout
 from stb_env._support.fields import Count, Number, Positive, Share
 
 
@@ -19,6 +20,21 @@ class PPOSettings(NetworkSettings):
     final_ent_coef: Number = 0.0
     vf_coef: Number = 1.0
     normalize_advantage: bool = False
+
+    PACE: ClassVar = ("n_envs", "n_steps", "batch_size", "n_epochs")
+
+    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
+        fitted = self._at_most(binding, batch_size=largest_rollout(steps))
+        rollout = max(largest_rollout(steps), fitted.batch_size)
+        return fitted._at_most(binding, n_envs=rollout // self.n_steps)
+
+    def updates(self, steps: int) -> int:
+        rollout = self.n_envs * self.n_steps
+        return (
+            self._rollouts_learnt_from(steps, rollout)
+            * self.n_epochs
+            * -(-rollout // self.batch_size)
+        )
 
 
 ALGORITHM = Algorithm(PPOSettings, "stb_agents.ppo.learner:PPOLearner", extra="train")

@@ -172,6 +172,8 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         buffer.advantages[:] = buffer.values - state_values[:-1] + weight * errors
 
     def train(self) -> None:
+        if self._has_finished_decay():
+            return
         first, last = self.ent_coefs
         self.ent_coef = last + (first - last) * self._current_progress_remaining
         super().train()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -18,12 +19,14 @@ from stb_env._support.checks import one_of, shown, unknown
 from stb_env._support.fields import Count, Whole
 from stb_env.errors import StbError
 from stb_training._players import SELF_PLAY
+from stb_training._runs.foreign_names import refuse_foreign_settings
 from stb_training._typed import read_setting
 from stb_training._yaml_file import read_yaml
 
 SHIPPED = Path(str(resources.files("stb_configs")))
 DEFAULT_ID = Game().id
 _DEEPEST_EXTENDS = 8
+_FEW_UPDATES = 100
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -42,6 +45,9 @@ class RunSettings(BaseModel):
     seat: Whole | Literal["random"] | None = None
 
 
+_SHARED_KEYS = ("algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields)
+
+
 @dataclass(frozen=True)
 class Config:
     algorithm: str
@@ -58,13 +64,15 @@ class Config:
     @classmethod
     def from_flat(cls, values: Mapping[str, Any]) -> Config:
         if "algorithm" not in values:
+            any_own = {key for one in ALGORITHMS.values() for key in one.settings.model_fields}
+            refuse_foreign_settings(values, {*_SHARED_KEYS, *any_own})
             for key in difflib.get_close_matches("algorithm", values, n=1):
                 raise unknown("config key", key, ["algorithm"])
             raise StbError(f"the config names no algorithm; add one of {', '.join(ALGORITHMS)}")
         algorithm = one_of("algorithm", values["algorithm"], ALGORITHMS)
         settings = ALGORITHMS[algorithm].settings
-        own = settings.model_fields
-        known = ["algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields, *own]
+        known = [*_SHARED_KEYS, *settings.model_fields]
+        refuse_foreign_settings(values, known)
         for key in values:
             if key not in known:
                 takers = [name for name, a in ALGORITHMS.items() if key in a.settings.model_fields]
@@ -137,34 +145,46 @@ def find_file(name: str | os.PathLike[str], kind: str, folder: Path, beside: Pat
     raise unknown(kind, os.fspath(name), shipped_names(folder))
 
 
-def _with_bases(values: dict[str, Any], folder: Path, depth: int = 0) -> dict[str, Any]:
-    base = values.pop("extends", None)
-    if base is None:
-        return values
-    if depth >= _DEEPEST_EXTENDS:
-        raise StbError(f"extends: {shown(base)} goes round in a circle")
-    path = find_file(str(base), "config", SHIPPED, beside=folder)
-    return _with_bases(parsed(read_yaml(path)), path.parent, depth + 1) | values
+def _with_bases(
+    values: dict[str, Any], path: Path, depth: int = 0
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What shipped configs say, and what the user does, in this file and those that it extends."""
+    shipped: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    if (base := values.pop("extends", None)) is not None:
+        if depth >= _DEEPEST_EXTENDS:
+            raise StbError(f"extends: {shown(base)} goes round in a circle")
+        found = find_file(str(base), "config", SHIPPED, beside=path.parent)
+        shipped, own = _with_bases(parsed(read_yaml(found)), found, depth + 1)
+    is_shipped = path.is_file() and path.parent.samefile(SHIPPED) and path.stem in shipped_names()
+    return (shipped | values, own) if is_shipped else (shipped, own | values)
 
 
 def read_config(
-    source: Any, overrides: Mapping[str, Any], beside: Path = Path(), own_game: bool = True
+    source: Any,
+    overrides: Mapping[str, Any],
+    beside: Path = Path(),
+    own_game: bool = True,
+    warn: bool = True,
 ) -> Config:
     """`source` is a shipped config's name, a YAML file's path or a mapping.
 
     Without `own_game`, and for an algorithm's name, the game is the one that `overrides` describe.
+    Settings that the user did not choose are fitted to the budget; `warn` tells of others that
+    clash with it.
     """
     overrides = parsed(overrides)
     if isinstance(source, Mapping):
-        values = parsed(source)
+        values, path = parsed(source), beside / "mapping"
     elif isinstance(source, str | os.PathLike):
         if source in ALGORITHMS:
             source, own_game = _tuned_for(str(source), game_of(overrides)), False
         path = find_file(source, "config", SHIPPED, beside)
-        values, beside = parsed(read_yaml(path)), path.parent
+        values = parsed(read_yaml(path))
     else:
         raise StbError(f"a config is a name, a path or a dict, not {shown(source)}")
-    values = _with_bases(values, beside)
+    shipped, own = _with_bases(values, path)
+    values = shipped | own
     if own_game and "env" in overrides:  # the file's game gives way, but for its own changes
         defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
         values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
@@ -172,7 +192,25 @@ def read_config(
         at_table = game_of(overrides).players > 1
         dropped = ("env", *Game.KEYWORDS, *(() if at_table else ("opponents", "seat")))
         values = {key: value for key, value in values.items() if key not in dropped}
-    return Config.from_flat(values | overrides)
+    config, binding = Config.from_flat(values | overrides), own.keys() | overrides.keys()
+    config = replace(
+        config, hyperparameters=config.hyperparameters.fitted(config.run.steps, binding)
+    )
+    if warn and (clash := _clash(config.hyperparameters, config.run.steps, binding)):
+        warnings.warn(clash, stacklevel=3)
+    return config
+
+
+def _clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> str | None:
+    """How the user's own settings clash with the budget."""
+    advice = "leave settings out to have them fitted to the budget, or raise steps"
+    updates = settings.updates(steps)
+    own = ", ".join(f"{key}={getattr(settings, key)}" for key in settings.PACE if key in binding)
+    if own and updates < min(_FEW_UPDATES, type(settings)().fitted(steps).updates(steps) / 2):
+        return f"with {own}, steps={steps:,} leaves {updates} updates, too few to learn; {advice}"
+    if (batch := getattr(settings, "batch_size", 0)) > steps and "batch_size" in binding:
+        return f"batch_size={batch:,} is more than all of steps={steps:,}; {advice}"
+    return None
 
 
 def _tuned_for(algorithm: str, game: Game) -> str:

@@ -20,7 +20,7 @@ def config_function(source: Any) -> Callable[..., Agent]:
         make_env: Any, steps: int, seed: int, checkpoint: Callable[[Agent], None], **settings: Any
     ) -> Agent:
         task = {"env": make_env.game.id, **make_env.game.keywords(), "steps": steps, "seed": seed}
-        config = read_config(source, settings | task, own_game=False)
+        config = read_config(source, settings | task, own_game=False, warn=False)
         with torch_threads(config.run.threads):
             learner = learner_for(config, make_env)
             while learner.steps < steps:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -153,9 +154,27 @@ def _finish(
         "grading_seconds": round(time.perf_counter() - started, 3),
         "baselines": {name: grade._asdict() for name, grade in baselines.items()},
     }
+    if hint := _hint(config, result):
+        result["hint"] = hint
     plot_run(folder / files.PLOT_FILE, config, curve, baselines)
     write_json(folder / files.RESULT_FILE, result | {"curve": curve})
     (folder / files.CHECKPOINT_FILE).unlink()
     run = files.load_run(folder)
     run.report = final.report
+    if hint:
+        warnings.warn(hint, stacklevel=3)
     return run
+
+
+def _hint(config: Config, result: dict[str, Any]) -> str | None:
+    """What to try, for a run that the best rule of thumb beats."""
+    thumb, grade = max(result["baselines"].items(), key=lambda item: item[1]["value"])
+    if result["value"] >= grade["value"] - 1e-9:
+        return None
+    advice = f"try more steps than {config.run.steps:,}"
+    if getattr(config.hyperparameters, "policy", None) == "mlp":
+        advice += ", or policy: afterstate"
+    return (
+        f"this run ends at a value of {result['value']:.4g}, worse than the rule of thumb "
+        f"{thumb} at {grade['value']:.4g}; {advice}, and leave out settings of your own"
+    )
