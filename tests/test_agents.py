@@ -193,7 +193,8 @@ def test_n_step_returns_stop_at_an_end_and_never_cross_the_rings_seam():
         zip(batch.actions.tolist(), batch.rewards.tolist(), batch.dones.tolist(), strict=True)
     )
     assert found == {(3, 6e3, True), (4, 1e4, True), (5, 6e5, False)}
-    assert (batch.next_observations == 7).all() and (batch.next_masks.argmax(axis=1) == 7).all()
+    assert (batch.discounts == 0.25).all() and (batch.next_observations == 7).all()
+    assert (batch.next_masks.argmax(axis=1) == 7).all()
 
 
 def test_soap_beats_adam_on_an_ill_conditioned_problem():

@@ -9,7 +9,8 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor, VecNormalize
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 import stb_agents
 from helpers import ALL_IDS, MATCH, assert_agrees, random_legal, vector_returns
@@ -90,7 +91,7 @@ def test_a_models_own_wrappers_are_applied_or_refused():
 )
 def test_the_compiled_vec_env_equals_dummy_vec_env(game, keywords):
     ours = stb_agents.make_vec_env(game, 4, seed=3, **keywords)
-    dummy = DummyVecEnv([lambda: gym.make(game, **keywords)] * 4)
+    dummy = DummyVecEnv([lambda: Monitor(gym.make(game, **keywords))] * 4)
     dummy.seed(3)
     np.testing.assert_equal(ours.reset(), dummy.reset())
     generator = np.random.default_rng(0)
@@ -98,12 +99,15 @@ def test_the_compiled_vec_env_equals_dummy_vec_env(game, keywords):
         masks = ours.env_method("action_masks")
         np.testing.assert_equal(masks, dummy.env_method("action_masks"))
         actions = random_legal(generator, np.stack(masks))
-        np.testing.assert_equal(ours.step(actions), dummy.step(actions))
+        steps = ours.step(actions), dummy.step(actions)
+        for info in (*steps[0][3], *steps[1][3]):
+            info.get("episode", {}).pop("t", None)  # the time of day
+        np.testing.assert_equal(*steps)
         np.testing.assert_equal(ours.reset_infos, dummy.reset_infos)
 
 
 def test_stock_maskable_ppo_runs_on_the_compiled_vec_env():
-    env = VecMonitor(stb_agents.make_vec_env(NINE, 64, illegal="raise", render_mode="rgb_array"))
+    env = stb_agents.make_vec_env(NINE, 64, illegal="raise", render_mode="rgb_array")
     model = MaskablePPO("MlpPolicy", env, **QUICK | {"n_steps": 8}).learn(4096)
     assert evaluate(model).regret < 3 and len(model.ep_info_buffer) == 100
     assert env.get_images()[0].ndim == 3

@@ -13,7 +13,7 @@ from types import ModuleType
 MOVED = {
     "stb_env._envs.single:ShutTheBoxEnv": "stb_env:ShutTheBoxEnv",
     "stb_env._envs.vector:ShutTheBoxVectorEnv": "stb_env:ShutTheBoxVectorEnv",
-    "stb_agents._ppo:_Rollouts": "stb_agents.ppo.model:Rollouts",
+    "stb_agents._ppo:_Rollouts": "stb_agents.ppo.rollouts:Rollouts",
     "stb_agents._ppo_policies:MaskedActorCriticPolicy": (
         "stb_agents.ppo.policies:MaskedActorCriticPolicy"
     ),

@@ -24,11 +24,26 @@ def widths_of(game: Game) -> tuple[int, int]:
     return int(np.prod(model.observation_space.shape)), len(model.moves)
 
 
+class _Stochastic:
+    """An agent that answers with its probabilities, and keeps its estimates."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._probabilities = agent.probabilities
+        for name in ("values", "q_values"):
+            if hasattr(agent, name):
+                setattr(self, name, getattr(agent, name))
+
+    def __call__(self, observations: Any, masks: Any) -> Array:
+        return self._probabilities(observations, masks)
+
+
 class Agent(ABC):
     """A trained policy, as `load` and a run give it.
 
-    DQN and Q-learning agents also have `q_values(observations, masks)`, which gives `[N, A]` with
-    minus infinity for illegal actions. PPO and DQN agents have their SB3 `model`.
+    The shipped agents estimate the return, in the environment's units of reward, with
+    `values(observations, masks)`, which gives `[N]`; PPO's are those of its stochastic policy. DQN
+    and Q-learning agents also have `q_values(observations, masks)`, which gives `[N, A]` with minus
+    infinity for illegal actions. PPO and DQN agents have their SB3 `model`.
 
     Args:
         algorithm: the name of what trained it.
@@ -94,7 +109,7 @@ class Agent(ABC):
             StbError: if that game's observations or actions are not those of the agent's own.
         """
         Model(self.game).check_fit(game, f"this {self.algorithm} agent")
-        return self if deterministic else self.probabilities
+        return self if deterministic else _Stochastic(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one npz file of plain arrays and JSON, which `stb_agents.load` reads.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -67,6 +68,9 @@ class Sb3Agent(Agent):
 
     @classmethod
     def _from_weights(cls, task: Task, weights: dict[str, Array]) -> Self:
+        hidden = pairwise(getattr(task.hyperparameters, "net_arch", ()))
+        if sum(a * b for a, b in hidden) > sum(array.size for array in weights.values()):
+            raise ValueError("its net_arch is larger than its weights")  # before that is allocated
         env = make_vec_env(task.game, opponents="random" if task.game.players > 1 else None)
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
             agent = cls(task, env, **cls.small_buffer)
@@ -79,6 +83,9 @@ class Sb3Agent(Agent):
         """A copy has the weights, without the environment and the buffers."""
         task = Task(self.algorithm, self.game, self.hyperparameters)
         return self._from_weights, (task, self._weights()), {"config": self.config}
+
+    def values(self, observations: Any, masks: Any) -> Array:
+        return np.asarray(self.model.values(*self._batch(observations, masks)))
 
     def _greedy(self, observations: Array, masks: Array) -> Array:
         return np.asarray(self.model.act(observations, masks, explore=False))
@@ -114,7 +121,7 @@ class Sb3Learner(Learner):
         model.budget = task.budget
         model.set_logger(Logger(None, []))
         env.seed(spawn_seeds(task.seed or 0, env.num_envs))
-        model._last_obs = env.reset()
+        model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, np.bool_)
 
     @abstractmethod
     def _buffer(self, task: Task) -> tuple[str, int, int]:
@@ -155,7 +162,7 @@ class Sb3Learner(Learner):
         model.env._masks = None
 
     def _own_play(self, observations: Array, masks: Array) -> Array:
-        return np.asarray(self._model.act(observations, masks, explore=True))
+        return np.asarray(self._model._explore(observations, masks))
 
 
 def _tensors(arrays: dict[str, Array]) -> dict[str, torch.Tensor]:

@@ -1,4 +1,7 @@
-"""The SOAP optimiser (Vyas and others, 2024): Adam in the eigenbasis of each layer's gradients.
+"""A variant of SOAP (Vyas and others, 2024): Adam in the eigenbasis of each layer's gradients.
+
+Unlike the paper's, it takes a step with its very first gradient, finds each basis anew instead of
+refining it, and clamps its steps.
 
 Boxes that play rarely reaches differ from their neighbours in directions along which plain Adam
 moves slowly. Torch has no such optimiser. This one's state is plain tensors, so that it goes
@@ -52,9 +55,12 @@ def _direction(state: dict[str, torch.Tensor], gradient: torch.Tensor) -> torch.
 
 
 def _eigenvectors(moments: torch.Tensor) -> torch.Tensor:
-    """In double precision and with a small ridge, so that dead units cannot stall the solver."""
-    scaled = moments.double().nan_to_num(0, 0, 0)
+    """In double precision and with a small ridge, so that dead units cannot stall the solver.
+
+    On the CPU, since Apple's GPUs have no double precision.
+    """
+    scaled = moments.cpu().double().nan_to_num(0, 0, 0)
     scaled /= scaled.trace() + 1e-300
     scaled.diagonal().add_(1e-12)
     vectors: torch.Tensor = torch.linalg.eigh(scaled)[1]
-    return vectors.to(moments.dtype).contiguous()
+    return vectors.to(moments.dtype).to(moments.device).contiguous()

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from stb_agents._common.observations import take
 from stb_agents._common.stepping import Step, step_and_restart
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.checks import is_list
 from stb_env._support.types import Array
 from stb_env.errors import StbError
+
+Info = dict[str, Any]
 
 
 def make_vec_env(
@@ -47,7 +52,7 @@ def make_vec_env(
 class BoxVecEnv(VecEnv):
     """An SB3 `VecEnv` that behaves like `DummyVecEnv` over single environments, roll for roll.
 
-    It has the game's attributes, such as `game` and `moves`.
+    It reports episodes as `Monitor` does, and has the game's attributes, such as `moves`.
 
     Args:
         vector_env: from `gym.make_vec(..., autoreset_mode="Disabled")`, wrapped or not.
@@ -62,6 +67,8 @@ class BoxVecEnv(VecEnv):
         self.vector_env, self.num_envs = vector_env, vector_env.num_envs
         self._actions = np.empty(0)
         self._masks: Array | None = None
+        self._started = time.time()
+        self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
         spaces = vector_env.single_observation_space, vector_env.single_action_space
         super().__init__(self.num_envs, *spaces)
         self.metadata = vector_env.metadata | self.metadata  # VecVideoRecorder reads render_fps
@@ -85,19 +92,24 @@ class BoxVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self.reset_infos, self._masks = _by_game(info), None
+        self._returns[:], self._lengths[:] = 0, 0
         return observations
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        step, last, fresh = step_and_restart(self.vector_env, self._actions)
-        (final, _, _, truncated, info), self._masks = last, step.masks
-        infos = _by_game(info | {"TimeLimit.truncated": truncated.tolist()})
+        step, infos, fresh = self._step(self._actions)
         for game in np.flatnonzero(step.dones).tolist():
-            infos[game]["terminal_observation"] = final[game]
             self.reset_infos[game] = {k: column[game] for k, column in fresh.items() if k[0] != "_"}
-        return step.observations, step.rewards.astype(np.float32), step.dones, infos
+        return step.observations, step.rewards.astype(np.float32), step.dones, list(infos)
+
+    def _step(self, actions: Array) -> tuple[Step, _Infos, Info]:
+        step, last, fresh = step_and_restart(self.vector_env, actions)
+        returns, lengths = self._returns + step.rewards, self._lengths + 1
+        self._returns, self._lengths = returns * ~step.dones, lengths * ~step.dones
+        self._masks = step.masks
+        return step, _Infos(last, (returns, lengths, time.time() - self._started)), fresh
 
     def action_masks(self) -> Array:
         """Returns the legal actions of every game, as a bool `[n_envs, A]`."""
@@ -126,26 +138,43 @@ class BoxVecEnv(VecEnv):
         raise AttributeError(f"cannot set {attr_name!r}: the compiled environments share one game")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def close(self) -> None:
         self.vector_env.close()
 
 
-def _by_game(info: dict[str, Any]) -> list[dict[str, Any]]:
+class _Infos(Sequence[Info]):
+    """A step's infos. They cost far more than the games do, so they are made when asked for."""
+
+    def __init__(self, last: tuple[Any, ...], episodes: tuple[Array, Array, float]) -> None:
+        self._last, self._episodes = last, episodes
+
+    def __len__(self) -> int:
+        return len(self._last[1])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._all[index]
+
+    def of_ended(self, games: Array) -> list[Info]:
+        """Only what SB3's logger reads."""
+        (returns, lengths, seconds), successes = self._episodes, self._last[-1].get("is_success")
+        return [
+            {"episode": {"r": float(returns[game]), "l": int(lengths[game]), "t": seconds}}
+            | ({} if successes is None else {"is_success": successes[game]})
+            for game in games.tolist()
+        ]
+
+    @cached_property
+    def _all(self) -> list[Info]:
+        final, _, terminated, truncated, info = self._last
+        infos = _by_game(info | {"TimeLimit.truncated": (truncated & ~terminated).tolist()})
+        ended = np.flatnonzero(terminated | truncated)
+        for game, facts in zip(ended.tolist(), self.of_ended(ended), strict=True):
+            infos[game] |= facts | {"terminal_observation": take(final, game)}
+        return infos
+
+
+def _by_game(info: Info) -> list[Info]:
     columns = {key: column for key, column in info.items() if key[0] != "_"}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def current_masks(env: VecEnv) -> Array:
-    return env.action_masks() if isinstance(env, BoxVecEnv) else get_action_masks(env)
-
-
-def step_with_masks(env: VecEnv, actions: Array) -> tuple[Step, list[dict[str, Any]]]:
-    """Steps any `VecEnv` that has masks; the compiled one gives no infos."""
-    if isinstance(env, BoxVecEnv):
-        step, _, _ = step_and_restart(env.vector_env, actions)
-        env._masks = step.masks
-        return step, []
-    observations, rewards, dones, infos = env.step(actions)
-    return Step(np.asarray(observations), get_action_masks(env), rewards, dones), infos

@@ -10,15 +10,17 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 from torch.nn import functional
 
+from stb_agents._common.any_env import current_masks
 from stb_agents._common.legal import Legal
 from stb_agents._common.masked import MaskedAlgorithm
 from stb_agents._common.networks import to_numpy
-from stb_agents._common.stepping import random_legal
-from stb_agents._common.vec_env import current_masks
-from stb_agents.dqn.policies import AfterstateQPolicy, MaskedQPolicy
+from stb_agents._common.observations import Observations, take
+from stb_agents._common.stepping import Step, random_legal
+from stb_agents.dqn import policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
 from stb_env._support.checks import one_of
 from stb_env._support.types import Array
@@ -28,24 +30,32 @@ from stb_env.errors import StbError
 class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
     """DQN that never takes, or bootstraps from, an illegal action.
 
-    Takes `DQN`'s arguments, with `gamma` 1 by default, and:
-
     Args:
-        policy: `"AfterstatePolicy"` or `"MlpPolicy"`.
+        policy: `"AfterstatePolicy"`, or SB3's `"MlpPolicy"`, `"MultiInputPolicy"` or `"CnnPolicy"`.
+        env: any environment that has `action_masks()` and Discrete actions; for afterstates, a
+            plain one of stb-env.
+        gamma: the discount.
+        n_steps: the steps of a return before it bootstraps.
         double_q: the online network picks the target's action.
         value_head: `"logistic"` learns returns in [0, 1] as log-odds, which resolves small chances.
+        **kwargs: those of `DQN`.
+
+    Raises:
+        StbError: if the policy cannot take this environment, or the buffer is too small.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
-        "MlpPolicy": MaskedQPolicy,
-        "AfterstatePolicy": AfterstateQPolicy,
+        "MlpPolicy": policies.MaskedQPolicy,
+        "CnnPolicy": policies.MaskedCnnQPolicy,
+        "MultiInputPolicy": policies.MaskedMultiInputQPolicy,
+        "AfterstatePolicy": policies.AfterstateQPolicy,
     }
-    policy: MaskedQPolicy
+    policy: policies.MaskedQPolicy
     replay_buffer: MaskedReplayBuffer
 
     def __init__(
         self,
-        policy: str | type[MaskedQPolicy],
+        policy: str | type[policies.MaskedQPolicy],
         env: Any,
         *,
         gamma: float = 1.0,
@@ -58,7 +68,9 @@ class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
         self.logistic = one_of("value_head", value_head, ("linear", "logistic")) == "logistic"
         # Kept from SB3, which warns that it cannot apply n_steps to a buffer that is not its own.
         self.return_steps = n_steps
-        super().__init__(policy, env, gamma=gamma, replay_buffer_class=MaskedReplayBuffer, **kwargs)
+        kwargs["optimize_memory_usage"] = False  # ours always does, without SB3's false ends
+        super().__init__(policy, env, gamma=gamma, **kwargs)
+        self.exploration_rate = self.exploration_initial_eps
 
     def _setup_model(self) -> None:
         if self.buffer_size // self.n_envs <= self.return_steps:
@@ -66,30 +78,67 @@ class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
                 f"buffer_size={self.buffer_size} must hold more than n_steps={self.return_steps} "
                 f"steps of each of n_envs={self.n_envs} games"
             )
-        self._prepare(issubclass(self.policy_class, AfterstateQPolicy))
+        if not issubclass(self.policy_class, policies.MaskedQPolicy):
+            raise StbError(
+                f"derive the policy from one of MaskedDQN.policy_aliases, not {self.policy_class}"
+            )
+        self.replay_buffer_class = self.replay_buffer_class or MaskedReplayBuffer
+        if not issubclass(self.replay_buffer_class, MaskedReplayBuffer):
+            raise StbError(
+                "MaskedDQN needs a buffer that keeps masks; leave out replay_buffer_class"
+            )
         super()._setup_model()
-        self.exploration_rate = self.exploration_initial_eps
         if self.logistic:
             self.policy.return_scale.keep_as_is()
 
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        prepared = super()._setup_learn(*args, **kwargs)
+        self.replay_buffer.go_on_from(self._raw_last_obs())
+        return prepared
+
     @torch.no_grad()
-    def q_values(self, observations: Array, masks: Array) -> Array:
-        """`[N, A]`, in units of the return, with minus infinity for illegal actions."""
+    def q_values(self, observations: Observations, masks: Array) -> Array:
+        """The estimated return of each action.
+
+        Args:
+            observations: a batch of `N`.
+            masks: `[N, A]`.
+
+        Returns:
+            `[N, A]`, in the environment's units of reward; minus infinity for illegal actions.
+        """
         legal = Legal.of(masks)
         values = self._values(self.policy.score(observations, legal.rows, legal.actions))
         return legal.table(self.policy.return_scale.restore(values), masks.shape[1], -np.inf)
 
-    @torch.no_grad()
-    def act(self, observations: Array, masks: Array, explore: bool) -> Array:
+    def values(self, observations: Observations, masks: Array) -> Array:
+        """The estimated return of greedy play.
+
+        Args:
+            observations: a batch of `N`.
+            masks: `[N, A]`.
+
+        Returns:
+            `[N]`: the highest of `q_values`.
+        """
+        return np.asarray(self.q_values(observations, masks).max(axis=1))
+
+    def act(self, observations: Observations, masks: Array, explore: bool) -> Array:
+        if not explore:
+            return self.policy.greedy(observations, masks)
+        return self._epsilon_greedy(observations, masks, self.exploration_rate)
+
+    def _explore(self, observations: Observations, masks: Array) -> Array:
+        epsilon = 1.0 if self.num_timesteps < self.learning_starts else self.exploration_rate
+        return self._epsilon_greedy(observations, masks, epsilon)
+
+    def _epsilon_greedy(self, observations: Observations, masks: Array, epsilon: float) -> Array:
+        """A coin for each game, where SB3 flips one for all."""
         actions = np.empty(len(masks), np.int64)
-        if explore:  # a coin for each game, where SB3 flips one for all
-            warming_up = self.num_timesteps < self.learning_starts
-            random = self.generator.random(len(masks)) < (warming_up or self.exploration_rate)
-            actions[random] = random_legal(self.generator, masks[random])
-            observations, masks = observations[~random], masks[~random]
-        legal = Legal.of(masks)
-        scores = to_numpy(self.policy.score(observations, legal.rows, legal.actions))
-        actions[~random if explore else slice(None)] = legal.actions[legal.best(scores)]
+        random = self.generator.random(len(masks)) < epsilon
+        actions[random] = random_legal(self.generator, masks[random])
+        if not random.all():
+            actions[~random] = self.policy.greedy(take(observations, ~random), masks[~random])
         return actions
 
     def collect_rollouts(  # type: ignore[override]
@@ -101,17 +150,19 @@ class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
         log_interval: int | None = None,
         **_: Any,
     ) -> RolloutReturn:
-        if train_freq.unit != TrainFrequencyUnit.STEP:
-            raise StbError("MaskedDQN counts train_freq in steps, not episodes")
+        """SB3's hook for playing between updates."""
+        if train_freq.unit == TrainFrequencyUnit.STEP:
+            train_freq = train_freq._replace(frequency=self._steps_left(train_freq.frequency))
+        elif env.num_envs > 1:
+            raise StbError("train_freq can count episodes only with one environment, as in SB3")
+        self.policy.set_training_mode(False)
         callback.on_rollout_start()
-        masks, episodes = current_masks(env), 0
-        for taken in range(1, train_freq.frequency + 1):
-            observations = np.asarray(self._last_obs)
-            actions = self.act(observations, masks, explore=True)
-            step, go_on = self._take_step(actions, callback)
-            replay_buffer.store(observations, actions, step)
-            self._last_obs, masks = step.observations, step.masks
-            episodes += int(step.dones.sum())
+        masks, taken, episodes = current_masks(env), 0, 0
+        while should_collect_more_steps(train_freq, taken, episodes):
+            actions = self._explore(self._last_obs, masks)
+            step, go_on = self._take_step(actions, masks, callback)
+            self._store(replay_buffer, actions, step)
+            masks, taken, episodes = step.masks, taken + 1, episodes + int(step.dones.sum())
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
             self._on_step()
             if not go_on:
@@ -122,15 +173,33 @@ class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
         callback.on_rollout_end()
         return RolloutReturn(taken * env.num_envs, episodes, continue_training=True)
 
+    def _store(self, buffer: MaskedReplayBuffer, actions: Array, step: Step) -> None:
+        """Under `VecNormalize` the buffer holds raw values, since the statistics move on."""
+        before, self._last_obs = self._raw_last_obs(), step.observations
+        if normalizer := self._vec_normalize_env:
+            self._last_original_obs = raw = normalizer.get_original_obs()
+            if cut := step.cut:
+                cut = cut._replace(observations=normalizer.unnormalize_obs(cut.observations))
+            step = Step(raw, step.masks, normalizer.get_original_reward(), step.dones, cut)
+        buffer.store(before, actions, step)
+
+    def _raw_last_obs(self) -> Observations:
+        return self._last_original_obs if self._vec_normalize_env else self._last_obs
+
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """SB3's hook for learning from the buffer."""
         buffer, optimizer = self.replay_buffer, self.policy.optimizer
         if buffer.depth() < self.return_steps or self._has_finished_decay():
             return
         self._update_learning_rate(optimizer)
         for _ in range(gradient_steps):
-            batch = buffer.draw(batch_size, self.return_steps, self.gamma, self.generator)
+            batch = buffer.draw(
+                batch_size, self.return_steps, self.gamma, self.generator, self._vec_normalize_env
+            )
             targets = torch.as_tensor(self._targets(batch), dtype=torch.float32, device=self.device)
+            self.policy.set_training_mode(True)
             scores = self.policy.score(batch.observations, np.arange(batch_size), batch.actions)
+            self.policy.set_training_mode(False)
             # Not Huber's loss: returns here are skewed, and it would learn their median.
             if self.logistic:
                 loss = functional.binary_cross_entropy_with_logits(scores, targets)
@@ -153,11 +222,13 @@ class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
         if self.logistic and not 0 <= batch.rewards.min() <= batch.rewards.max() <= 1:
             raise StbError("value_head='logistic' needs returns from 0 to 1; use 'linear'")
         targets = scale.shrink(batch.rewards, batch.dones)
+        if batch.dones.all():
+            return targets
         legal = Legal.of(batch.next_masks)
         pairs = batch.next_observations, legal.rows, legal.actions
         ahead = self._values(self.policy.score(*pairs, target=True))
         best = legal.best(to_numpy(self.policy.score(*pairs)) if self.double_q else ahead)
-        targets[~batch.dones] += self.gamma**self.return_steps * ahead[best]
+        targets[~batch.dones] += batch.discounts.astype(np.float32) * ahead[best]
         return targets
 
     def _values(self, scores: torch.Tensor) -> Array:

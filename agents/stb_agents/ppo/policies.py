@@ -6,18 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable import policies
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
 from stb_agents._common.legal import Legal
-from stb_agents._common.networks import AfterstateNetwork, ReturnScale, spread, to_numpy
-from stb_env import Game
+from stb_agents._common.networks import (
+    NEEDS_MASK,
+    AfterstateNetwork,
+    AfterstatePolicy,
+    ReturnScale,
+    as_tensors,
+    refuse_export,
+    spread,
+    to_numpy,
+)
+from stb_agents._common.observations import Observations
 from stb_env._support.types import Array
 from stb_env.errors import StbError
-
-_NEEDS_MASK = "this policy never acts without a mask; use model.predict(action_masks=...)"
 
 
 class ActorCriticOutput(NamedTuple):
@@ -36,7 +45,7 @@ def log_softmax(logits: torch.Tensor, legal: Legal) -> torch.Tensor:
     return shifted - sums.log().index_select(0, rows)
 
 
-class MaskedActorCriticPolicy(MaskableActorCriticPolicy):
+class MaskedActorCriticPolicy(policies.MaskableActorCriticPolicy):
     """SB3's plain MLP. Its critic values the observation, whatever the action."""
 
     values_actions = False
@@ -45,36 +54,53 @@ class MaskedActorCriticPolicy(MaskableActorCriticPolicy):
         super().__init__(*args, **kwargs)
         self.return_scale = ReturnScale()
 
-    def logits(self, observations: Array, legal: Legal) -> torch.Tensor:
-        latent = self.mlp_extractor.forward_actor(torch.as_tensor(observations, device=self.device))
-        table: torch.Tensor = self.action_net(latent)
+    def logits(self, observations: Observations, legal: Legal) -> torch.Tensor:
+        inputs = as_tensors(observations, self.device)
+        features = BasePolicy.extract_features(self, inputs, self.pi_features_extractor)
+        table: torch.Tensor = self.action_net(self.mlp_extractor.forward_actor(features))
         return table[torch.as_tensor(legal.rows), torch.as_tensor(legal.actions)]
 
-    def actor_critic(self, observations: Array, legal: Legal) -> ActorCriticOutput:
-        values = self.predict_values(torch.as_tensor(observations, device=self.device))[:, 0]
+    def actor_critic(self, observations: Observations, legal: Legal) -> ActorCriticOutput:
+        values = self.predict_values(as_tensors(observations, self.device))[:, 0]
         return ActorCriticOutput(
             log_softmax(self.logits(observations, legal), legal), spread(values, legal.rows)
         )
 
     def evaluate_actions(
         self, obs: torch.Tensor, actions: torch.Tensor, action_masks: torch.Tensor | None = None
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    ) -> tuple[torch.Tensor, torch.Tensor, Any]:
         if action_masks is None:
-            raise StbError(_NEEDS_MASK)
-        legal = Legal.of(to_numpy(action_masks))
-        taken = np.flatnonzero(legal.actions == to_numpy(actions)[legal.rows])
-        log_probs, values = self.actor_critic(to_numpy(obs), legal)
+            raise StbError(NEEDS_MASK)
+        if not isinstance(self.action_space, spaces.Discrete):
+            return super().evaluate_actions(obs, actions, action_masks)
+        legal = Legal.of(to_numpy(torch.as_tensor(action_masks)))
+        taken = np.flatnonzero(legal.actions == to_numpy(actions).ravel()[legal.rows])
+        log_probs, values = self.actor_critic(obs, legal)
         rows = torch.as_tensor(legal.rows, device=self.device)
-        entropy = log_probs.new_zeros(len(obs)).index_add(0, rows, -log_probs.exp() * log_probs)
+        entropy = log_probs.new_zeros(len(taken)).index_add(0, rows, -log_probs.exp() * log_probs)
         return spread(values, taken), spread(log_probs, taken), entropy
 
     def _predict(
         self, observation: Any, deterministic: bool = False, action_masks: Any = None
     ) -> Any:
-        raise StbError(_NEEDS_MASK)
+        if action_masks is None:
+            raise StbError(NEEDS_MASK)
+        return super()._predict(observation, deterministic, action_masks)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        shared = {"share_features_extractor": self.share_features_extractor}
+        return super()._get_constructor_parameters() | shared
 
 
-class AfterstateActorCriticPolicy(MaskedActorCriticPolicy):
+class MaskedCnnPolicy(MaskedActorCriticPolicy, policies.MaskableActorCriticCnnPolicy):
+    """For images."""
+
+
+class MaskedMultiInputPolicy(MaskedActorCriticPolicy, policies.MaskableMultiInputActorCriticPolicy):
+    """For Dict observations."""
+
+
+class AfterstateActorCriticPolicy(AfterstatePolicy, MaskedActorCriticPolicy):
     """Both the actor and the critic look at the box that an action leaves.
 
     The actor's logit is a learnt multiple of the critic's value plus a preference of its own. A
@@ -84,12 +110,10 @@ class AfterstateActorCriticPolicy(MaskedActorCriticPolicy):
 
     values_actions = True
 
-    def __init__(self, *args: Any, game: Game, **kwargs: Any) -> None:
-        self.game = game
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"activation_fn": nn.ReLU, "net_arch": [128, 128], **kwargs})
 
     def _build(self, lr_schedule: Schedule) -> None:
-        assert isinstance(self.net_arch, list)
         self.network = AfterstateNetwork(self.game, self.net_arch, self.activation_fn, outputs=2)
         self.log_sharpness = nn.Parameter(torch.tensor(1.0))
         settings: dict[str, Any] = {"lr": lr_schedule(1), **self.optimizer_kwargs}
@@ -103,27 +127,28 @@ class AfterstateActorCriticPolicy(MaskedActorCriticPolicy):
         return actions, values[:, None], log_probs
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
+        refuse_export()
         if action_masks is None:
-            raise StbError(_NEEDS_MASK)
+            raise StbError(NEEDS_MASK)
         masks = to_numpy(torch.as_tensor(action_masks)).reshape(len(obs), -1)
         legal = Legal.of(masks)
-        table = obs.new_zeros(masks.shape)
-        table[legal.rows, legal.actions] = self.logits(to_numpy(obs), legal)
+        table = torch.zeros(masks.shape, device=self.device)
+        table[legal.rows, legal.actions] = self.logits(obs, legal)
         distribution = self.action_dist.proba_distribution(table)
         distribution.apply_masking(masks)
         return distribution
 
     def predict_values(self, obs: Any) -> torch.Tensor:
-        raise StbError("this critic values actions, so it needs masks; use evaluate_actions")
+        raise StbError("this critic values actions, so it needs masks; use model.values")
 
-    def logits(self, observations: Array, legal: Legal) -> torch.Tensor:
+    def logits(self, observations: Observations, legal: Legal) -> torch.Tensor:
         return self._heads(observations, legal)[0]
 
-    def actor_critic(self, observations: Array, legal: Legal) -> ActorCriticOutput:
+    def actor_critic(self, observations: Observations, legal: Legal) -> ActorCriticOutput:
         logits, values = self._heads(observations, legal)
         return ActorCriticOutput(log_softmax(logits, legal), values)
 
-    def _heads(self, observations: Array, legal: Legal) -> tuple[torch.Tensor, torch.Tensor]:
+    def _heads(self, observations: Observations, legal: Legal) -> tuple[torch.Tensor, torch.Tensor]:
         values, preferences = self.network.score(observations, legal.rows, legal.actions)
         return self._logits(values, preferences), values
 

@@ -41,6 +41,10 @@ class TabularAgent(Agent):
         rows = [self._rows.get(key, 0) for key in self._keys(observations)]
         return np.where(masks, self.table[rows], -np.inf)
 
+    def values(self, observations: Array, masks: Array) -> Array:
+        """`[N]`: the highest of `q_values`."""
+        return np.asarray(self.q_values(observations, masks).max(axis=1))
+
     def rows_for(self, observations: Array) -> Array:
         """Makes rows for new observations; `table` may be replaced by a longer one."""
         known = self._rows
@@ -62,7 +66,9 @@ class TabularAgent(Agent):
     def _set_weights(self, weights: dict[str, Array]) -> None:
         self._rows = {}
         rows = self.rows_for(np.ascontiguousarray(weights["observations"], np.float32))
-        self.table[rows.astype(np.int64)] = weights["q_values"]
+        self.table[rows.astype(np.int64)] = weights["q_values"].reshape(
+            len(rows), self.table.shape[1]
+        )
 
 
 def _lengthened(table: Array, rows: int) -> Array:
@@ -99,8 +105,10 @@ class QLearner(Learner):
             actions[random] = random_legal(self._generator, masks[random])
             step, _, _ = step_and_restart(self._envs, actions)
             next_rows = agent.rows_for(step.observations)
-            ahead = np.where(step.masks, agent.table[next_rows], -np.inf).max(axis=1)
-            self._update(rows, actions, step.rewards + settings.gamma * ahead * ~step.dones)
+            ahead = np.where(step.masks, agent.table[next_rows], -np.inf).max(axis=1) * ~step.dones
+            if cut := step.cut:
+                ahead[cut.rows] = agent.values(cut.observations, cut.masks)
+            self._update(rows, actions, step.rewards + settings.gamma * ahead)
             rows, masks = next_rows, step.masks
             self._observations, self._masks = step.observations, masks
             self.steps += len(rows)
