@@ -11,9 +11,12 @@ from stb_env import StbError, evaluate, ground_truth
 from stb_env.errors import PolicyError, TooLargeError
 from stb_env.wrappers import DiscreteObservation
 
-NINE = "ShutTheBox-v0"
+NINE, LEVELS = "ShutTheBox-v0", "ShutTheBoxLevels-v0"
 ONE_TURN = [(NINE, random_rules(seed)) for seed in range(24)]
 LONGER = [
+    (LEVELS, {"tiles": 5, "levels": 7, "start_level": 3, "out_of_box": 0.2}),
+    (LEVELS, {"tiles": [1, 1, 2], "levels": 60}),
+    (NINE, {"tiles": 5, "points": [7, 1, 18, 3, 14], "objective": "score"}),
     (SOLITAIRE, {"tiles": 5, "limit": 12, "out_of_box": 0.25}),
     (SOLITAIRE, {"tiles": 3, "limit": 9}),
     (MATCH, {"tiles": 4, "limit": 8, "seat": "random"}),
@@ -60,13 +63,12 @@ def test_values_equal_the_solvers(game, keywords):
 def test_discounted_values_visits_and_variance_equal_simulation(case):
     game, keywords = (ONE_TURN + LONGER)[case]
     gamma = (1.0, 0.9, 0.5, 0.0)[case % 4] if game == NINE else 0.8
-    if game == NINE and keywords["objective"] == "score" and case % 3 == 0:
+    if game in (NINE, LEVELS) and keywords.get("objective") != "shut" and case % 3 == 0:
         keywords = keywords | {"dense_reward": True}
-    forfeits = case % 2 == 1
-    policy = some_policy(game, keywords, case, masked=not forfeits)
-    truth = ground_truth(
-        policy, game, gamma, illegal="forfeit" if forfeits else "raise", **keywords
-    )
+    illegal = ("raise", "forfeit", "nearest", "forfeit", "raise")[case % 5]
+    keywords = keywords | {"illegal": illegal}
+    policy = some_policy(game, keywords, case, masked=illegal == "raise")
+    truth = ground_truth(policy, game, gamma, **keywords)
     returns, seen, feature = play(policy, game, keywords, gamma, truth)
     assert_agrees(returns, truth.value)
     assert_agrees((returns - truth.value) ** 2, truth.return_variance)
@@ -171,6 +173,7 @@ def test_an_environment_gives_its_reward_and_its_wrappers():
     [
         ({"game": "ShutTheBox24-v0"}, TooLargeError, "2,000,000 positions"),
         ({"game": MATCH}, TooLargeError, "2,000,000 positions"),
+        ({"game": LEVELS}, TooLargeError, "levels=355 or fewer, start_level=1000000000"),
         ({"game": MATCH, "players": 3}, StbError, "one or two players"),
         ({"game": SOLITAIRE, "dense_reward": True}, StbError, "dense_reward"),
         ({"gamma": 1.5}, StbError, "gamma"),
@@ -210,3 +213,15 @@ def test_value_iteration_on_p_may_ignore_the_terminated_flag(seed):
         values = q_values.reshape(len(P), actions).max(axis=1)
     exact = ground_truth("random", env).optimal_value
     assert env.unwrapped.initial_state_distrib @ values == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("illegal", ["forfeit", "nearest"])
+def test_p_holds_every_step_that_the_environment_takes(illegal):
+    env = DiscreteObservation(gym.make(NINE, tiles=6, dense_reward=True, illegal=illegal))
+    env.action_space.seed(0)
+    state, _ = env.reset(seed=0)
+    for _ in range(300):
+        action = env.action_space.sample()
+        following, reward, terminated, _, _ = env.step(action)
+        assert (following, reward, terminated) in [entry[1:] for entry in env.P[state][action]]
+        state = env.reset()[0] if terminated else following

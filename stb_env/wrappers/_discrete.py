@@ -17,12 +17,12 @@ from stb_env.wrappers._numbered_states import Table, Transition, tabular_for
 class _Transitions(Mapping[int, dict[int, list[Transition]]]):
     """`P`, built when it is first read, since that can take seconds."""
 
-    def __init__(self, engine: Engine, dense_reward: bool) -> None:
-        self._engine, self._dense_reward = engine, dense_reward
+    def __init__(self, engine: Engine, dense_reward: bool, nearest: bool) -> None:
+        self._engine, self._dense_reward, self._nearest = engine, dense_reward, nearest
 
     @cached_property
     def table(self) -> Table:
-        return tabular_for(self._engine).transitions(self._dense_reward)
+        return tabular_for(self._engine).transitions(self._dense_reward, self._nearest)
 
     def __getitem__(self, state: int) -> dict[int, list[Transition]]:
         return self.table[state]
@@ -55,7 +55,8 @@ class DiscreteObservation(
         gymnasium.ObservationWrapper.__init__(self, env)
         self._engine, base = engine_for(Game(env)), base_env(env)
         self.observation_space = gymnasium.spaces.Discrete(tabular_for(self._engine).size)
-        base.P = self._transitions = _Transitions(self._engine, base.dense_reward)
+        nearest = getattr(getattr(base, "settings", None), "illegal", None) == "nearest"
+        base.P = self._transitions = _Transitions(self._engine, base.dense_reward, nearest)
         base.initial_state_distrib = self.initial_state_distrib
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from stb_env._game.engine import Engine
 from stb_env._game.state import CHOOSING_DICE, ROLLING
 from stb_env._grading.truth.turn_graph import TurnGraph, rolls_by_dice, turn_rewards
+from stb_env._support.answers import nearest_legal
 from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 
@@ -27,8 +28,8 @@ class Tabular:
 
     def __init__(self, engine: Engine) -> None:
         t = engine.tables
-        if engine.contest:
-            raise StbError(f"numbered states are for one-turn games, not {engine.game.id}")
+        if engine.contest or engine.game.levels:
+            raise StbError(f"numbered states are for one turn without levels, not {engine.game.id}")
         too_large = TooLargeError(
             f"numbered states are for small boxes, of at most {MAX_TILES} tiles and "
             f"{MAX_STATES:,} states; {engine.game} has more"
@@ -54,13 +55,13 @@ class Tabular:
             chances[self._states[node]] += chance
         return chances
 
-    def transitions(self, dense_reward: bool) -> Table:
-        """`P[s][a]` for every action. A masked-out one forfeits, as in the environment.
+    def transitions(self, dense_reward: bool, nearest: bool) -> Table:
+        """`P[s][a]` for every action. A masked-out one forfeits, or plays the `nearest` legal one.
 
         An end state leads to itself and pays nothing, so the `terminated` flag may be ignored.
         """
         graph, states, t = self._graph, self._states, self._engine.tables
-        rewards, forfeits = turn_rewards(graph, t, dense_reward)
+        rewards, forfeits = turn_rewards(graph, self._engine.new_state(), dense_reward)
         # A game that is over at reset is paid in its one step, so its state is no end state.
         unpaid = {node for node in np.flatnonzero(graph.ends).tolist() if self.start[states[node]]}
         no_end = {states[node] for node in unpaid}
@@ -82,12 +83,17 @@ class Tabular:
             return dict.fromkeys(range(t.actions), outcomes)
 
         table = {state: whatever_is_played((1.0, state, 0.0, True)) for state in range(self.size)}
+        every = np.arange(t.actions)
         for node in [*np.flatnonzero(graph.decides).tolist(), *unpaid]:
             forfeit = ending(1.0, t.full * len(self._rolls), forfeits[node])
             row = table[states[node]] = whatever_is_played(forfeit)
             for edge in range(graph.first[node], graph.first[node + 1]):
                 paid = 0.0 if node in unpaid else rewards[edge]
                 row[int(graph.action[edge])] = following(int(graph.target[edge]), paid)
+            if nearest:
+                mask = np.isin(every, graph.action[graph.first[node] : graph.first[node + 1]])
+                played = nearest_legal(every, np.broadcast_to(mask, (t.actions, t.actions)))
+                row.update(enumerate([row[action] for action in played.tolist()]))
         return table
 
     @cached_property

@@ -11,7 +11,8 @@ import numpy as np
 from stb_env._game import play
 from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import Contest, Game
-from stb_env._game.state import BETTING, BOX, OWN_SEAT, PHASE, ROLL, SEAT, TURN_OVER
+from stb_env._game.state import BETTING, BOX, OWN_SEAT, PHASE, POINTS, ROLL, SEAT, TURN_OVER
+from stb_env._game.turn import enter_level
 from stb_env._grading.truth.sweeps import settle
 from stb_env._grading.truth.turn_graph import TurnGraph, count_nodes, turn_rewards
 from stb_env._support.progress import Progress
@@ -57,16 +58,16 @@ class Process:
                 f"ground truth needs one or two players, not players={engine.game.players}"
             )
         self.engine, self._dense, self._turn_size = engine, dense, count_nodes(engine)
-        self._refuse_more_than(1)
+        levels = engine.game.levels
+        self._refuse_more_than(len(levels.graded) if levels else 1)
         with Progress("listing decisions", self._turn_size, progress) as bar:
             self._turn = TurnGraph(engine.tables, bar=bar)
-        seats = range(engine.game.players) if seat == play.RANDOM_SEAT else [seat]
-        starts = [engine.new_state(each) for each in seats]
+        starts, chances = _starts(engine, seat)
         if engine.contest:
             self._stages = list(self._standings(engine.contest, starts))
         else:
             self._stages = [_Stage(state, np.empty(0), np.empty(0), 0.0) for state in starts]
-        self._join(len(starts))
+        self._join(chances)
 
     def visits(self, weights: Array) -> Array:
         """By node, the sum over all paths to it of the product of their edges' weights."""
@@ -106,8 +107,15 @@ class Process:
             raise TooLargeError(
                 f"ground truth takes at most {MAX_POSITIONS:,} positions (boxes x rolls x "
                 f"standings or levels), {MAX_STANDINGS:,} standings and {MAX_ENTRIES:,} positions "
-                f"x actions; {self.engine.game} has more"
+                f"x actions; {self.engine.game} has more{self._fewer_levels()}"
             )
+
+    def _fewer_levels(self) -> str:
+        levels, positions = self.engine.game.levels, self._turn_size
+        fit = min(MAX_POSITIONS, MAX_ENTRIES // self.engine.tables.actions) // positions
+        if not levels or not fit:
+            return ""
+        return f". Pass levels={min(fit, MAX_STANDINGS)} or fewer, start_level={levels.graded[0]}"
 
     def _standings(self, c: Contest, starts: list[list[int]]) -> Iterator[_Stage]:
         """Standings that look alike to the player who acts are one."""
@@ -129,7 +137,9 @@ class Process:
         for state in starts:
             outcome(state)
         (ends,) = turn.ends.nonzero()
-        _, examples, which = np.unique(turn.scores(t)[ends], return_index=True, return_inverse=True)
+        _, examples, which = np.unique(
+            turn.scores(starts[0])[ends], return_index=True, return_inverse=True
+        )
         for state in states:  # which grows meanwhile
             betting = state[PHASE] == BETTING
             ways = engine.legal_actions(state) if betting else ends[examples].tolist()
@@ -163,7 +173,7 @@ class Process:
         play.end_or_start_turn(self.engine.tables, self.engine.contest, state)
         return self.engine.observe(state, state[OWN_SEAT] if self.engine.contest else 0)
 
-    def _join(self, starts: int) -> None:
+    def _join(self, start_chances: Array) -> None:
         engine, turn, stages = self.engine, self._turn, self._stages
         bets = np.array([stage.state[PHASE] == BETTING for stage in stages])
         self._offsets = np.r_[0, np.where(bets, 1, len(turn.box)).cumsum()] + 1
@@ -171,8 +181,9 @@ class Process:
         turn_views, (turn_decisions,) = turn.decisions(), turn.decides.nonzero()
         turn_counts, turn_exits = np.diff(turn.first), turn.first[:-1][turn.ends]
 
+        starts = len(start_chances)
         counts, targets = [np.array([starts])], [entries[:starts]]
-        rewards, chances = [np.zeros(starts)], [np.full(starts, 1 / starts)]
+        rewards, chances = [np.zeros(starts)], [start_chances]
         sides: tuple[list[tuple[Array, ...]], ...] = [], []
         for stage, offset, bet in zip(stages, self._offsets, bets, strict=False):
             seat = stage.state[SEAT] if engine.contest else 0
@@ -195,7 +206,7 @@ class Process:
                     forfeits = np.full(len(turn_decisions), stage.forfeit)
                 else:
                     targets[-1][turn_exits] = entries[_OVER]
-                    paid, forfeits = turn_rewards(turn, engine.tables, self._dense)
+                    paid, forfeits = turn_rewards(turn, stage.state, self._dense)
                     rewards.append(paid)
                     forfeits = forfeits[turn_decisions]
                 shown = np.repeat(shown, len(turn_decisions), axis=0)
@@ -222,6 +233,19 @@ class Process:
         decides = np.zeros(len(self.first) - 1, np.bool_)
         decides[nodes] = True
         return Decisions(observations, masks, nodes, np.flatnonzero(decides[self.source])), forfeits
+
+
+def _starts(engine: Engine, seat: int) -> tuple[list[list[int]], Array]:
+    """A new game for each seat or level, and its chance. Levels with the same points are one."""
+    if levels := engine.game.levels:
+        states = [engine.new_state() for _ in levels.graded]
+        for state, level in zip(states, levels.graded, strict=True):
+            enter_level(engine.tables, state, level)
+        points = [state[POINTS:] for state in states]
+        _, firsts, counts = np.unique(points, axis=0, return_index=True, return_counts=True)
+        return [states[first] for first in np.sort(firsts)], counts[firsts.argsort()] / len(states)
+    seats = range(engine.game.players) if seat == play.RANDOM_SEAT else [seat]
+    return [engine.new_state(each) for each in seats], np.full(len(seats), 1 / len(seats))
 
 
 _RECENT: dict[tuple[Game, int, bool], Process] = {}

@@ -135,18 +135,18 @@ class TurnGraph:
         masks[np.searchsorted(nodes, self.source[edges]), self.action[edges]] = True
         return observations, masks
 
-    def scores(self, t: Tables) -> Array:
-        """By node, its box's score under `t`."""
+    def scores(self, state: State) -> Array:
+        """By node, its box's score in the game `state`, whose level may give the points."""
         boxes, which = np.unique(self.box, return_inverse=True)
-        return np.array([turn.score_of(t, box) for box in boxes.tolist()], np.int64)[which]
+        return np.array([turn.score_in(self.tables, state, box) for box in boxes.tolist()])[which]
 
 
-def turn_rewards(graph: TurnGraph, t: Tables, dense: bool) -> tuple[Array, Array]:
+def turn_rewards(graph: TurnGraph, state: list[int], dense: bool) -> tuple[Array, Array]:
     """In a game of one turn: each edge's reward, and by node the reward for a forfeit."""
-    scores, which = np.unique(graph.scores(t), return_inverse=True)
+    t = graph.tables
+    scores, which = np.unique(graph.scores(state), return_inverse=True)
     returns = np.array([turn.turn_return(t, score) for score in scores.tolist()])[which]
-    forfeited = [0] * ONE_TURN_SLOTS
-    play.forfeit(t, None, forfeited)
+    play.forfeit(t, None, forfeited := state.copy())
     worst = np.full(len(returns), play.final_return(t, None, forfeited))
     if dense:  # the return is paid as it changes
         return returns[graph.target] - returns[graph.source], worst - returns
