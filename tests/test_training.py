@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import stb_agents
 from helpers import GAMBLING, MATCH, assert_agrees, vector_returns
-from stb_env import Game, StbError, evaluate, exploitability
+from stb_env import Game, StbError, evaluate, exploitability, ground_truth
 from stb_env._support.storage import atomic_file, load_arrays
 from stb_training import load_run, resume, train
 from stb_training._files import held
@@ -20,6 +20,9 @@ from stb_training._harness import Harness, builder_for
 from stb_training._runs.function import config_function
 from stb_training._runs.grader import Grader
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(rule of thumb|too few to learn)")
+
+LEVELS = "ShutTheBoxLevels-v0"
 TINY = {"steps": 6000, "evaluations": 4, "n_envs": 128, "progress": False}
 NETWORK = TINY | {"batch_size": 128, "net_arch": [16]}
 SETTINGS = {
@@ -107,6 +110,37 @@ def test_a_config_learns_the_same_under_the_harness(config, tmp_path):
     del settings["progress"]
     harness.run(config_function(config), **settings)
     assert graded == [(point["steps"], point["regret"]) for point in run.curve]
+
+
+@pytest.mark.parametrize(("config", "greedy"), [("ppo", False), ("dqn", True)])
+def test_the_curve_has_the_critics_exact_error(config, greedy, tmp_path):
+    run = train(config, out=tmp_path, tiles=6, gamma=0.9, **SETTINGS[config] | {"steps": 1000})
+    truth = ground_truth(run.policy, run.policy.game, 0.9, deterministic=greedy)
+    error = truth.critic_error(run.policy)
+    assert (run.curve[-1]["critic_rmse"], run.curve[-1]["critic_bias"]) == (error.rmse, error.bias)
+    assert run.curve[0]["critic_bias"] > 5  # untrained values are near 0, and true ones below -5
+
+
+def test_a_run_on_levels_is_graded_on_the_test_levels_and_on_its_own(stb):
+    rules = {"tiles": 5, "sides": 3}
+    line = f"train ppo --env {LEVELS} --levels 3 --start-level 7 --tiles 5 --sides 3 --out run"
+    said = stb(line, "--steps", 500, "--evaluations", 1)
+    run = load_run("run")
+
+    def regret(levels, start):
+        return evaluate(run.policy, LEVELS, levels=levels, start_level=start, **rules).regret
+
+    assert run.result["regret"] == regret(1000, 10**9) == run.report.regret
+    assert run.curve[-1]["regret"] == regret(100, 10**9)
+    assert run.result["train_regret"] == run.curve[-1]["train_regret"] == regret(3, 7)
+    (row,) = (row for row in said.out.splitlines() if "this run" in row)
+    assert row.split()[-2:] == [f"{run.result[key]:.6f}" for key in ("regret", "train_regret")]
+
+
+@pytest.mark.parametrize(("levels", "start"), [(1, 10**9 + 999), (10**9 + 1, 0)])
+def test_the_test_levels_never_reach_a_learner(levels, start, tmp_path):
+    with pytest.raises(StbError, match="would train on the test levels"):
+        train("dqn", env=LEVELS, levels=levels, start_level=start, out=tmp_path)
 
 
 def test_grading_never_changes_what_is_learnt(tmp_path):

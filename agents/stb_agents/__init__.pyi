@@ -1,3 +1,4 @@
+from ._callback import RegretCallback as RegretCallback
 from ._common.agent import Agent as Agent
 from ._common.learner import Algorithm as Algorithm
 from ._common.learner import Learner as Learner

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from stb_agents._common.agent import Agent
-from stb_agents._common.settings import Task
+from stb_agents._common.settings import DeviceError, Task
 from stb_agents._registry import ALGORITHMS
 from stb_env import Game
 from stb_env._support.checks import unknown
 from stb_env._support.storage import AGENT_FILE, load_arrays
 from stb_env._support.types import Array
-from stb_env.errors import StbError
+from stb_env.errors import MissingExtraError, StbError
 
 _PRETRAINED = Path(__file__).parent / "pretrained"
 
@@ -40,9 +40,9 @@ def load(name_or_path: str | os.PathLike[str], device: str = "cpu") -> Agent:
     header, weights = load_arrays(path)
     try:
         return _build(header, weights, device)
-    except StbError:
+    except (MissingExtraError, DeviceError):
         raise
-    except (KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (LookupError, ValueError, TypeError, RuntimeError) as error:
         reason = " ".join(str(error).split())[:200]
         raise StbError(f"{path} does not hold a whole agent ({reason})") from error
 
@@ -66,7 +66,7 @@ def _build(header: dict[str, Any], weights: dict[str, Array], device: str) -> Ag
     name, game = header["algorithm"], Game(header["env"], **header["rules"])
     settings = ALGORITHMS[name].settings(**header["hyperparameters"])
     agent = agent_from(Task(name, game, settings, device=device), weights)
-    agent.config = header["config"]
+    agent.config = dict(header["config"])
     return agent
 
 

@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from stb_env._support.types import Array
-from stb_env.errors import StbError
+from stb_env.errors import StbError, TooLargeError
 
 FORMAT = 1
 AGENT_FILE = "agent.npz"
+MAX_INFLATION = 256 * 2**20  # bytes beyond the archive's own size; ours are not compressed
 _HEADER = "header.json"
+
+
+class WriteError(StbError, OSError):
+    """A file could not be written, and is as it was."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A full disk's own error does not say which file it refused."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager
@@ -26,13 +40,15 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     """`path` is either what it was or all that was written, whenever the process dies."""
     partial = path.with_name(f"{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path):
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def check_format(header: Any, path: Path) -> dict[str, Any]:
@@ -55,15 +71,44 @@ def save_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Arra
 
 
 def load_arrays(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Every entry is read whole, which is when its checksum is checked."""
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as entries:
-            arrays = {name: entries[name] for name in entries.files}
+        with zipfile.ZipFile(path) as archive:
+            _check_contents(archive, path)
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(
+                    io.BytesIO(archive.read(name)), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
         header = json.loads(arrays.pop(_HEADER).tobytes())
     except FileNotFoundError:
         raise StbError(f"{path} is missing") from None
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-        raise StbError(f"{path} is cut off, damaged or not an stb-env file ({error})") from error
-    return check_format(header, path), arrays
+    except StbError:
+        raise
+    except Exception as error:  # zipfile and numpy have a dozen ways to object to a flipped bit
+        reason = " ".join(str(error).split())[:200]
+        raise StbError(f"{path} is cut off, damaged or not an stb-env file ({reason})") from error
+    check_format(header, path)
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise StbError(f"{path} is damaged: {name} holds NaN, infinity or no numbers at all")
+    return header, arrays
+
+
+def _check_contents(archive: zipfile.ZipFile, path: Path) -> None:
+    if {"data", "policy.pth"} <= set(archive.namelist()):
+        raise StbError(
+            f"{path} is a model saved by stable-baselines3, and loading one runs pickle, which can "
+            "run any code. If you trust it, use `stb evaluate --allow-pickle`, or load it with "
+            "its own class, as in MaskablePPO.load, and pass the model"
+        )
+    size = sum(entry.file_size for entry in archive.infolist())
+    if size > path.stat().st_size + MAX_INFLATION:
+        raise TooLargeError(
+            f"{path} is damaged, or would inflate to {size >> 20:,} MiB; the limit is "
+            f"{MAX_INFLATION >> 20} MiB more than its own size"
+        )
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -32,11 +32,12 @@ def write_json(path: Path, values: Mapping[str, Any]) -> None:
 def read_json(path: Path, *keys: str) -> dict[str, Any]:
     """A file from `write_json` that has `keys`."""
     try:
-        values = check_format(json.loads(path.read_bytes()), path)
+        values = json.loads(path.read_bytes())
     except FileNotFoundError:
         raise StbError(f"{path} is missing") from None
-    except (json.JSONDecodeError, UnicodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise DamagedFileError(f"{path} is cut off or damaged ({error})") from error
+    values = check_format(values, path)
     for key in keys:
         if key not in values:
             raise DamagedFileError(f"{path} is damaged: it has no {key!r}")

@@ -3,6 +3,7 @@
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
 from gymnasium.vector import VectorEnv
@@ -11,6 +12,7 @@ from stb_agents._common.agent import Agent
 from stb_agents._common.settings import Hyperparameters, Task
 from stb_env._support.extras import require_extra
 from stb_env._support.types import Array
+from stb_env.errors import StbError
 
 
 class Learner(ABC):
@@ -25,6 +27,7 @@ class Learner(ABC):
         agent_class: builds the agent again from a stored file.
         agent: the agent as it stands; it changes as learning goes on.
         steps: the environment steps so far.
+        stopped: whether a callback has ended the run.
 
     Raises:
         StbError: if the settings do not suit the game.
@@ -33,6 +36,7 @@ class Learner(ABC):
     agent_class: ClassVar[type[Agent]]
     agent: Agent
     steps: int = 0
+    stopped: bool = False
 
     def __init__(self, task: Task, make_env: Callable[..., VectorEnv[Any, Any, Any]]) -> None:
         seating = {"opponents": self._own_play} if task.self_play else {}
@@ -65,6 +69,23 @@ class Learner(ABC):
         Args:
             snapshot: from a learner with the same task.
         """
+
+    def calling(self, callback: Any) -> AbstractContextManager[None]:
+        """Makes one training, for an SB3 callback, of all the calls of `learn` in a `with` block.
+
+        Args:
+            callback: an SB3 callback, or a list of them.
+
+        Returns:
+            The context.
+
+        Raises:
+            StbError: if the learner is not an SB3 model.
+        """
+        raise StbError(
+            f"{self._task.algorithm} is not an SB3 model, so it takes no SB3 callback; "
+            "pass a function of each point of the curve"
+        )
 
     def _own_play(self, observations: Array, masks: Array) -> Array:
         return self.agent(observations, masks)

@@ -69,7 +69,8 @@ class AfterstateNetwork(nn.Module):
         self.game, self._tiles = game, len(game.rules.tiles)
         observations, masks = (np.empty((0, width)) for width in widths_of(game))
         features = afterstates(observations, masks, game).features.shape[1]
-        self._standing = features - self._tiles - Model(game).moves.count(())
+        standing = features - self._tiles - Model(game).moves.count(())
+        self._standing = 0 if game.levels else standing  # points have no limit to bend at
         inputs = features + self._standing * STANDING_BINS
 
         def mlp(hidden: list[int], outputs: int) -> nn.Module:

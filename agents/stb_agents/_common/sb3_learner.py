@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from stb_agents._common.agent import Agent
 from stb_agents._common.learner import Learner
 from stb_agents._common.networks import to_numpy
-from stb_agents._common.settings import NetworkSettings, Task
+from stb_agents._common.settings import DeviceError, NetworkSettings, Task
 from stb_agents._common.soap import Soap
 from stb_agents._common.stepping import spawn_seeds
 from stb_agents._common.vec_env import BoxVecEnv, make_vec_env
@@ -39,7 +42,7 @@ def check_device(name: str) -> None:
         torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).strip().splitlines()[0][:160]
-        raise StbError(f"device {name!r} cannot be used: {reason}") from error
+        raise DeviceError(f"device {name!r} cannot be used: {reason}") from error
 
 
 class Sb3Agent(Agent):
@@ -103,6 +106,20 @@ class Sb3Agent(Agent):
         return name
 
 
+class _OnePart(CallbackList):
+    """Hides from callbacks that a training is many calls of `learn`."""
+
+    stopped = False
+
+    def _init_callback(self) -> None: ...
+    def _on_training_start(self) -> None: ...
+    def _on_training_end(self) -> None: ...
+
+    def _on_step(self) -> bool:
+        self.stopped = not super()._on_step()
+        return not self.stopped
+
+
 class Sb3Learner(Learner):
     agent_class: ClassVar[type[Sb3Agent]]
     agent: Sb3Agent
@@ -118,6 +135,7 @@ class Sb3Learner(Learner):
         env = BoxVecEnv(self._envs)
         self.agent = self.agent_class(task, env)
         self._model = model = self.agent.model
+        self._callback = _OnePart([])
         model.budget = task.budget
         model.set_logger(Logger(None, []))
         env.seed(spawn_seeds(task.seed or 0, env.num_envs))
@@ -127,13 +145,27 @@ class Sb3Learner(Learner):
     def _buffer(self, task: Task) -> tuple[str, int, int]:
         """The settings that size the buffer, the steps that it holds, and the bytes of each."""
 
+    @contextmanager
+    def calling(self, callback: Any) -> Iterator[None]:
+        whole = self._model._init_callback(callback)
+        whole.on_training_start({"self": self._model, "total_timesteps": self._task.budget}, {})
+        self._callback = _OnePart([whole])
+        yield
+        whole.on_training_end()
+
     def learn(self, until: int) -> dict[str, float]:
-        self._model.learn(until - self.steps, reset_num_timesteps=False, log_interval=None)
-        self.steps = self._model.num_timesteps
+        self._model.learn(until - self.steps, self._callback, None, reset_num_timesteps=False)
+        self.steps, self.stopped = self._model.num_timesteps, self._callback.stopped
         if not all(weight.isfinite().all() for weight in self._model.policy.parameters()):
             raise StbError("training diverged: the weights are not finite; lower learning_rate")
         recorded = self._model.logger.name_to_value.items()
-        return {name.split("/")[-1]: float(value) for name, value in recorded if np.isfinite(value)}
+        return {
+            name.split("/")[-1]: float(value)
+            for name, value in recorded
+            if name.startswith(("train/", "rollout/"))
+            and isinstance(value, Real)
+            and np.isfinite(float(value))
+        }
 
     def snapshot(self) -> dict[str, Array]:
         model = self._model

@@ -6,11 +6,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stb_env import Game
+from stb_env import Game, StbError
 from stb_env._support.fields import Count, Number, Positive, Share
 
 LEAST_ROLLOUTS = 300
 _SMALLEST_ROLLOUT = 32
+
+
+class DeviceError(StbError):
+    """The device cannot be used, through no fault of a file."""
 
 
 def largest_rollout(steps: int) -> int:

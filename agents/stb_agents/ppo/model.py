@@ -46,6 +46,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
         "AfterstatePolicy": policies.AfterstateActorCriticPolicy,
     }
     policy: policies.MaskedActorCriticPolicy
+    rollout_buffer: Rollouts
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ from stb_training._typed import read_setting
 if TYPE_CHECKING:
     from stb_training._runs.folder import Run
 
-_NOT_CONFIG_KEYS = ("config", "out", "overwrite", "progress")
+_NOT_CONFIG_KEYS = ("config", "out", "overwrite", "progress", "callback")
 
 
 def settings_as_set(words: list[str], flags: Collection[str]) -> list[str]:
@@ -99,13 +99,27 @@ def _print_run(run: Run, as_json: bool) -> None:
         return
     grades = {**result["baselines"], f"{run.config['algorithm']} (this run)": result}
     if result["optimal_value"] is not None:
-        grades["optimal"] = {"value": result["optimal_value"], "regret": 0.0, "exact": True}
+        grades["optimal"] = {"value": result["optimal_value"], "exact": True}
+        grades["optimal"] |= {"regret": 0.0, "train_regret": 0.0}
     print(f"{game}: {result['steps']:,} steps in {result['seconds']:.0f} s")
+    columns = {"value": "value", "regret": "regret"}
+    if "train_regret" in result:
+        columns = {
+            "test value": "value",
+            "test regret": "regret",
+            "training regret": "train_regret",
+        }
     rows = [
-        (name, number(grade["value"], grade["exact"]), number(grade["regret"], grade["exact"]))
+        (name, *(number(grade.get(key), grade["exact"]) for key in columns.values()))
         for name, grade in sorted(grades.items(), key=lambda item: item[1]["value"])
     ]
-    print_table(("policy", "value", "regret"), rows)
+    print_table(("policy", *columns), rows)
+    if game.levels and "train_regret" in result:
+        tested = len(game.TEST_LEVELS)
+        own = game.levels.drawn[:tested]
+        print(
+            f"test: {tested:,} levels that it never met; training: levels {own[0]:,} to {own[-1]:,}"
+        )
     if not all(grade["exact"] for grade in grades.values()):
         print("~ estimated from sampled episodes")
     if "exploitability" in result:

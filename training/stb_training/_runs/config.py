@@ -91,7 +91,16 @@ def game_of(values: Mapping[str, Any]) -> Game:
 
 
 def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
-    run = checked(RunSettings, values)
+    run, held_out = checked(RunSettings, values), Game.TEST_LEVELS
+    if (
+        game.levels
+        and game.levels.drawn.start < held_out.stop
+        and game.levels.drawn.stop > held_out.start
+    ):
+        raise StbError(
+            f"{game} would train on the test levels, {held_out.start:,} to {held_out[-1]:,}, "
+            "which are kept for grading; choose another start_level or fewer levels"
+        )
     if game.players == 1:
         for key in ("opponents", "seat"):
             if getattr(run, key) is not None:
@@ -216,7 +225,7 @@ def _clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> s
 def _tuned_for(algorithm: str, game: Game) -> str:
     """The shipped config whose game is most like this one."""
     boxes = game.boxes
-    if not game.one_turn:
+    if game.levels or not game.one_turn:
         variant = game.id.removeprefix("ShutTheBox").removesuffix("-v0").lower()
     elif game.rules.objective == "shut" and boxes <= 2**14:
         variant = "shut"

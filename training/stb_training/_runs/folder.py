@@ -16,11 +16,13 @@ import yaml
 import stb_agents
 import stb_env
 from stb_env import Report
+from stb_env._support.checks import shown
 from stb_env._support.storage import AGENT_FILE
 from stb_env.errors import StbError
-from stb_training._files import holds_files, read_json, write_json, write_text
+from stb_training._files import DamagedFileError, holds_files, read_json, write_json, write_text
 from stb_training._players import find_opponents
 from stb_training._runs.config import Config
+from stb_training._runs.formats import Result, check_stored
 from stb_training._runs.grader import Grader
 
 RUN_FILE = "run.json"
@@ -31,6 +33,7 @@ CHECKPOINT_FILE = "checkpoint.npz"
 PLOT_FILE = "regret.png"
 RESULT_FILE = "result.json"  # written last: a run that has it is finished
 
+_ADDED_KEYS = {"points"}  # older runs lack these, and mean their defaults
 _LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -43,7 +46,8 @@ class Run:
     config: dict[str, Any]
     """Every key with its value."""
     result: dict[str, Any]
-    """`value`, `optimal_value`, `regret`, `steps`, `seconds` and the `baselines`, among others."""
+    """`value`, `optimal_value`, `regret`, `steps`, `seconds` and the `baselines`, among others.
+    With levels, these are on the test levels, and `train_regret` is on the run's own."""
     curve: list[dict[str, Any]]
     """The rows of `metrics.csv`."""
 
@@ -86,7 +90,8 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     config = stored_config(folder)
     if not (folder / RESULT_FILE).exists():
         raise StbError(f"the run in {folder} has not finished; stb train --resume goes on with it")
-    result = read_json(folder / RESULT_FILE, "curve", "value", "regret")
+    result = read_json(folder / RESULT_FILE)
+    check_stored(Result, result, folder / RESULT_FILE)
     del result["format"]
     return Run(folder, config.flat(), result, result.pop("curve"))
 
@@ -96,7 +101,16 @@ def stored_config(folder: Path) -> Config:
         raise StbError(f"there is no run folder at {folder}")
     if not (folder / RUN_FILE).exists():
         raise StbError(f"{folder} is not a run folder: it has no {RUN_FILE}")
-    return Config.from_flat(read_json(folder / RUN_FILE, "config")["config"])
+    values = read_json(folder / RUN_FILE, "config")["config"]
+    try:
+        if not isinstance(values, dict):
+            raise StbError(f"its config is {shown(values)}")
+        config = Config.from_flat(values)
+        for key in config.flat().keys() - values.keys() - _ADDED_KEYS:
+            raise StbError(f"its config has no {key!r}")
+    except StbError as error:
+        raise DamagedFileError(f"{folder / RUN_FILE} is damaged: {error}") from error
+    return config
 
 
 def free_folder(name: str) -> Path:

@@ -61,11 +61,12 @@ def run_learner(
     config: Config,
     grader: Grader,
     curve: list[Point],
-    seconds: float = 0.0,
-    save: Callable[[float], None] = lambda seconds: None,
-    progress: bool = False,
+    seconds: float,
+    save: Callable[[float], None],
+    progress: bool,
+    callback: Callable[[Point], Any],
 ) -> float:
-    """Adds to `curve` until the budget is spent, and returns the seconds used in all.
+    """Adds to `curve` until the budget is spent or the run is stopped; returns all its seconds.
 
     `save` is called with the seconds so far at each point, and in between if they are far apart.
     """
@@ -76,17 +77,18 @@ def run_learner(
     with Progress(config.algorithm, budget, progress, done=learner.steps) as bar:
         while True:
             due = next_point(curve[-1]["steps"], config) if curve else 0
-            graded = learner.steps >= due
-            if graded and (not curve or curve[-1]["steps"] < learner.steps):
-                grade = grader.quick(learner.agent)
-                curve.append(
-                    point_of(learner.steps, time.perf_counter() - started, grade) | statistics
-                )
+            graded = learner.steps >= due or learner.stopped
+            is_new = graded and (not curve or curve[-1]["steps"] < learner.steps)
+            if is_new:
+                grades = grader.point(learner.agent)
+                elapsed = round(time.perf_counter() - started, 3)
+                curve.append({"steps": learner.steps, "seconds": elapsed, **grades, **statistics})
             if graded or time.perf_counter() - saved > CHECKPOINT_SECONDS:
                 save(time.perf_counter() - started)
                 saved = time.perf_counter()
             bar.move_to(learner.steps, _describe(curve[-1]))
-            if learner.steps >= budget:
+            answer = callback(dict(curve[-1])) if is_new else None
+            if learner.steps >= budget or learner.stopped or not (answer is None or answer):
                 return time.perf_counter() - started
             if not graded:
                 statistics = learner.learn(min(due, learner.steps + budget // _PARTS + 1))
@@ -95,4 +97,5 @@ def run_learner(
 def _describe(point: Point) -> str:
     if point["regret"] is None:
         return f"mean return {point['value']:.4f}"
-    return f"{'exact' if point['exact'] else 'estimated'} regret {point['regret']:.4f}"
+    own = f", on its own levels {point['train_regret']:.4f}" if "train_regret" in point else ""
+    return f"{'exact' if point['exact'] else 'estimated'} regret {point['regret']:.4f}{own}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullForm
 
 from stb_env._support.storage import atomic_file
 from stb_training._runs.config import Config
-from stb_training._runs.grader import Grade
+from stb_training._runs.grader import CURVE_LEVELS, Grade
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
 BASELINE_STYLES = {"random": ":", "highest-first": "-.", "fewest-tiles": "--"}
@@ -46,24 +47,31 @@ def plot_run(
     axes = figure.subplots()
     solved = curve[0]["regret"] is not None
     key = "regret" if solved else "value"
-    heights = [point[key] for point in curve]
+    name = f"{config.algorithm}, seed {config.run.seed}"
+    lines = {name: [point[key] for point in curve]}
+    if "train_regret" in curve[0]:
+        assert config.game.levels
+        own = min(len(config.game.levels.drawn), CURVE_LEVELS)
+        lines = {
+            f"{name}: {CURVE_LEVELS} test levels": lines[name],
+            f"{own} training level{'s' * (own > 1)}": [point["train_regret"] for point in curve],
+        }
     levels = {name: getattr(grade, key) for name, grade in baselines.items()}
+    heights = [*chain(*lines.values()), *levels.values()]
     label = "mean return (the game is not solved)"
     if solved:
-        floor = 1e-6 * (max(*heights, *levels.values()) or 1.0)
+        floor = 1e-6 * (max(heights) or 1.0)
         label = f"{'exact' if curve[0]['exact'] else 'estimated'} regret"
-        label += f" (0 is drawn at {floor:.0e})" if min(*heights, *levels.values()) < floor else ""
-        heights = above_zero(heights, floor)
+        label += f" (0 is drawn at {floor:.0e})" if min(heights) < floor else ""
+        lines = {name: above_zero(line, floor) for name, line in lines.items()}
         levels = dict(zip(levels, above_zero(list(levels.values()), floor), strict=True))
     steps = [point["steps"] for point in curve]
-    name = f"{config.algorithm}, seed {config.run.seed}"
-    axes.plot(steps, heights, "o-", color=COLOURS[0], markersize=3.5, label=name)
+    for (name, line), colour, style in zip(lines.items(), COLOURS, ("o-", "s--"), strict=False):
+        axes.plot(steps, line, style, color=colour, markersize=3.5, label=name)
     for name, level in levels.items():
         axes.axhline(level, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1, label=name)
-    style_curve_axes(
-        axes, label, logarithmic=solved and max(heights) > min(*heights, *levels.values())
-    )
+    style_curve_axes(axes, label, logarithmic=solved and max(heights) > min(heights))
     axes.set_title(str(config.game), wrap=True)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(loc="outside lower center", ncols=4 if len(lines) == 1 else 3, frameon=False)
     with atomic_file(path) as file:
         figure.savefig(file, format="png", dpi=130)

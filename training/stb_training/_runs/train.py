@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-import shutil
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stb_env._support.checks import shown
 from stb_env._support.extras import require_extra
-from stb_env._support.storage import AGENT_FILE, load_arrays, save_arrays
+from stb_env._support.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
 from stb_env.errors import StbError
 from stb_training._files import held, write_csv, write_json
 from stb_training._runs import folder as files
 from stb_training._runs.config import Config, read_config
 from stb_training._runs.folder import Run
+from stb_training._runs.formats import Progress, check_stored
 
 if TYPE_CHECKING:
     from stb_agents import Learner
     from stb_training._runs.grader import Grader
+    from stb_training._runs.loop import Point
 
 
 def train(
@@ -29,6 +32,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    callback: Any = None,
     **overrides: Any,
 ) -> Run:
     """Trains an agent, grades it, and leaves a run folder.
@@ -39,7 +43,9 @@ def train(
         out: the run folder; by default a new one under `runs/`.
         overwrite: whether a run that is already there may be replaced.
         progress: whether to show progress on standard error.
-        overrides: any config keys, such as `seed`, `steps`, `env`, `tiles` or `learning_rate`.
+        callback: a function that gets each point of the curve, a dict with `steps` and `regret`,
+            and ends the run early by returning False. PPO and DQN also take SB3's callbacks.
+        **overrides: any config keys, such as `seed`, `steps`, `env`, `tiles` or `learning_rate`.
 
     Returns:
         The finished run.
@@ -57,16 +63,18 @@ def train(
     with torch_threads(settled.run.threads):
         # Whatever can refuse the config does so before the folder is touched.
         learner, grader = learner_for(settled), files.grader_for(settled, progress)
-        with held(folder):
+        with _calling(learner, callback) as at_point, held(folder):
             files.check_can_start(folder, overwrite)
             files.start_folder(folder, settled)
-            return _finish(
-                folder, settled, learner, grader, {"curve": [], "seconds": 0.0}, progress
-            )
+            return _finish(folder, settled, learner, grader, _fresh(), progress, at_point)
 
 
 def resume(
-    path: str | os.PathLike[str], *, device: str | None = None, progress: bool = True
+    path: str | os.PathLike[str],
+    *,
+    device: str | None = None,
+    progress: bool = True,
+    callback: Any = None,
 ) -> Run:
     """Goes on with a stopped run from its last checkpoint, to the same end as without the stop.
 
@@ -74,6 +82,7 @@ def resume(
         path: the run folder. A finished run is only opened.
         device: instead of the run's own.
         progress: whether to show progress on standard error.
+        callback: as for `train`.
 
     Returns:
         The finished run.
@@ -92,20 +101,47 @@ def resume(
         config = Config.from_flat(config.flat() | {"device": device})
     with torch_threads(config.run.threads), held(folder):
         learner = learner_for(config)
-        state = _restore(learner, folder)
-        return _finish(folder, config, learner, files.grader_for(config, progress), state, progress)
+        state, grader = _restore(learner, config, folder), files.grader_for(config, progress)
+        with _calling(learner, callback) as at_point:
+            return _finish(folder, config, learner, grader, state, progress, at_point)
 
 
-def _restore(learner: Learner, folder: Path) -> dict[str, Any]:
+@contextmanager
+def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[Point], Any]]:
+    """Gives the function to call at each point. An SB3 callback goes to the learner instead."""
+    if callback is None or callable(callback):
+        yield callback or (lambda point: None)
+        return
+    for one in callback if isinstance(callback, list) else [callback]:
+        if not hasattr(one, "on_step"):
+            raise StbError(f"callback must be a function or SB3's callbacks, not {shown(callback)}")
+    with learner.calling(callback):
+        yield lambda point: None
+
+
+def _fresh() -> dict[str, Any]:
+    return {"curve": [], "seconds": 0.0}
+
+
+def _restore(learner: Learner, config: Config, folder: Path) -> dict[str, Any]:
     checkpoint = folder / files.CHECKPOINT_FILE
     if not checkpoint.exists() and not (folder / AGENT_FILE).exists():
-        return {"curve": [], "seconds": 0.0}  # it was stopped before its first checkpoint
+        return _fresh()  # it was stopped before its first checkpoint
     header, arrays = load_arrays(checkpoint)
+    check_stored(Progress, header, checkpoint)
     try:
+        # Unlike run.json, the checkpoint has a checksum. Older ones hold no config.
+        now = config.flat()
+        for key, value in {**header.get("config", {})}.items():
+            if key not in ("device", "threads") and now[key] != value:
+                raise ValueError(f"it was made with {key}={shown(value)}")
         learner.restore(arrays)
-        return {"curve": header["curve"], "seconds": header["seconds"]}
-    except (KeyError, ValueError, RuntimeError) as error:
-        raise StbError(f"{checkpoint} does not fit the config in {files.RUN_FILE}") from error
+    except (LookupError, ValueError, TypeError, RuntimeError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise StbError(
+            f"{checkpoint} is damaged, or does not fit the config in {files.RUN_FILE} ({reason})"
+        ) from error
+    return header
 
 
 def _finish(
@@ -115,54 +151,52 @@ def _finish(
     grader: Grader,
     state: dict[str, Any],
     progress: bool,
+    at_point: Callable[[Point], Any],
 ) -> Run:
-    from torch.utils.tensorboard import SummaryWriter
-
     from stb_training._runs.loop import run_learner
     from stb_training._runs.plot import plot_run
+    from stb_training._runs.tensorboard import CurveLog
 
-    curve, logged = state["curve"], 0
-    # Events from after the checkpoint would show twice, so the log is written anew.
-    shutil.rmtree(folder / files.TENSORBOARD_FOLDER, ignore_errors=True)
-    board: Any = SummaryWriter(str(folder / files.TENSORBOARD_FOLDER))
+    curve, agent = state["curve"], learner.agent
 
     def save(seconds: float) -> None:
-        nonlocal logged
-        header = {"curve": curve, "seconds": seconds}
+        header = {"curve": curve, "seconds": seconds, "config": config.flat()}
         save_arrays(folder / files.CHECKPOINT_FILE, header, learner.snapshot())
-        learner.agent.save(folder / AGENT_FILE)
+        agent.save(folder / AGENT_FILE)
         write_csv(folder / files.METRICS_FILE, curve)
-        for point in curve[logged:]:
-            for name, number in point.items():
-                if number is not None and name not in ("steps", "exact"):
-                    group = "grade" if name in ("value", "regret") else "train"
-                    board.add_scalar(f"{group}/{name}", number, point["steps"])
-        logged = len(curve)
-        board.flush()
+        log.catch_up(curve)
 
+    to_go_on = f'stb train --resume "{folder}"'
     try:
-        with board:
-            seconds = run_learner(learner, config, grader, curve, state["seconds"], save, progress)
+        log = CurveLog(folder / files.TENSORBOARD_FOLDER)
+        seconds = run_learner(
+            learner, config, grader, curve, state["seconds"], save, progress, at_point
+        )
         started = time.perf_counter()
-        final, baselines = grader.final(learner.agent), grader.baselines()
+        final, baselines = grader.final(agent), grader.baselines()
+        result = final.summary | grader.on_own_levels(agent)
+        result |= {"steps": learner.steps, "seconds": round(seconds, 3)}
+        result["baselines"] = {
+            name: grade._asdict() | grader.on_own_levels(name, grade.exact)
+            for name, grade in baselines.items()
+        }
+        result["grading_seconds"] = round(time.perf_counter() - started, 3)
+        if learner.steps < config.run.steps:
+            result["stopped_early"] = True
+        elif hint := _hint(config, result):
+            result["hint"] = hint
+        plot_run(folder / files.PLOT_FILE, config, curve, baselines)
+        write_json(folder / files.RESULT_FILE, result | {"curve": curve})
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f'to go on: stb train --resume "{folder}"')
+        interrupt.add_note(f"to go on: {to_go_on}")
         raise
-    result = final.summary | {
-        "steps": learner.steps,
-        "seconds": round(seconds, 3),
-        "grading_seconds": round(time.perf_counter() - started, 3),
-        "baselines": {name: grade._asdict() for name, grade in baselines.items()},
-    }
-    if hint := _hint(config, result):
-        result["hint"] = hint
-    plot_run(folder / files.PLOT_FILE, config, curve, baselines)
-    write_json(folder / files.RESULT_FILE, result | {"curve": curve})
+    except WriteError as error:
+        raise WriteError(f"{error}; once that is mended, go on with: {to_go_on}") from error
     (folder / files.CHECKPOINT_FILE).unlink()
     run = files.load_run(folder)
     run.report = final.report
-    if hint:
-        warnings.warn(hint, stacklevel=3)
+    if "hint" in result:
+        warnings.warn(result["hint"], stacklevel=3)
     return run
 
 
@@ -171,10 +205,14 @@ def _hint(config: Config, result: dict[str, Any]) -> str | None:
     thumb, grade = max(result["baselines"].items(), key=lambda item: item[1]["value"])
     if result["value"] >= grade["value"] - 1e-9:
         return None
+    key = "value" if result["regret"] is None else "regret"
+    task = {"env": config.game.id, **config.game.keywords(), "steps": config.run.steps}
     advice = f"try more steps than {config.run.steps:,}"
-    if getattr(config.hyperparameters, "policy", None) == "mlp":
-        advice += ", or policy: afterstate"
+    if "train_regret" in result and result["train_regret"] < result["regret"] / 2:
+        advice = "it does far better on its own levels, so try more of them"
+    elif config.hyperparameters != read_config(config.algorithm, task).hyperparameters:
+        advice += f", or the tuned settings that plain `stb train {config.algorithm}` picks"
     return (
-        f"this run ends at a value of {result['value']:.4g}, worse than the rule of thumb "
-        f"{thumb} at {grade['value']:.4g}; {advice}, and leave out settings of your own"
+        f"this run ends at a {key} of {result[key]:.4g}, worse than the rule of thumb "
+        f"{thumb} at {grade[key]:.4g}; {advice}"
     )
