@@ -2,7 +2,8 @@
 
 From the root of the clone:
 
-    stb benchmark quick --algorithm examples.my_algorithm:reinforce --out runs/quick
+    stb benchmark core --algorithm examples.my_algorithm:reinforce
+    stb benchmark core --algorithm examples.my_algorithm:reinforce --set games=64 --set games=128
 """
 
 from collections.abc import Callable
@@ -12,15 +13,17 @@ import numpy as np
 import torch
 from torch import nn
 
-GAMES = 512
-POINTS = 20
-
 
 def reinforce(
-    make_env: Callable[..., Any], steps: int, seed: int, checkpoint: Callable[[Any], None]
+    make_env: Callable[..., Any],
+    steps: int,
+    seed: int,
+    checkpoint: Any,
+    games: int = 512,
+    learning_rate: float = 3e-3,
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     torch.manual_seed(seed)
-    envs = make_env(num_envs=GAMES, autoreset_mode="SameStep")
+    envs = make_env(num_envs=games, autoreset_mode="SameStep")
     inputs, actions = envs.single_observation_space.shape[0], int(envs.single_action_space.n)
     # The last output is the baseline; the others are the actions' logits.
     network = nn.Sequential(
@@ -30,7 +33,7 @@ def reinforce(
         nn.ReLU(),
         nn.Linear(128, actions + 1),
     )
-    optimizer = torch.optim.Adam(network.parameters(), lr=3e-3)
+    optimizer = torch.optim.Adam(network.parameters(), lr=learning_rate)
 
     def forward(observations: np.ndarray, masks: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         outputs = network(torch.as_tensor(observations))
@@ -40,15 +43,12 @@ def reinforce(
     def policy(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         return forward(observations, masks)[0].argmax(dim=1).numpy()
 
+    checkpoint.watch(policy)  # the harness grades it as it changes
     observations, info = envs.reset()
-    taken, points, scale = 0, 0, 0.0
+    taken, scale = 0, 0.0
     while taken < steps:
-        if taken >= points * steps / POINTS:
-            checkpoint(policy)
-            points += 1
-
         rollout = []
-        for _ in range(min(8, -(-(steps - taken) // GAMES))):
+        for _ in range(min(8, -(-(steps - taken) // games))):
             logits, baseline = forward(observations, info["action_mask"])
             choices = torch.distributions.Categorical(logits=logits, validate_args=False)
             chosen = choices.sample()
@@ -56,7 +56,7 @@ def reinforce(
             scale = max(scale, np.abs(rewards).max() / 4)
             outcome = torch.as_tensor(rewards), torch.as_tensor(terminated | truncated)
             rollout.append((choices.log_prob(chosen), choices.entropy(), baseline, *outcome))
-            taken += GAMES
+            taken += games
 
         # Games that are still running count with the baseline's guess at their return.
         returns = forward(observations, info["action_mask"])[1].detach()
@@ -67,6 +67,6 @@ def reinforce(
             loss += (advantage**2 - log_prob * advantage.detach() - 0.02 * entropy).mean()
         optimizer.zero_grad()
         loss.backward()
-        optimizer.param_groups[0]["lr"] = 3e-3 * max(0.0, 1 - taken / steps)
+        optimizer.param_groups[0]["lr"] = learning_rate * max(0.0, 1 - taken / steps)
         optimizer.step()
     return policy

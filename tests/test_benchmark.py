@@ -1,3 +1,5 @@
+"""Benchmarks as users run them: on processes and on Ray."""
+
 import csv
 import json
 import os
@@ -6,47 +8,68 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
-import numpy as np
+import psutil
 import pytest
 
 from stb_env import StbError, evaluate
-from stb_training import benchmark, report
+from stb_training import benchmark
 from stb_training._benchmark.suite import read_suite
-from stb_training._report.scores import aggregate, area_under
+from stb_training._report.summary import summarise
 
-ODD_NAME = '=<script>alert("$x_1$")</script>/../\xe9'
-ALGORITHMS = """
-import os
-from bench_helper import first_legal
+ODD_NAME = '=<script>alert("$x_1$")</script>|\\\x1b[2J/../\xe9'
+SHOWN = ODD_NAME.replace("\x1b", "\\x1b")
+FILES = {
+    "bench_algorithms.py": """
+import ctypes, os, subprocess, sys, threading, time
+
+LOCK = threading.Lock()
+ctypes.CDLL(None).printf(b"chatter from C, on import")
 
 def steady(make_env, steps, seed, checkpoint):
-    print("chatter")
-    envs = make_env(num_envs=10)
+    from bench_helper import policy
+
+    print("chatter"), os.write(1, b"chatter")
+    envs = make_env(num_envs=10, autoreset_mode="SameStep")
     observations, info = envs.reset()
-    for _ in range(20):
-        observations, *_, info = envs.step(first_legal(observations, info["action_mask"]))
-    return first_legal
+    checkpoint.watch(policy())
+    for _ in range(steps // 10):
+        observations, *_, info = envs.step(policy()(observations, info["action_mask"]))
+    return policy()
 
 def flaky(make_env, steps, seed, checkpoint):
     if not os.path.exists("mended"):
-        os._exit(3) if seed == 0 else 1 / 0
-    return "fewest-tiles"
-"""
+        if seed == 0:
+            os._exit(3)
+        if seed == 1:
+            raise ValueError("\\x1b[31mred")
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+        open("child", "w").write(str(child.pid))
+        time.sleep(60)
+    return steady(make_env, steps, seed, checkpoint)
+""",
+    "bench_helper.py": """
+import functools, os, sys
+
+sys.path.append(os.path.join(os.path.dirname(__file__), "libs"))
+
+@functools.cache
+def policy():
+    from bench_library.play import first_legal
+    return first_legal
+""",
+    "libs/bench_library/__init__.py": "",
+    "libs/bench_library/play.py": "def first_legal(o, m):\n    return m.argmax(1)\n",
+}
 SUITE = {
     "algorithms": {
-        "dqn": {
-            "config": "dqn",
-            "n_envs": 64,
-            "batch_size": 64,
-            "net_arch": [8],
-            "learning_starts": 64,
-        },
+        "dqn": {"n_envs": 64, "batch_size": 64, "net_arch": [8], "learning_starts": 64},
         ODD_NAME: "bench_algorithms:steady",
     },
     "seeds": 2,
     "games": {
-        "six": {"kind": "<b>dense</b>", "tiles": 6, "steps": 2000, "evaluations": 2},
+        "six": {"kind": "<b>plain</b>", "tiles": 6, "steps": 2000, "evaluations": 2},
         "+match": {
             "env": "ShutTheBoxMatch-v0",
             "tiles": 5,
@@ -57,28 +80,36 @@ SUITE = {
         },
     },
 }
+COMMAND = [sys.executable, "-m", "stb_training", "benchmark"]
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """A user's folder, with a suite and algorithms of their own, as the current one."""
+    """A user's folder, with a suite, algorithms and a library of their own."""
     folder = tmp_path_factory.mktemp("home")
-    (folder / "bench_algorithms.py").write_text(ALGORITHMS)
-    (folder / "bench_helper.py").write_text("def first_legal(o, m):\n    return m.argmax(1)\n")
-    (folder / "mine.yaml").write_text(json.dumps(SUITE))
+    for name, text in (FILES | {"mine.yaml": json.dumps(SUITE)}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
     return folder
+
+
+def command(home, *arguments, **variables):
+    paths = [str(home / "libs"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables
+    return subprocess.run(
+        [*COMMAND, *arguments], cwd=home, env=environment, capture_output=True, timeout=600
+    )
 
 
 @pytest.fixture(scope="module")
 def local(home):
-    command = [sys.executable, "-m", "stb_training", "benchmark", "mine.yaml", "--json"]
-    return json.loads(
-        subprocess.check_output([*command, "--out", "local", "--workers", "2"], cwd=home)
-    )
+    finished = command(home, "mine.yaml", "--json", "--out", "local", "--workers", "2")
+    assert finished.returncode == 0 and b"\x1b" not in finished.stderr, finished.stderr
+    return json.loads(finished.stdout)
 
 
 def untimed(summary):
-    return [run | {"seconds": 0} for run in summary["runs"]], summary["leaderboard"]
+    return [run | {"seconds": 0} for run in summary["runs"]]
 
 
 class Page(HTMLParser):
@@ -95,129 +126,113 @@ class Page(HTMLParser):
         self.text.append(data)
 
 
+def table(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
 @pytest.mark.slow
 def test_scores_are_exact_regret_on_the_scale_of_random_play(local):
     assert len(local["runs"]) == 8 and not local["failures"]
-    run = next(r for r in local["runs"] if (r["algorithm"], r["game"]) == (ODD_NAME, "six"))
-    expected = (
-        evaluate(lambda o, m: m.argmax(1), tiles=6).regret / evaluate("random", tiles=6).regret
-    )
-    assert run["scaled_regret"] == pytest.approx(expected)
-    assert 100 < run["steps"] < 200  # its autoreset steps are free
-    assert [row["algorithm"] for row in local["leaderboard"]] == ["dqn", ODD_NAME]
+    run = next(r for r in local["runs"] if (r["algorithm"], r["game"]) == (SHOWN, "six"))
+    scale = evaluate("random", tiles=6).regret
+    expected = evaluate(lambda o, m: m.argmax(1), tiles=6).regret / scale
+    assert (run["scaled_regret"], run["scaled_area"]) == pytest.approx((expected, expected))
+    assert [row["algorithm"] for row in local["leaderboard"]] == ["dqn", SHOWN]
     assert all((r["overestimation"] is None) == (r["algorithm"] != "dqn") for r in local["runs"])
+    (fixed,) = [row for row in local["ranking"] if row["algorithm"] == "fewest-tiles"]
+    expected = evaluate("fewest-tiles", tiles=6).regret / scale
+    assert fixed["by_game"]["six"]["final"]["iqm"] == pytest.approx(expected)
 
 
 @pytest.mark.slow
 def test_the_report_is_self_contained_and_names_stay_text(home, local):
-    page = Page(home / "local" / "report.html")
-    assert ODD_NAME in page.text and "<b>dense</b>" in page.text and "script" not in page.tags
-    assert len(page.links) == 5 and all(link.startswith("data:") for link in page.links)
-    with (home / "local" / "runs.csv").open(newline="", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    assert {row["algorithm"] for row in rows} == {"dqn", f"'{ODD_NAME}"}
+    folder = home / "local"
+    page = Page(folder / "report.html")
+    assert SHOWN in page.text and "<b>plain</b>" in page.text and "script" not in page.tags
+    assert len(page.links) == 8 and all(link.startswith("data:") for link in page.links)
+    rows = table(folder / "runs.csv")
+    assert {row["algorithm"] for row in rows} == {"dqn", f"'{SHOWN}"}
     assert {row["game"] for row in rows} == {"six", "'+match"} and float(rows[0]["value"]) < 0
-    assert json.loads((home / "local" / "report.json").read_bytes())["runs"] == local["runs"]
+    assert json.loads((folder / "report.json").read_bytes())["runs"] == local["runs"]
+    latex, markdown = ((folder / f"leaderboard.{end}").read_text("utf-8") for end in ("tex", "md"))
+    assert r'("\$x\_1\$")\textless{}/script\textgreater{}\textbar{}\textbackslash{}' in latex
+    assert r'\<script\>alert("\$x\_1\$")\</script\>\|\\\\x1b\[2J' in markdown
+    for name in ("scorecard", "improvement", "profiles", "curves", "distributions"):
+        assert (folder / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        words = "".join(ElementTree.parse(folder / "figures" / f"{name}.svg").getroot().itertext())
+        assert SHOWN[-30:] in words and "knows moves; tuned per game" in words
+
+
+@pytest.mark.slow
+def test_every_table_says_what_sets_a_learner_apart_and_curves_are_tidy(home, local):
+    paths = [*(home / "local").glob("*.csv"), *(home / "local").glob("leaderboard.*")]
+    assert len(set(paths)) == 7
+    assert all("knows moves; tuned per game" in path.read_text("utf-8") for path in paths)
+    points = table(home / "local" / "curves.csv")
+    assert len(points) == sum(len(run["curve"]) for run in local["runs"])
+    own = [p for p in points if (p["algorithm"], p["game"], p["seed"]) == (f"'{SHOWN}", "six", "0")]
+    assert [point["steps"] for point in own] == ["0", "1000", "2000"]
 
 
 @pytest.mark.slow
 def test_failures_are_reported_and_only_unfinished_runs_are_redone(home, local, monkeypatch):
     monkeypatch.chdir(home)
     folder = shutil.copytree(home / "local", home / "resumed")
-    jobs = {
-        job.id: job
-        for job in read_suite("mine.yaml").jobs
-        if job.algorithm == "dqn" and job.game == "six"
-    }
-    lost, damaged = (folder / "jobs" / f"{name}.json" for name in jobs)
+    jobs = read_suite("mine.yaml", {"dqn": SUITE["algorithms"]["dqn"]}, ["six"]).jobs
+    lost, damaged = (folder / "jobs" / f"{job.id}.json" for job in jobs)
     lost.unlink()
     damaged.write_text('{"form')
     kept = {
         path: path.stat().st_mtime_ns for path in (folder / "jobs").iterdir() if path != damaged
     }
-    assert report(folder)["unfinished"] == 1
+    assert summarise(folder)["unfinished"] == 1
 
-    algorithms = SUITE["algorithms"] | {"flaky": "bench_algorithms:flaky"}
-    flaky = {"algorithms": algorithms, "out": folder, "workers": 1, "progress": False}
-    summary = benchmark("mine.yaml", games=["six"], **flaky)
-    assert [f["error"] for f in summary["failures"]] == [
+    flaky = ["mine.yaml", "--out", "resumed", "--game", "six", "--workers", "1"]
+    flaky += ["--algorithm", "bench_algorithms:flaky", "--seeds", "3"]
+    finished = command(home, *flaky, "--timeout", "8")
+    said = finished.stderr.decode()
+    assert finished.returncode == 1 and b"\x1b" not in finished.stdout + finished.stderr
+    assert [failure["error"] for failure in summarise(folder)["failures"]][1:] == [
         "the process died with exit code 3",
-        "ZeroDivisionError: division by zero",
+        "ValueError: \\x1b[31mred",
+        "stopped at the timeout of 8 s",
     ]
-    assert untimed(summary)[0] == untimed(local)[0]
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert "running bench_algorithms:flaky on six, seed 2" in said
+    child = int((home / "child").read_text())
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
 
     (home / "mended").touch()
-    summary = benchmark("mine.yaml", games=["six"], **flaky)
+    algorithms = {"dqn": SUITE["algorithms"]["dqn"], "bench_algorithms:flaky": None}
+    again = {"algorithms": algorithms, "games": ["six"], "out": folder, "workers": 1}
+    summary = benchmark("mine.yaml", seeds=3, **again)
     assert not summary["failures"] and summary["leaderboard"][-1]["missing_games"] == ["+match"]
+    assert untimed(summary)[:8] == untimed(local)
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
     with pytest.raises(StbError, match="holds game 'six' with steps=2000, not 5"):
-        benchmark("mine.yaml", out=folder, steps=5)
+        benchmark("mine.yaml", steps=5, **again)
 
 
 @pytest.mark.slow
-def test_ray_gives_the_same_numbers_with_no_shared_files(home, local, tmp_path):
-    on_loopback = os.environ | {
+def test_ray_gives_the_same_numbers_and_fails_one_run_at_a_time(home, local, tmp_path):
+    on_loopback = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "disabled",
     }
+    # The nodes never see this folder. One package in it cannot be copied.
+    away = shutil.copytree(home, tmp_path / "away", ignore=shutil.ignore_patterns("local", "res*"))
+    (away / "broken").mkdir()
+    (away / "broken" / "__init__.py").write_text("from bench_algorithms import steady")
+    (away / "broken" / "data").symlink_to("nowhere")
+    algorithms = SUITE["algorithms"] | {"broken": "broken:steady"}
+    (away / "mine.yaml").write_text(json.dumps(SUITE | {"algorithms": algorithms}))
     start = [sys.executable, Path(__file__).with_name("ray_instance.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(start, cwd=tmp_path, env=on_loopback, **pipes) as instance:
+    with subprocess.Popen(start, cwd=tmp_path, env=os.environ | on_loopback, **pipes) as instance:
         address = instance.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
-        # Once imported, the user's files are gone: their code has to travel with the tasks.
-        away = shutil.copytree(
-            home,
-            tmp_path / "away",
-            ignore=shutil.ignore_patterns("local", "resumed", "__pycache__"),
-        )
-        script = f"""
-import os, sys
-sys.dont_write_bytecode = True
-import bench_algorithms
-os.remove("bench_algorithms.py"), os.remove("bench_helper.py")
-from stb_training._cli import main
-main(["benchmark", "mine.yaml", "--json", "--ray", "{address}"])
-"""
-        on_ray = json.loads(
-            subprocess.check_output(
-                [sys.executable, "-c", script], cwd=away, env=on_loopback, timeout=300
-            )
-        )
+        finished = command(away, "mine.yaml", "--json", "--ray", address, **on_loopback)
+    on_ray = json.loads(finished.stdout)
+    assert [failure["algorithm"] for failure in on_ray["failures"]] == ["broken"] * 4
     assert untimed(on_ray) == untimed(local)
-
-
-def test_the_area_counts_an_agent_as_random_until_its_first_point():
-    assert area_under([{"steps": 0, "regret": 4}, {"steps": 100, "regret": 0}], 4, 100) == 0.5
-    assert area_under([{"steps": 25, "regret": 0}], 4, 100) == pytest.approx(0.25)
-    assert area_under([{"steps": 0, "regret": 4}, {"steps": 200, "regret": 0}], 4, 100) == 0.75
-
-
-def test_the_interquartile_mean_ignores_outliers_and_resamples_within_games():
-    assert aggregate([[0, 1, 2, 100]])["iqm"] == 1.5
-    assert aggregate([[1, 1], [3, 3]]) == {"iqm": 2, "low": 2, "high": 2}
-    assert aggregate([[1], [3]])["low"] is None
-    wide = aggregate([np.random.default_rng(0).normal(size=400)])
-    assert wide["high"] - wide["low"] == pytest.approx(2 * 1.96 * 1.09 / 20, rel=0.2)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"seed": 3}, "did you mean 'seeds'"),
-        ({"seeds": 0}, "seeds must be at least 1"),
-        ({"algorithms": []}, "a suite needs algorithms"),
-        ({"algorithms": ["ppo", "ppo"]}, "twice"),
-        ({"algorithms": ["no_such_module:f"]}, "cannot import"),
-        ({"algorithms": {"a": {"config": "ppo", "steps": 5}}}, "steps is the suite's to set"),
-        ({"games": {"g": {"tils": 3}}}, "game 'g'.*did you mean 'tiles'"),
-        ({"games": {"g": {"tiles": 40}}}, "game 'g': solving 40 tiles"),
-    ],
-)
-def test_a_bad_suite_is_refused_before_anything_runs(change, cause, tmp_path):
-    with pytest.raises(StbError, match=cause):
-        benchmark(
-            {"algorithms": ["ppo"], "games": ["ShutTheBox-v0"]} | change, out=tmp_path / "out"
-        )
-    assert not (tmp_path / "out").exists()

@@ -21,7 +21,7 @@ def critic_error(
     """
     adapted = stb_env.as_policy(policy, evaluator.game)
     greedy = hasattr(adapted, "q_values")
-    has_critic = greedy or hasattr(adapted, "values")
+    has_critic = greedy or callable(getattr(adapted, "values", None))
     if not (has_critic and evaluator.solvable and evaluator.size <= _MOST_POSITIONS):
         return None
     truth = stb_env.ground_truth(

@@ -72,7 +72,7 @@ class Harness:
         self.make_env, self.checkpoint = MakeEnv(self, build), Checkpoint(self)
         self.nearest = False
         """Whether the algorithm asked for `illegal="nearest"`, and so is to be graded that way."""
-        self.used_afterstates = False
+        self.dense_reward = self.used_afterstates = False
         self._record, self._due = record, grid_steps(steps, points)
         self._watched: Any = None
         self._counting, self._process = True, os.getpid()
@@ -170,6 +170,7 @@ class MakeEnv:
         count = 1 if num_envs is None else whole("num_envs", num_envs, 1)
         env = self._build(num_envs, **keywords)
         self._harness.nearest |= keywords.get("illegal") == "nearest"
+        self._harness.dense_reward |= bool(keywords.get("dense_reward"))
         dice = self._seeds.spawn(1)[0].generate_state(count, np.uint64).tolist()
         env.reset(seed=dice[0] if num_envs is None else dice)
         return (CountSteps if num_envs is None else VectorCountSteps)(env, self._harness)

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import importlib
+import re
 import socket
-import sys
-import sysconfig
-from collections.abc import Generator, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
-from types import ModuleType
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
+from stb_env import StbError
 from stb_env._support.extras import require_extra
-from stb_env._support.references import import_reference
-from stb_env.errors import StbError
-from stb_training._benchmark.jobs import ONE_THREAD, Result, perform
-from stb_training._benchmark.local import Task
-
-_OWN_PACKAGES = ("stb_env", "stb_agents", "stb_training", "stb_configs")
+from stb_env._support.references import is_reference
+from stb_training._benchmark.jobs import ONE_THREAD, Result, Task, failure, perform
+from stb_training._benchmark.local import POLL_SECONDS, run_locally
+from stb_training._benchmark.sources import MAIN_ELSEWHERE, copy_code
+from stb_training._process import stdout_to_stderr
 
 
 def check_cluster(address: str) -> None:
@@ -36,31 +34,32 @@ def check_cluster(address: str) -> None:
         raise StbError(f"cannot reach a Ray cluster at {address!r}: {error}") from error
 
 
-def run_on_ray(tasks: Sequence[Task], address: str) -> Generator[tuple[int, Result]]:
-    """Yields each task's index and result as it finishes."""
+def run_on_ray(
+    tasks: Sequence[Task], address: str, timeout: float | None, show: Callable[[list[int]], None]
+) -> Generator[tuple[int, Result]]:
+    """Yields each task's index and result as it finishes, and tells `show` what is next."""
     ray: Any = importlib.import_module("ray")
-    connected_here = not ray.is_initialized()
-    if connected_here:
-        try:
-            with redirect_stdout(sys.stderr):
-                ray.init(address=address, log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise StbError(f"cannot use the Ray cluster at {address!r}: {error}") from error
+    connected_here = not ray.is_initialized()  # otherwise the caller's runtime_env holds
+    unsent = _connect(ray, address, tasks) if connected_here else {}
     running: dict[Any, int] = {}
     try:
-        remote = ray.remote(num_cpus=1, max_retries=1, runtime_env={"env_vars": ONE_THREAD})(
-            perform
-        )
-        for index, (kind, config) in enumerate(tasks):
-            function = _portable(config["function"], ray) if "function" in config else None
-            running[remote.remote(kind, config, function)] = index
+        # With any other max_retries, Ray runs a task that is killed for memory again for ever.
+        options = {"num_cpus": 1, "max_retries": 0, "runtime_env": {"env_vars": ONE_THREAD}}
+        remote = ray.remote(**options)(_perform)
+        for index, task in enumerate(tasks):
+            if problems := [unsent[name] for name in _references(task) if name in unsent]:
+                yield index, problems[0]
+            else:
+                running[remote.remote(task, timeout)] = index
+        cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
         while running:
-            (done,), _ = ray.wait(list(running))
-            try:
-                result = ray.get(done)
-            except ray.exceptions.RayError as error:
-                result = {"error": " ".join(f"{type(error).__name__}: {error}".split())[:500]}
-            yield running.pop(done), result
+            show(list(running.values())[:cores])
+            for done in ray.wait(list(running), timeout=POLL_SECONDS)[0]:
+                try:
+                    result = ray.get(done)
+                except Exception as error:
+                    result = failure(error)
+                yield running.pop(done), result
     finally:
         for unfinished in running:
             ray.cancel(unfinished, force=True)
@@ -68,24 +67,35 @@ def run_on_ray(tasks: Sequence[Task], address: str) -> Generator[tuple[int, Resu
             ray.shutdown()
 
 
-def _portable(reference: str, ray: Any) -> Any:
-    """A user's function, set to travel with the code of the local modules around it."""
-    function = import_reference(reference)
-    top = sys.modules[reference.partition(":")[0].partition(".")[0]]
-    home = Path(top.__file__).parent if top.__file__ else Path(next(iter(top.__path__)))
-    root = home.parent if hasattr(top, "__path__") else home
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and module.__name__ == name and _is_local(module, root):
-            ray.cloudpickle.register_pickle_by_value(module)
-    return function
+def _connect(ray: Any, address: str, tasks: Sequence[Task]) -> dict[str, Result]:
+    """Uploads the users' code as the working folder. Returns the failures to collect it."""
+    unsent = {}
+    with TemporaryDirectory() as folder:
+        for reference in {name for task in tasks for name in _references(task)}:
+            try:
+                copy_code(reference, Path(folder))
+            except OSError as error:
+                unsent[reference] = failure(error)
+        code = {"working_dir": folder} if any(Path(folder).iterdir()) else None
+        try:
+            with stdout_to_stderr():
+                ray.init(address, runtime_env=code, log_to_driver=False, logging_level="ERROR")
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            ray.shutdown()
+            raise StbError(f"cannot use the Ray cluster at {address!r}: {error}") from error
+    return unsent
 
 
-def _is_local(module: ModuleType, root: Path) -> bool:
-    file = vars(module).get("__file__")
-    if not file or module.__name__.partition(".")[0] in _OWN_PACKAGES:
-        return False
-    path = Path(file)
-    installed = any(
-        path.is_relative_to(sysconfig.get_path(n)) for n in ("stdlib", "purelib", "platlib")
-    )
-    return path.is_absolute() and path.is_relative_to(root) and not installed
+def _references(task: Task) -> list[str]:
+    names = (task.get("function"), task.get("opponents"))
+    return [name for name in names if isinstance(name, str) and is_reference(name)]
+
+
+def _perform(task: Task, timeout: float | None) -> Result:
+    for key in task.keys() & {"function", "opponents"}:
+        if isinstance(task[key], str):
+            task[key] = re.sub("^__main__:", f"{MAIN_ELSEWHERE}:", task[key])
+    if timeout is None:
+        return perform(task)
+    ((_, result),) = run_locally([task], 1, timeout)  # only another process can stop any run
+    return result

@@ -2,86 +2,138 @@
 
 from __future__ import annotations
 
+import sys
 import time
 import traceback
-from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
+import stb_env
+from stb_env import StbError
 from stb_env._support.references import import_reference
-from stb_env.errors import StbError
+from stb_training._benchmark.plan import printable
+from stb_training._critic import critic_error
+from stb_training._harness import Harness, builder_for
+from stb_training._players import find_opponents
+from stb_training._runs.config import game_of
+from stb_training._runs.grader import BASELINES, Grader
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "STB_THREADS"), "1"
 )
 """The environment of a worker: runs go side by side, so each keeps to one core."""
 
+STOCK = {"sb3-maskable-ppo": "maskable_ppo", "sb3-ppo": "ppo", "sb3-dqn": "dqn"}
+"""The names by which suites know the functions of `stock`."""
+
 _EXACT_OVERESTIMATION_POSITIONS = 2**20
 
+Task = dict[str, Any]
+"""A job's config."""
 Result = dict[str, Any]
 
 
-def perform(
-    kind: str, config: dict[str, Any], function: Callable[..., Any] | None = None
-) -> Result:
-    """A `"run"`, or a game's `"baselines"`. A failure is a result too, with `error`."""
+def is_run(task: Task) -> bool:
+    """Otherwise it is a game, whose fixed policies are to be graded."""
+    return "seed" in task
+
+
+def find_function(name: str) -> Any:
+    stock = f"{__package__}.stock:{STOCK.get(name)}"
+    return import_reference(stock if name in STOCK else name)
+
+
+def perform(task: Task) -> Result:
+    """A failure is a result too, with `error`."""
     try:
-        return _baselines(config) if kind == "baselines" else _run(config, function)
-    except (Exception, SystemExit) as error:
-        named = str(error) if isinstance(error, StbError) else f"{type(error).__name__}: {error}"
-        return {"error": " ".join(named.split())[:500], "traceback": traceback.format_exc()}
+        return _run(task) if is_run(task) else _baselines(task)
+    except BaseException as error:
+        return failure(error)
 
 
-def _grader(config: dict[str, Any]) -> Any:
-    from stb_training._players import find_opponents
-    from stb_training._runs.config import game_of
-    from stb_training._runs.grader import Grader
-
-    opponents = find_opponents(config.get("opponents"))
-    return Grader(game_of(config), config.get("seat"), opponents, illegal="forfeit")
-
-
-def _baselines(config: dict[str, Any]) -> Result:
-    grader = _grader(config)
-    optimal = grader.final("optimal", exploitability=False).summary
-    baselines = {name: grade._asdict() for name, grade in grader.baselines().items()}
-    if not baselines["random"]["exact"]:  # it sets the scale of every score
-        random = grader.final("random", exploitability=False).summary
-        baselines["random"] = {key: random[key] for key in baselines["random"]}
-    return {"optimal": optimal, "baselines": baselines}
+def failure(error: BaseException) -> Result:
+    named = str(error) if isinstance(error, StbError) else f"{type(error).__name__}: {error}"
+    return {
+        "error": " ".join(named.split())[:500],
+        "traceback": "".join(traceback.format_exception(error)),
+    }
 
 
-def _run(config: dict[str, Any], function: Callable[..., Any] | None) -> Result:
+def _grader(task: Task, illegal: str = "forfeit") -> Grader:
+    opponents = find_opponents(task.get("opponents"))
+    return Grader(game_of(task), task.get("seat"), opponents, illegal=illegal)
+
+
+def _baselines(task: Task) -> Result:
+    grader = _grader(task)
+    grades = {name: grader.final(name, exploitability=False).summary for name in BASELINES}
+    return {
+        "optimal": grader.final("optimal", exploitability=False).summary,
+        "baselines": {
+            name: {key: grade[key] for key in ("value", "regret", "exact")}
+            for name, grade in grades.items()
+        },
+    }
+
+
+def _run(task: Task) -> Result:
     from stable_baselines3.common.utils import set_random_seed
 
-    from stb_training._harness import Harness, builder_for
     from stb_training._runs.folder import library_versions
     from stb_training._runs.function import config_function
     from stb_training._runs.loop import point_of, torch_threads
 
-    def record(policy: Any, steps: int) -> None:
-        curve[steps] = point_of(steps, time.perf_counter() - started, grader.quick(policy))
+    grader_for = cache(lambda illegal: _grader(task, illegal))
+    curve: dict[int, dict[str, Any]] = {}
 
-    grader, started = _grader(config), time.perf_counter()
-    curve: dict[int, Any] = {}
-    table, name = grader.evaluator, config.get("function")
-    build = builder_for(table.game, seat=table.seat, opponents=table.opponents)
-    function = function or (import_reference(name) if name else config_function(config))
-    set_random_seed(config["seed"])  # a worker's earlier jobs must leave no trace
+    def illegal() -> str:
+        return "nearest" if harness.nearest else "forfeit"
+
+    def record(policy: Any, steps: int) -> None:
+        grade = grader_for(illegal()).quick(policy)
+        curve[steps] = point_of(steps, time.perf_counter() - started, grade)
+
+    function = find_function(task["function"]) if "function" in task else config_function(task)
+    table = grader_for("forfeit").evaluator
+    build = builder_for(game_of(task), seat=table.seat, opponents=table.opponents)
+    harness = Harness(build, task["steps"], task["seed"], record, task["evaluations"])
+    set_random_seed(task["seed"])  # a worker's earlier jobs must leave no trace
+    started = time.perf_counter()
     with torch_threads(1):
-        policy = Harness(build, config["steps"], config["seed"], record).run(function)
+        policy = harness.run(function, **task.get("settings", {}))
+        grader = grader_for(illegal())
         return {
             "final": grader.final(policy, exploitability=False).summary,
-            "overestimation": _overestimation(policy, grader),
+            "overestimation": _overestimation(policy, grader.evaluator),
+            "critic_error": _critic_error(
+                policy, grader.evaluator, illegal=illegal(), dense_reward=harness.dense_reward
+            ),
             "curve": list(curve.values()),
+            "nearest": harness.nearest,
+            "afterstates": harness.used_afterstates,
+            "fixed_policy": _fixed_name(policy),
             "versions": library_versions(),
         }
 
 
-def _overestimation(policy: Any, grader: Any) -> dict[str, float] | None:
-    import stb_env
-
-    value_based = hasattr(stb_env.as_policy(policy, grader.evaluator.game), "q_values")
-    if not value_based or grader.evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
+def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, float] | None:
+    value_based = hasattr(stb_env.as_policy(policy, evaluator.game), "q_values")
+    if not value_based or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
         return None
-    return asdict(grader.evaluator.overestimation(policy))
+    return asdict(evaluator.overestimation(policy))
+
+
+def _critic_error(policy: Any, evaluator: stb_env.Evaluator, **keywords: Any) -> Result | None:
+    """A critic that cannot be read does not cost a run its score."""
+    try:
+        return critic_error(policy, evaluator, **keywords)
+    except Exception as error:
+        print(printable(f"the critic is not graded: {failure(error)['error']}"), file=sys.stderr)
+        return None
+
+
+def _fixed_name(policy: Any) -> str | None:
+    """The name of one of `stb_env.policies`, whether that or the policy itself was returned."""
+    name = getattr(policy, "name", None) if hasattr(policy, "policy_for") else policy
+    return name if isinstance(name, str) and name in stb_env.policies.NAMES else None

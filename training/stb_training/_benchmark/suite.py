@@ -1,50 +1,34 @@
-"""A suite's file, and the jobs that it comes to."""
+"""Reads a suite's file into the jobs that it comes to."""
 
 from __future__ import annotations
 
-import hashlib
+import inspect
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from stb_env import Game, policies
-from stb_env._support.checks import shown, unknown, whole, wholes
-from stb_env._support.references import import_reference, is_reference
-from stb_env.errors import StbError
+import stb_env
+from stb_env import StbError
+from stb_env._support.checks import is_list, shown, unknown, whole, wholes
+from stb_env._support.references import is_reference
+from stb_training._benchmark import sources
+from stb_training._benchmark.jobs import STOCK, find_function
+from stb_training._benchmark.plan import Job, Suite
 from stb_training._players import SELF_PLAY
 from stb_training._runs.config import SHIPPED, find_file, game_of, parsed, read_config, run_settings
 from stb_training._yaml_file import read_yaml
 
 SUITES = SHIPPED / "suites"
 MAX_SEEDS = 1_000
+MAX_GRID = 1_000
 
-_SUITE_KEYS = ("algorithms", "games", "seeds")
-_GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *Game.KEYWORDS)
+_SUITE_KEYS = ("algorithms", "games", "seeds", "version")
+_GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *stb_env.Game.KEYWORDS)
 
-
-@dataclass(frozen=True)
-class Job:
-    """One run. `config` is plain JSON: a whole config, or a game with a user's `function`."""
-
-    algorithm: str
-    game: str
-    seed: int
-    config: dict[str, Any]
-
-    @property
-    def id(self) -> str:
-        """Names the result's file, so users' names never become paths."""
-        text = json.dumps([self.algorithm, self.game, self.seed, self.config], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-@dataclass(frozen=True)
-class Suite:
-    name: str
-    games: dict[str, dict[str, Any]]  # by name: the kind, the budget and the game's keys
-    jobs: list[Job]
+Entry = dict[str, Any]
 
 
 def read_suite(
@@ -63,36 +47,47 @@ def read_suite(
     for key in values.keys() - _SUITE_KEYS:
         raise unknown("suite key", key, _SUITE_KEYS)
     listed = _by_name("games", values.get("games"), "env")
+    games = [games] if isinstance(games, str) else games
     for wanted in games or ():
         if wanted not in listed:
             raise unknown("game of this suite", wanted, listed)
     settled = {
         n: _game_entry(n, entry, steps) for n, entry in listed.items() if n in (games or [n])
     }
-    learners = _by_name("algorithms", algorithms or values.get("algorithms"), "config")
-    jobs = []
-    for game_name, game in settled.items():
-        for learner_name, learner in learners.items():
-            config = _job_config(learner_name, learner, game, Path() if algorithms else folder)
-            jobs += [
-                Job(learner_name, game_name, seed, config | {"seed": seed})
-                for seed in _seeds(values.get("seeds", 3) if seeds is None else seeds)
-            ]
-    return Suite(name, settled, jobs)
+    entries = _by_name("algorithms", algorithms or values.get("algorithms"), "config")
+    chosen = _seeds(values.get("seeds", 3) if seeds is None else seeds)
+    jobs: dict[str, list[Job]] = {}
+    for given, entry in entries.items():
+        try:
+            for row, variant in _grid(given, entry):
+                if row in jobs:
+                    raise StbError(f"the name {row!r} comes up twice")
+                jobs[row] = [
+                    *_jobs(row, variant, settled, chosen, Path() if algorithms else folder)
+                ]
+        except StbError as error:
+            raise StbError(f"algorithm {given!r}: {error}") from error
+    version = whole("version", values["version"], 1) if "version" in values else None
+    by_game = [job for game in settled for own in jobs.values() for job in own if job.game == game]
+    return Suite(name, settled, by_game, version)
 
 
-def _by_name(what: str, entries: Any, key: str) -> dict[str, dict[str, Any]]:
+def _by_name(what: str, entries: Any, key: str) -> dict[str, Entry]:
     """From a list of names, or a mapping of names to a `key` or to settings."""
-    if isinstance(entries, str):
+    if isinstance(entries, str) or callable(entries):
         entries = [entries]
-    if isinstance(entries, list | tuple) and all(isinstance(entry, str) for entry in entries):
-        if len(set(entries)) < len(entries):
-            raise StbError(f"{what} lists a name twice: {shown(entries)}")
-        entries = {entry: entry for entry in entries}
+    if isinstance(entries, list | tuple):
+        names = [sources.reference_to(entry) if callable(entry) else entry for entry in entries]
+        if all(isinstance(name, str) for name in names):
+            if len(set(names)) < len(names):
+                raise StbError(f"{what} lists a name twice: {shown(names)}")
+            entries = dict.fromkeys(names)
     if not isinstance(entries, Mapping) or not entries:
         raise StbError(f"a suite needs {what}: a list of names, or names with their settings")
+    if not all(str(name).strip() for name in entries):
+        raise StbError(f"one of the {what} has an empty name")
     return {
-        str(name): parsed(entry if isinstance(entry, Mapping) else {key: entry or name})
+        str(name): dict(entry) if isinstance(entry, Mapping) else {key: entry or name}
         for name, entry in entries.items()
     }
 
@@ -103,8 +98,9 @@ def _seeds(seeds: Any) -> list[int]:
     return list(range(whole("seeds", seeds, 1, MAX_SEEDS)))
 
 
-def _game_entry(name: str, entry: dict[str, Any], steps: Any) -> dict[str, Any]:
+def _game_entry(name: str, entry: Entry, steps: Any) -> Entry:
     try:
+        entry = parsed(entry)
         for key in entry.keys() - _GAME_KEYS:
             raise unknown("key", key, _GAME_KEYS)
         game = game_of(entry)
@@ -113,7 +109,7 @@ def _game_entry(name: str, entry: dict[str, Any], steps: Any) -> dict[str, Any]:
             raise StbError(
                 "a benchmark needs an exact regret: one player, or two with a fixed opponent"
             )
-        policies.make("optimal", game)  # refuses a game that cannot be solved
+        stb_env.policies.make("optimal", game)  # refuses a game that cannot be solved
     except StbError as error:
         raise StbError(f"game {name!r}: {error}") from error
     keys = {"steps", "evaluations", *(("opponents", "seat") if game.players > 1 else ())}
@@ -121,20 +117,61 @@ def _game_entry(name: str, entry: dict[str, Any], steps: Any) -> dict[str, Any]:
     return head | game.keywords() | run.model_dump(include=keys)
 
 
-def _job_config(
-    name: str, learner: dict[str, Any], game: dict[str, Any], folder: Path
-) -> dict[str, Any]:
-    task = {key: value for key, value in game.items() if key != "kind"}
-    settings = {key: value for key, value in learner.items() if key != "config"}
-    source = str(learner.get("config", name))
-    try:
+def _grid(name: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
+    """A name and an entry for each combination of the values under `grid`."""
+    entry = dict(entry)
+    if "function" in entry and "config" in entry:
+        raise StbError("it has both a function and a config")
+    entry.setdefault("config", entry.pop("function", name))
+    grid = entry.pop("grid", {})
+    if not isinstance(grid, Mapping) or not all(is_list(v) and len(v) for v in grid.values()):
+        raise StbError(f"grid takes a list of values for each setting, not {shown(grid)}")
+    for key in grid.keys() & entry.keys():
+        raise StbError(f"{key} is both set and in the grid")
+    whole("the grid's size", math.prod(map(len, grid.values())), 1, MAX_GRID)
+    for values in product(*grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        label = ", ".join(f"{key}={value}" for key, value in point.items())
+        yield f"{name} ({label})" if point else name, entry | point
+
+
+def _jobs(
+    name: str, entry: Entry, games: dict[str, Entry], seeds: list[int], folder: Path
+) -> Iterator[Job]:
+    settings = dict(entry)
+    given = settings.pop("config")
+    source = sources.reference_to(given) if callable(given) else str(given).strip()
+    function, digest = None, ""
+    if source in STOCK or is_reference(source):
+        function = _function_config(source, settings)
+        digest = "" if source in STOCK else sources.digest(source)
+    else:
+        settings = parsed(settings)
         for key in settings.keys() & {*_GAME_KEYS, "seed", "threads"}:
             raise StbError(f"{key} is the suite's to set, so that every algorithm gets the same")
-        if is_reference(source):
-            if settings:
-                raise StbError(f"a function takes no settings, so not {next(iter(settings))}")
-            import_reference(source)
-            return {"function": source, **task}
-        return read_config(source, settings | task | {"threads": 1}, folder, own_game=False).flat()
-    except StbError as error:
-        raise StbError(f"algorithm {name!r}: {error}") from error
+    for game_name, game in games.items():
+        task = {key: value for key, value in game.items() if key != "kind"}
+        if function:
+            config = function | task
+        else:
+            overrides = settings | task | {"threads": 1}
+            config = read_config(source, overrides, folder, own_game=False).flat()
+        tuned = source == config.get("algorithm")  # such a name picks a config by the game
+        yield from (Job(name, game_name, s, config | {"seed": s}, digest, tuned) for s in seeds)
+
+
+def _function_config(name: str, settings: Entry) -> Entry:
+    function = find_function(name)
+    for key in settings.keys() & {"steps", "seed"}:
+        raise StbError(f"{key} is the suite's to set, so that every algorithm gets the same")
+    try:
+        inspect.signature(function).bind("make_env", "steps", "seed", "checkpoint", **settings)
+    except TypeError as error:
+        raise StbError(
+            f"it cannot be called as fn(make_env, steps, seed, checkpoint, **settings): {error}"
+        ) from None
+    try:
+        settings = json.loads(json.dumps(settings, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise StbError(f"settings must be plain numbers, text and lists: {error}") from None
+    return {"function": name} | ({"settings": settings} if settings else {})

@@ -9,21 +9,32 @@ from typing import Annotated, Any
 import typer
 
 import stb_training
+from stb_env import StbError
+from stb_env._support.checks import shown
 from stb_training._cli.options import Json
 from stb_training._cli.output import print_json, print_table
+from stb_training._process import stdout_to_stderr
 from stb_training._typed import read_scalar
 
 SOME_RUNS_FAILED = 1
 
 
 def benchmark(
-    suite: Annotated[str, typer.Argument(help="quick, full, or a suite's YAML file.")],
+    suite: Annotated[str, typer.Argument(help="core, quick, full, or a suite's YAML file.")],
     out: Annotated[
         Path | None, typer.Option(help="The results' folder; by default runs/SUITE. It resumes.")
     ] = None,
     algorithm: Annotated[
         list[str] | None,
         typer.Option(help="Instead of the suite's: a config or module:function. May be repeated."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting of each --algorithm. A key given several times makes a grid.",
+        ),
     ] = None,
     game: Annotated[
         list[str] | None, typer.Option(help="Only this game of the suite. May be repeated.")
@@ -38,19 +49,24 @@ def benchmark(
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster.")
     ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Fail a run that takes longer.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run algorithms x games x seeds, and score each by its exact regret."""
-    summary = stb_training.benchmark(
-        suite,
-        out=out,
-        algorithms=algorithm or None,
-        games=game or None,
-        seeds=seeds,
-        steps=None if steps is None else read_scalar(steps),
-        workers=workers,
-        ray=ray,
-    )
+    with stdout_to_stderr():  # a user's module may print as it is imported
+        summary = stb_training.benchmark(
+            suite,
+            out=out,
+            algorithms=_with_settings(algorithm, settings) if settings else algorithm or None,
+            games=game or None,
+            seeds=seeds,
+            steps=None if steps is None else read_scalar(steps),
+            workers=workers,
+            ray=ray,
+            timeout=timeout,
+        )
     _print_summary(summary, as_json)
     if summary["failures"]:
         raise typer.Exit(SOME_RUNS_FAILED)
@@ -60,12 +76,24 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A benchmark's folder.")],
     as_json: Json = False,
 ) -> None:
-    """Write a benchmark's report: one HTML page, with CSV and JSON beside it."""
+    """Write a benchmark's report: one HTML page, with tables and figures beside it."""
     _print_summary(stb_training.report(folder), as_json)
 
 
+def _with_settings(algorithms: list[str] | None, settings: list[str]) -> dict[str, Any]:
+    if not algorithms:
+        raise StbError("--set needs an --algorithm to apply to")
+    grid: dict[str, list[Any]] = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not (equals and key.strip()):
+            raise StbError(f"--set takes KEY=VALUE, not {shown(setting)}")
+        grid.setdefault(key.strip().replace("-", "_"), []).append(read_scalar(value))
+    return {name: {"grid": grid} for name in algorithms}
+
+
 def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
-    from stb_training._report.scores import with_interval
+    from stb_training._report import ranking, tables
 
     for failure in summary["failures"]:
         where = f"{failure['algorithm']} on {failure['game']}, seed {failure['seed']}"
@@ -73,14 +101,6 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(None, summary)
         return
-    print("Scaled regret (random play 1, perfect play 0): interquartile mean [95% interval]")
-    rows = [
-        (
-            row["algorithm"],
-            *map(with_interval, (row["final"], row["area"])),
-            f"{row['runs']}/{row['planned']}",
-        )
-        for row in summary["leaderboard"]
-    ]
-    print_table(("algorithm", "at the end", "area under the curve", "runs"), rows)
-    print(f"report: {summary['page']}")
+    print(tables.CAPTION)
+    print_table(tables.HEADERS, tables.leaderboard_cells(summary), left=3)
+    print(*ranking.legend(summary["ranking"]), f"report: {summary['page']}", sep="\n")

@@ -1,80 +1,86 @@
-"""The page's charts, as data URLs. They hold no names: the legend is part of the page."""
+"""The charts of one game, drawn on axes that a figure or the page provides."""
 
 from __future__ import annotations
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from stb_training._report.summary import Row
-from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, style_curve_axes
+from stb_env._support.types import Array
+from stb_training._report.ranking import Row
+from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, COLOURS, style_curve_axes
 
-LOWEST_SCALED_REGRET = 1e-5
+LOWEST_DRAWN = 1e-4
+"""A log scale has no place for perfect play, so lower scaled regrets are drawn here."""
 _MOST_BARS = 60
 
-RunsByColour = Mapping[str, Sequence[Row]]
+
+def colours_of(summary: Row) -> dict[str, str]:
+    """Stored rows first and by name, so that they look the same in every report."""
+    learners = [row for row in summary["ranking"] if not row["fixed"]]
+    learners.sort(key=lambda row: (not row["stored"], row["algorithm"] * row["stored"]))
+    colours = dict.fromkeys((row["algorithm"] for row in summary["ranking"]), BASELINE_COLOUR)
+    return colours | {
+        row["algorithm"]: COLOURS[n] if n < len(COLOURS) else f"#{n * 0x3F1D67 % 0xC00000:06x}"
+        for n, row in enumerate(learners)
+    }
 
 
-def _new_axes() -> Axes:
-    return Figure(figsize=(4.8, 3.2), layout="constrained").subplots()
+def runs_on(summary: Row, game: str) -> dict[str, list[Row]]:
+    """By algorithm, best first."""
+    runs: dict[str, list[Row]] = {row["algorithm"]: [] for row in summary["ranking"]}
+    for run in summary["runs"]:
+        runs[run["algorithm"]] += [run] * (run["game"] == game)
+    return {algorithm: own for algorithm, own in runs.items() if own}
 
 
-def _as_url(axes: Axes) -> str:
-    file = io.BytesIO()
-    with rc_context({"svg.hashsalt": "stb"}):  # the same results give the same page
-        axes.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})  # type: ignore[union-attr]
-    return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
-
-
-def regret_chart(game: Row, runs: RunsByColour) -> str:
-    """The median over seeds, in a band from the best seed to the worst."""
-    axes = _new_axes()
-    floor = LOWEST_SCALED_REGRET * game["baselines"]["random"]["regret"]
-    for colour, own in runs.items():
-        curves = [np.array([(p["steps"], p["regret"]) for p in run["curve"]]).T for run in own]
+def draw_curves(axes: Axes, summary: Row, game: str) -> None:
+    """The median over seeds; for what was run here, in a band from the best seed to the worst."""
+    baselines, runs = summary["games"][game]["baselines"], runs_on(summary, game)
+    scale, colours = baselines["random"]["regret"], colours_of(summary)
+    for algorithm, own in runs.items():
+        curves = [np.array([(p["steps"], p["regret"] / scale) for p in r["curve"]]).T for r in own]
         steps = np.unique(np.concatenate([curve[0] for curve in curves]))
-        regrets = np.maximum([np.interp(steps, *curve) for curve in curves], floor)
-        axes.plot(
-            steps, np.median(regrets, axis=0), color=colour, marker="o" * (len(steps) <= len(own))
+        scores = np.maximum([np.interp(steps, *curve) for curve in curves], LOWEST_DRAWN)
+        colour, stored, marker = (
+            colours[algorithm],
+            own[0]["stored"],
+            "o" * (len(steps) <= len(own)),
         )
-        axes.fill_between(
-            steps, regrets.min(axis=0), regrets.max(axis=0), color=colour, alpha=0.15, lw=0
-        )
-    for name, grade in game["baselines"].items():
-        axes.axhline(
-            max(grade["regret"], floor), color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1
-        )
+        axes.plot(steps, np.median(scores, 0), color=colour, lw=1 if stored else 2, marker=marker)
+        if not stored:
+            axes.fill_between(steps, scores.min(0), scores.max(0), color=colour, alpha=0.15, lw=0)
+    for name, grade in baselines.items():
+        score = max(grade["regret"] / scale, LOWEST_DRAWN)
+        axes.axhline(score, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1)
     exact = all(point["exact"] for own in runs.values() for run in own for point in run["curve"])
-    style_curve_axes(axes, "exact regret" if exact else "estimated regret")
-    return _as_url(axes)
+    style_curve_axes(axes, "scaled regret" if exact else "scaled regret, estimated")
 
 
-def distribution_chart(game: Row, runs: RunsByColour) -> str:
+def draw_distributions(axes: Axes, summary: Row, game: str) -> None:
     """Perfect play as bars, and each algorithm's mean over seeds as a line."""
-    axes = _new_axes()
-    best = game["optimal"]["score_distribution"]
-    all_runs = [run["score_distribution"] for own in runs.values() for run in own]
-    highest = max(int(score) for chances in (best, *all_runs) for score in chances)
+    best, colours = summary["games"][game]["optimal"]["score_distribution"], colours_of(summary)
+    found = {
+        algorithm: [run["score_distribution"] for run in own]
+        for algorithm, own in runs_on(summary, game).items()
+        if not own[0]["stored"]
+    }
+    every = [best, *(chances for own in found.values() for chances in own)]
+    highest = max((int(score) for chances in every for score in chances), default=0)
     width = highest // _MOST_BARS + 1
-    edges = np.arange(highest // width + 2) * width - 0.5
+    edges = np.arange(highest // width + 2) * float(width) - 0.5
 
-    def binned(chances: Mapping[str, float]) -> np.typing.NDArray[np.float64]:
+    def binned(chances: Mapping[str, float]) -> Array:
         return np.histogram(list(map(int, chances)), edges, weights=list(chances.values()))[0]
 
     axes.stairs(binned(best), edges, fill=True, color="#d9d9d9")
-    for colour, own in runs.items():
-        mean = np.mean([binned(run["score_distribution"]) for run in own], axis=0)
-        axes.stairs(mean, edges, color=colour, lw=1.2)
+    for algorithm, own in found.items():
+        axes.stairs(np.mean(list(map(binned, own)), 0), edges, color=colours[algorithm], lw=1.2)
     axes.set(
         xlabel="score of a turn" + (f", in bins of {width:,}" if width > 1 else ""), ylabel="chance"
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.spines[["top", "right"]].set_visible(False)
-    return _as_url(axes)

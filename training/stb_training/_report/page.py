@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from statistics import median
 
@@ -13,16 +14,17 @@ import jinja2
 
 import stb_env
 from stb_training._report import charts
+from stb_training._report.figures import chart
+from stb_training._report.ranking import Row, legend, remarks
 from stb_training._report.scores import short
-from stb_training._report.summary import Row
 from stb_training._runs.config import game_of
-from stb_training._runs.plot import COLOURS
 
 # Which of a die's nine cells have a pip, in reading order.
 _PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}
 
 
-def page_of(summary: Row) -> str:
+def page_of(summary: Row, pictures: Mapping[str, bytes]) -> str:
+    """`pictures` are the report's figures, as SVG."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -30,44 +32,46 @@ def page_of(summary: Row) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters.update(short=short, hue=_hue, url=_url, remarks=remarks)
     # A long module:function may wrap after its dots and colon.
-    templates.filters.update(short=short, hue=_hue, pieces=partial(re.split, r"(?<=[.:])"))
-    colours = {
-        row["algorithm"]: COLOURS[rank]
-        if rank < len(COLOURS)
-        else f"#{rank * 0x3F1D67 % 0xC00000:06x}"
-        for rank, row in enumerate(summary["leaderboard"])
-    }
-    sections = [_section(summary, name, colours) for name in summary["games"]]
-    versions = {f"{name} {v}" for run in summary["runs"] for name, v in run["versions"].items()}
+    templates.filters["pieces"] = partial(re.split, r"(?<=:)|(?<=\D\.)")
     return templates.get_template("page.html.jinja").render(
-        summary, colours=colours, sections=sections, versions=versions, pips=_PIPS
+        summary,
+        pictures=pictures,
+        legend=legend(summary["ranking"]),
+        colours=charts.colours_of(summary),
+        sections=[_section(summary, name) for name in summary["games"]],
+        medians={key: _medians(summary, key) for key in ("overestimation", "critic_rmse")},
+        versions={f"{name} {v}" for run in summary["runs"] for name, v in run["versions"].items()},
+        pips=_PIPS,
     )
 
 
-def _section(summary: Row, name: str, colours: dict[str, str]) -> Row:
-    game = summary["games"][name]
-    model = stb_env.Model(game_of(game))
-    runs = {
-        algorithm: own
-        for algorithm in colours
-        if (own := [r for r in summary["runs"] if (r["algorithm"], r["game"]) == (algorithm, name)])
-    }
-    by_colour = {colours[algorithm]: own for algorithm, own in runs.items()}
+def _section(summary: Row, name: str) -> Row:
+    model, runs = stb_env.Model(game_of(summary["games"][name])), charts.runs_on(summary, name)
     return {
         "name": name,
-        "game": game,
+        "game": summary["games"][name],
         "model": model,
         "tiles": partial(_tiles, model),
         "median_runs": [sorted(r, key=lambda r: r["regret"])[len(r) // 2] for r in runs.values()],
-        "overestimation": {
-            algorithm: median(found)
-            for algorithm, own in runs.items()
-            if (found := [r["overestimation"] for r in own if r["overestimation"] is not None])
-        },
-        "regret_chart": charts.regret_chart(game, by_colour),
-        "distribution_chart": charts.distribution_chart(game, by_colour),
+        "curves": chart(charts.draw_curves, summary, name),
+        "distributions": chart(charts.draw_distributions, summary, name),
     }
+
+
+def _medians(summary: Row, key: str) -> dict[str, dict[str, float]]:
+    """By algorithm and game, over the seeds that have the figure."""
+    medians: dict[str, dict[str, float]] = {}
+    for game in summary["games"]:
+        for algorithm, runs in charts.runs_on(summary, game).items():
+            if found := [run[key] for run in runs if run[key] is not None]:
+                medians.setdefault(algorithm, {})[game] = median(found)
+    return medians
+
+
+def _url(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def _hue(score: float) -> int:

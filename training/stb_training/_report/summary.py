@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from stb_training._benchmark import store
-from stb_training._benchmark.suite import Job, Suite
-from stb_training._report.scores import aggregate, area_under
+from stb_training._benchmark.plan import Job, printable
+from stb_training._harness import most_steps
+from stb_training._report import ranking, reference
+from stb_training._report.ranking import Row
+from stb_training._report.scores import area_under
 
-Row = dict[str, Any]
 _NO_CHOICE_MATTERS = 1e-12
 
 
@@ -18,7 +19,7 @@ def summarise(folder: Path) -> Row:
     suite = store.read_plan(folder)
     games, runs, failures, unfinished = {}, [], [], 0
     for name, entry in suite.games.items():
-        result = store.read_result(folder, store.baseline_job(suite, name))
+        result = store.read_result(folder, suite.baseline_job(name))
         if result and "error" not in result:
             if result["baselines"]["random"]["regret"] > _NO_CHOICE_MATTERS:
                 games[name] = entry | {key: result[key] for key in ("optimal", "baselines")}
@@ -31,17 +32,28 @@ def summarise(folder: Path) -> Row:
         if result and "error" in result:
             failures.append(_failure(job, result))
         elif result and job.game in games:
-            runs.append(_scored(job, result, games[job.game]))
+            runs.append(_scored(_run(job, result), games[job.game]))
         else:
             unfinished += 1
-    return {
-        "suite": suite.name,
-        "leaderboard": _leaderboard(suite, games, runs),
-        "games": games,
-        "runs": runs,
-        "failures": failures,
-        "unfinished": unfinished,
-    }
+    planned = [job.algorithm for job in suite.jobs]
+    origin, stored = reference.stored_runs(suite.games, set(planned))
+    runs += [_scored(run, games[run["game"]]) for run in stored if run["game"] in games]
+    rows = ranking.ranked(planned, games, runs)
+    summary: Row = _printable(
+        {
+            "suite": suite.name,
+            "version": suite.version,
+            "ranking": rows,
+            "leaderboard": [row for row in rows if origin or not row["fixed"]],
+            **ranking.comparisons(rows, list(games)),
+            "games": games,
+            "runs": runs,
+            "reference": origin,
+            "failures": failures,
+            "unfinished": unfinished,
+        }
+    )
+    return summary
 
 
 def _failure(job: Job, result: Row) -> Row:
@@ -49,52 +61,58 @@ def _failure(job: Job, result: Row) -> Row:
     return where | {"error": result["error"], "traceback": result.get("traceback", "")}
 
 
-def _scored(job: Job, result: Row, game: Row) -> Row:
-    scale, final, curve = game["baselines"]["random"]["regret"], result["final"], result["curve"]
+def _run(job: Job, result: Row) -> Row:
+    final, curve, critic = result["final"], result["curve"], result.get("critic_error") or {}
+    notes = {
+        "knows moves": job.config.get("policy") == "afterstate" or result.get("afterstates"),
+        "tuned per game": job.tuned or job.algorithm == job.config.get("algorithm"),
+        "nearest": result.get("nearest"),
+    }
     return {
         "algorithm": job.algorithm,
         "game": job.game,
-        "kind": game["kind"],
         "seed": job.seed,
+        "stored": False,
+        "notes": [note for note, holds in notes.items() if holds],
         "steps": curve[-1]["steps"],
         "seconds": curve[-1]["seconds"],
-        **{key: final[key] for key in ("value", "optimal_value", "regret", "illegal_probability")},
-        "scaled_regret": final["regret"] / scale,
-        "scaled_area": area_under(curve, scale, game["steps"]),
+        **{key: final[key] for key in ("value", "regret", "illegal_probability")},
         "overestimation": (result["overestimation"] or {}).get("mean"),
+        **{f"critic_{key}": critic.get(key) for key in ("rmse", "bias", "explained_variance")},
+        "fixed_policy": result.get("fixed_policy"),
         "curve": [{key: point[key] for key in ("steps", "regret", "exact")} for point in curve],
         **{key: final[key] for key in ("score_distribution", "mistakes")},
         "versions": result["versions"],
     }
 
 
-def _scores(runs: Sequence[Row], games: Sequence[str]) -> Row:
-    return {
-        name: aggregate([[run[key] for run in runs if run["game"] == game] for game in games])
-        for name, key in (("final", "scaled_regret"), ("area", "scaled_area"))
+def _scored(run: Row, game: Row) -> Row:
+    scale = game["baselines"]["random"]["regret"]
+    return run | {
+        "kind": game["kind"],
+        "optimal_value": game["optimal"]["optimal_value"],
+        "scaled_regret": run["regret"] / scale,
+        "scaled_area": area_under(run["curve"], scale, game["steps"], game["evaluations"]),
+        "flag": _flag(run, game["steps"]),
     }
 
 
-def _leaderboard(suite: Suite, games: dict[str, Row], runs: list[Row]) -> list[Row]:
-    """Best first. One that lacks a game is not comparable, so it comes after those that do not."""
-    kinds = dict.fromkeys(game["kind"] for game in games.values())
-    rows = []
-    for algorithm in dict.fromkeys(job.algorithm for job in suite.jobs):
-        own = [run for run in runs if run["algorithm"] == algorithm]
-        rows.append(
-            {
-                "algorithm": algorithm,
-                **_scores(own, list(games)),
-                "runs": len(own),
-                "planned": sum(job.algorithm == algorithm for job in suite.jobs),
-                "missing_games": [g for g in games if all(run["game"] != g for run in own)],
-                "by_kind": {
-                    kind: _scores(own, [name for name in games if games[name]["kind"] == kind])
-                    for kind in kinds
-                },
-                "by_game": {name: _scores(own, [name]) for name in games},
-            }
-        )
-    return sorted(
-        rows, key=lambda row: (len(row["missing_games"]), (row["final"] or {}).get("iqm", 0))
-    )
+def _flag(run: Row, budget: int) -> str | None:
+    """Why a run cannot be compared with the others. It guards against slips, not cheats."""
+    if run.get("fixed_policy"):
+        return f"returned the fixed policy {run['fixed_policy']}"
+    if not budget / 2 <= run["steps"] <= most_steps(budget):
+        return f"took {run['steps']:,} counted steps on a budget of {budget:,}"
+    return None
+
+
+def _printable(value: Any) -> Any:
+    """Every table, figure and message is made from the summary, so this is done once, here."""
+    if isinstance(value, dict):
+        return {
+            printable(key): item if key == "traceback" else _printable(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value

@@ -1,0 +1,198 @@
+"""Suites, folders and rankings, with the jobs run in this process."""
+
+import hashlib
+import json
+import random
+import sys
+from collections import Counter
+
+import pytest
+
+from stb_env import StbError, evaluate, policies
+from stb_training import benchmark
+from stb_training._benchmark import store
+from stb_training._benchmark.jobs import perform
+from stb_training._benchmark.suite import read_suite
+from stb_training._report import tables
+from stb_training._report.ranking import legend
+from stb_training._report.summary import summarise
+from stb_training._runs.config import game_of
+
+GAMES = {"five": {"tiles": 5, "sides": 3, "steps": 200, "evaluations": 2}}
+
+
+@pytest.fixture(autouse=True)
+def performed(monkeypatch, tmp_path):
+    """The runs that were made. Reports are left at their summaries, which saves the drawing."""
+    runs = []
+
+    def run_here(tasks, *_):
+        runs.extend(task for task in tasks if "seed" in task)
+        yield from enumerate(map(perform, tasks))
+
+    monkeypatch.setattr("stb_training._run_benchmark.run_locally", run_here)
+    monkeypatch.setattr("stb_training._run_benchmark.report", lambda f: summarise(f) | {"page": ""})
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.chdir(tmp_path)
+    return runs
+
+
+def plays(make_env, steps, seed, checkpoint, share=1.0, returns=None, watch=True):
+    def policy(observations, masks):
+        return masks.argmax(1)
+
+    envs = make_env(num_envs=100, autoreset_mode="SameStep")
+    if watch:
+        checkpoint.watch(policy)
+    for _ in range(int(steps * share) // 100):
+        envs.step([0] * 100)
+    return {None: policy, "name": "optimal", "made": policies.make("random", make_env.game)}[
+        returns
+    ]
+
+
+def test_runs_that_cannot_be_compared_are_flagged_and_get_no_rank():
+    algorithms = {
+        "fair": plays,
+        "idle": {"function": plays, "share": 0},
+        "unwatched": {"function": plays, "watch": False},
+        "fixed": {"function": plays, "grid": {"returns": ["name", "made"]}},
+    }
+    summary = benchmark({"games": GAMES, "algorithms": algorithms, "seeds": 1})
+    rows = {row["algorithm"]: row for row in summary["leaderboard"]}
+    assert list(rows)[:2] == ["fair", "unwatched"] and rows["fair"]["area"]
+    assert [bool(row["rank"]) for row in rows.values()] == [True, True, False, False, False]
+    assert not {"idle", "fixed (returns=name)"} & summary["improvement"].keys()
+    assert {
+        "idle took 0 counted steps on a budget of 200 on five, seed 0.",
+        "fixed (returns=name) returned the fixed policy optimal on five, seed 0.",
+        "fixed (returns=made) returned the fixed policy random on five, seed 0.",
+        "unwatched has too few points for an area; use checkpoint.watch(policy).",
+    } <= set(legend(summary["ranking"]))
+
+
+def test_settings_from_the_command_line_make_a_grid(stb, performed, tmp_path):
+    (tmp_path / "s.yaml").write_text(json.dumps({"games": GAMES, "seeds": 1}))
+    line = (
+        f"benchmark s.yaml --algorithm {__name__}:plays --set share=1 --set watch=no --set share=.5"
+    )
+    assert "plays (share=0.5, watch=False)" in stb(line).out
+    settings = [{"share": 1, "watch": False}, {"share": 0.5, "watch": False}]
+    assert [task["settings"] for task in performed] == settings
+    stb("benchmark s.yaml --set share=1").assert_refused("--algorithm")
+    stb("benchmark s.yaml --algorithm ppo --set share").assert_refused("KEY=VALUE")
+    stb("benchmark s.yaml --algorithm ppo --timeout 0").assert_refused("timeout")
+
+
+def test_a_change_of_code_runs_a_function_anew_and_loses_nothing(tmp_path, performed, capsys):
+    (tmp_path / "edited").mkdir()  # a namespace package
+    main, helper = tmp_path / "edited" / "main.py", tmp_path / "edited" / "helper.py"
+    main.write_text(f"from {__name__} import plays\ndef later():\n    from . import helper\n")
+    helper.write_text("RATE = 1\n")
+
+    def runs(seeds=2):
+        performed.clear()
+        summary = benchmark({"games": GAMES}, algorithms=["edited.main:plays"], seeds=seeds)
+        return len(performed), summary["unfinished"]
+
+    assert runs() == (2, 0)
+    helper.write_text("RATE  =  1  # no change\nif __name__ == '__main__':\n    print(RATE)\n")
+    assert runs() == (0, 0)
+    helper.write_text("RATE = 2\n")
+    assert runs(seeds=1) == (1, 1)  # the other seed's result is of the old code
+    assert "the code of 'edited.main:plays' has changed" in capsys.readouterr().err
+    helper.write_text("RATE = 1\n")
+    assert runs() == (0, 0)
+
+
+def damaged_copies(text, count):
+    """With a flipped bit, or with one value missing or of another type."""
+    draw = random.Random(0)
+    yield from (b"", b"[]", b"[" * 100_000)
+    for _ in range(count):
+        flipped = bytearray(text)
+        flipped[draw.randrange(len(text))] ^= 1 << draw.randrange(8)
+        yield bytes(flipped)
+        holder = whole = json.loads(text)
+        while True:
+            key = draw.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            if not (isinstance(holder[key], dict | list) and holder[key] and draw.random() < 0.8):
+                break
+            holder = holder[key]
+        holder[key] = draw.choice([None, [], {}, "x", -1, 10**400, float("nan"), ...])
+        if holder[key] is ...:
+            del holder[key]
+        yield json.dumps(whole).encode()
+
+
+def test_a_damaged_file_is_refused_or_run_again(tmp_path, stb):
+    suite = {"games": GAMES, "algorithms": {"it": plays}, "seeds": 1}
+    folder, outcomes = tmp_path / "out", Counter()
+    benchmark(suite, out=folder)
+    for path in sorted(folder.rglob("*.json")):
+        text = path.read_bytes()
+        for damaged in damaged_copies(text, 60):
+            path.write_bytes(damaged)
+            try:
+                summary = summarise(folder)
+                json.dumps(summary, allow_nan=False), tables.csv_tables(summary)
+                store.merged_plan(folder, read_suite(suite))
+                outcomes["due again" if summary["failures"] else "read"] += 1
+            except StbError:
+                outcomes["refused"] += 1
+        path.write_bytes(text)
+    assert min(outcomes["refused"], outcomes["due again"]) > 50
+    for path in (folder / "jobs").iterdir():
+        path.write_text('{"format": 1, "curve": null}')
+    assert len(benchmark(suite, out=folder)["runs"]) == 1
+    (folder / "benchmark.json").write_text('{"format": 1, "name": "x", "games": {}, "jobs": null}')
+    stb("report out").assert_refused("benchmark.json is damaged", "jobs")
+
+
+def test_core_is_pinned():
+    """If this fails, the games have changed, which makes a new version with results of its own."""
+    core = read_suite("core")
+    played = {n: {k: v for k, v in game.items() if v is not None} for n, game in core.games.items()}
+    digest = hashlib.sha256(json.dumps(played, sort_keys=True).encode()).hexdigest()[:16]
+    assert (core.version, digest) == (1, "425fd678381b5592")
+
+
+@pytest.mark.slow
+def test_rules_of_thumb_do_not_solve_core():
+    easy = []
+    for name, game in read_suite("core").games.items():
+        random_play, *rules = (
+            evaluate(policy, game_of(game), opponents=game.get("opponents")).regret
+            for policy in ("random", "highest-first", "fewest-tiles")
+        )
+        easy += [name] * (min(rules) < 0.15 * random_play)
+    assert easy == ["classic"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"seed": 3}, "did you mean 'seeds'"),
+        ({"seeds": 0}, "seeds must be at least 1"),
+        ({"algorithms": []}, "a suite needs algorithms"),
+        ({"algorithms": ["ppo", "ppo"]}, "twice"),
+        ({"algorithms": {"": "ppo"}}, "algorithms has an empty name"),
+        ({"games": {" ": {"tiles": 5}}}, "games has an empty name"),
+        ({"algorithms": ["no_such_module:f"]}, "cannot import"),
+        ({"algorithms": [lambda *_: None]}, "top level of a module"),
+        ({"algorithms": {"a": {"config": "ppo", "steps": 5}}}, "steps is the suite's to set"),
+        ({"algorithms": {"a": {"function": plays, "shar": 1}}}, "unexpected keyword .*'shar'"),
+        ({"algorithms": {"a": {"function": plays, "share": len}}}, "plain numbers"),
+        ({"algorithms": {"ppo": {"grid": {"n_envs": 8}}}}, "a list of values"),
+        ({"algorithms": {"ppo": {"grid": {"n_envs": [8, 8]}}}}, "comes up twice"),
+        ({"algorithms": {"ppo": {"grid": {k: range(99) for k in "ab"}}}}, "at most 1,000"),
+        ({"games": {"g": {"tils": 3}}}, "game 'g'.*did you mean 'tiles'"),
+        ({"games": {"g": {"tiles": 40}}}, "game 'g': solving 40 tiles"),
+    ],
+)
+def test_a_bad_suite_is_refused_before_anything_runs(change, cause, tmp_path):
+    with pytest.raises(StbError, match=cause):
+        benchmark(
+            {"algorithms": ["ppo"], "games": ["ShutTheBox-v0"]} | change, out=tmp_path / "out"
+        )
+    assert not (tmp_path / "out").exists()
