@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,11 @@ class Model(GameTraits):
         self._rolls: dict[int, dict[int, float]] = {}
         self.observation_space = self._engine.observation_space()
         self.action_space = self._engine.action_space()
+
+    @property
+    def standings(self) -> int:
+        """About how many standings, or sets of points, observations can show; 1 for one turn."""
+        return prod(self._engine.scales)
 
     def check_fit(self, game: Game, who: str) -> None:
         """Checks that something made for this game can play another.

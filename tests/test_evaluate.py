@@ -64,7 +64,20 @@ def test_mistakes_can_be_looked_up_in_the_solution(game, keywords):
         ranked = solution.rank_actions(**turn, **mistake.standing)
         assert ranked[0][0] == mistake.best_action_name
         assert ranked[0][1] - dict(ranked)[mistake.action_name] == pytest.approx(mistake.loss)
-        assert mistake.cost == mistake.visits * mistake.loss
+
+
+def test_a_mistakes_visits_and_cost_are_those_of_a_count_by_hand():
+    """A 3 is rolled one time in three, and then shutting the 3 leaves 1 and 2 for a second roll."""
+    (mistake,) = evaluate(
+        lambda o, m: m.shape[1] - 1 - m[:, ::-1].argmax(axis=1),
+        tiles=3,
+        dice=1,
+        sides=3,
+        points=[5, 5, 1],
+    ).mistakes
+    after_three = (-10 / 3 - 10 / 3 + 0) / 3  # the other tile is then shut one time in three
+    assert (mistake.action_name, mistake.best_action_name) == ("shut 3", "shut 1 2")
+    assert (mistake.visits, mistake.cost) == pytest.approx((1 / 3, (-2 / 3 - after_three) / 3))
 
 
 def test_the_score_distribution_gives_the_value_and_the_chance_to_shut():
@@ -215,7 +228,6 @@ class Counter(gym.Wrapper):
 @pytest.mark.parametrize(
     "wrap",
     [
-        gym.wrappers.NormalizeObservation,
         lambda env: gym.wrappers.FrameStackObservation(env, 2),
         Doubler,
         Forgiver,

@@ -10,13 +10,12 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 import stb_agents
 from helpers import ALL_IDS, MATCH, assert_agrees, random_legal, vector_returns
-from stb_env import StbError, evaluate, overestimation
+from stb_env import evaluate, overestimation
 from stb_env.errors import PolicyError
-from stb_env.wrappers import MaskInObservation
 
 NINE = "ShutTheBox-v0"
 QUICK = {
@@ -67,23 +66,6 @@ def test_a_stock_unmasked_dqn_is_graded_as_the_environment_would():
     assert overestimation(model).mean > 5  # untrained values are near 0, and true ones below -5
     with pytest.raises(PolicyError, match="the model has 63 actions"):
         evaluate(model, "ShutTheBox12-v0")
-
-
-@pytest.mark.slow
-def test_wrappers_in_subprocesses_are_refused_too():
-    spawn = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "spawn"}}
-    env = make_vec_env(f"stb_env:{NINE}", wrapper_class=gym.wrappers.NormalizeObservation, **spawn)
-    with pytest.raises(StbError, match="NormalizeObservation changes observations"):
-        evaluate(MaskablePPO("MlpPolicy", env))
-    env.close()
-
-
-def test_a_models_own_wrappers_are_applied_or_refused():
-    through = MaskablePPO("MultiInputPolicy", MaskInObservation(gym.make(NINE)), seed=0)
-    assert evaluate(through).value == evaluate(through, through.get_env()).value
-    normalised = MaskablePPO("MlpPolicy", VecNormalize(stb_agents.make_vec_env(NINE)))
-    with pytest.raises(StbError, match="VecNormalize changes observations"):
-        evaluate(normalised)
 
 
 @pytest.mark.parametrize(

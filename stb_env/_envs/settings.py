@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from stb_env._envs.opponents import Opponents
 from stb_env._game import play
@@ -28,6 +29,16 @@ class Settings:
     seat: int = 0
     opponents: Opponents | None = None  # None also where the caller plays every seat
     render_mode: str | None = None
+
+    def action_space(self) -> spaces.Discrete[np.int64]:
+        """With what `tag_of` reads, as plain JSON."""
+        space, game = self.engine.action_space(), self.engine.game
+        vars(space)["stb_env"] = {
+            "id": game.id,
+            "keywords": game.keywords(),
+            "illegal": self.illegal,
+        }
+        return space
 
     def seating(self) -> dict[str, Any]:
         """`seat` and `opponents` as they were given; nothing for one player."""

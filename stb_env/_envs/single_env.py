@@ -45,7 +45,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         OneGame.__init__(self, self.settings.engine)
         self.render_mode = self.settings.render_mode
         self.observation_space = self._engine.observation_space()
-        self.action_space = self._engine.action_space()
+        self.action_space = settings.action_space()
         self._keyed_from: np.random.Generator | None = None
         plain = not self.settings.dense_reward and self.render_mode != "human"
         self._memo = memo_for(self._engine) if plain else None
@@ -138,6 +138,10 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
                 after a roll has left the box, and `"turn_over"` before a turn is scored.
         """
         self._listener, self._memo = listener, None
+
+    def _visit(self, visitor: Callable[[Any], Any]) -> Any:
+        """Lets the owner of a worker process look around in it."""
+        return visitor(self)
 
     def _play(self, action: int) -> None:
         engine, state = self._engine, self._state

@@ -64,12 +64,12 @@ class Contest(NamedTuple):
     max_raises: int = 0
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Game:
     """An id with every keyword settled. Equal games are equal, and hash alike.
 
     Args:
-        game: an id, an environment, a `Rules` or another game.
+        game: an id, a `Rules`, another game, an environment, or a model that was trained in one.
         **keywords: the keywords of `Rules` and of the id, laid over those of `game`.
 
     Raises:
@@ -149,9 +149,14 @@ class Game:
         return keywords
 
     def __str__(self) -> str:
+        return f"{self.id} ({', '.join(self._changes())})" if self._changes() else self.id
+
+    def __repr__(self) -> str:
+        return f"Game({', '.join([repr(self.id), *self._changes()])})"
+
+    def _changes(self) -> list[str]:
         defaults = Game(self.id).keywords()
-        changed = [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults.get(k)]
-        return f"{self.id} ({', '.join(changed)})" if changed else self.id
+        return [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults.get(k)]
 
 
 def as_game(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
@@ -168,8 +173,7 @@ def _id_and_keywords(game: Any) -> tuple[str, dict[str, Any]]:
         if (game_id := game if game in GAMES else f"{game}-v0") not in GAMES:
             raise unknown("game", game, GAMES)
         return game_id, {}
-    found = getattr(base_env(game), "game", game)
-    if not isinstance(found, Game):
+    if (found := game if isinstance(game, Game) else own_game(game)) is None:
         raise StbError(f"a game is an id, a Rules or a Shut the Box environment, not {shown(game)}")
     return found.id, found.keywords()
 
@@ -184,6 +188,20 @@ def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -
             raise StbError(f"objective applies to one-turn games only, not to {game_id}")
         if name not in Game.KEYWORDS:
             raise unknown("keyword", name, (*RULE_KEYWORDS, *own, *also))
+
+
+def own_game(thing: Any) -> Game | None:
+    """The game of an environment, or the one that an agent or a model was made for."""
+    if isinstance(found := getattr(base_env(thing), "game", None), Game):
+        return found
+    tag = tag_of(thing)
+    return Game(tag["id"], **tag["keywords"]) if tag else None
+
+
+def tag_of(thing: Any) -> dict[str, Any]:
+    """An action space names its environment, since that much outlives it in a saved model."""
+    space = getattr(thing, "single_action_space", None) or getattr(thing, "action_space", None)
+    return dict(getattr(space, "stb_env", {}))
 
 
 def base_env(env: Any) -> Any:

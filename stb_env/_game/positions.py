@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from itertools import combinations_with_replacement
@@ -37,6 +38,8 @@ def position_in(options: Mapping[str, Any] | None) -> dict[str, Any]:
     """The entries of `options` that describe a position. Other libraries add their own."""
     if not options:
         return {}
+    if "tiles" in options:
+        warnings.warn("the option 'tiles' is ignored; the open tiles' key is 'open'", stacklevel=3)
     return {key: options[key] for key in POSITION_KEYS if options.get(key) is not None}
 
 
@@ -117,7 +120,11 @@ def _box(engine: Engine, open_tiles: Any) -> int:
     box = 0
     for tile, count in Counter(wholes("open", open_tiles, 1)).items():
         if tile not in tiles:
-            raise StbError(f"open names tile {tile}, which this box does not have")
+            highest = max(open_tiles)
+            hint = f"; for tiles up to {highest}, set tiles={highest} (--tiles {highest})"
+            raise StbError(
+                f"open names tile {tile}, which this box does not have{hint * (tile > tiles[-1])}"
+            )
         if count > tiles.count(tile):
             raise StbError(f"open names tile {tile} {count} times; the box has {tiles.count(tile)}")
         box |= ((1 << count) - 1) << tiles.index(tile)

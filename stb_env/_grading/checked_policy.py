@@ -9,14 +9,12 @@ import numpy as np
 from stb_env._game.engine import Engine
 from stb_env._grading.view_kernel import observe
 from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
-from stb_env._support.answers import first_illegal, nearest_legal, read_answer
+from stb_env._support.answers import as_chances, first_illegal, nearest_legal, read_answer
+from stb_env._support.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError
 
 BATCH_BYTES = 2**25
-_REPEATED_ROWS = 20_000
-_SB3_REPEATED_ROWS = 256
-_REPEAT_EVERY = 16
 
 
 class CheckedPolicy:
@@ -31,11 +29,9 @@ class CheckedPolicy:
         self.engine = engine
         self._illegal, self.forfeits = illegal, illegal == "forfeit"
         self._who = who
-        self._batches = 0
-        # An SB3 model is asked for its greedy action or its probabilities, so it rarely samples.
-        self._rows_to_repeat = (
-            _SB3_REPEATED_ROWS if getattr(policy, "is_library_model", False) else _REPEATED_ROWS
-        )
+        # Fixed policies and this package's agents come as they are, and answer each row by itself.
+        is_known = getattr(policy, "is_library_model", True)
+        self._probe: SteadinessProbe | None = SteadinessProbe(self._call, who, is_known)
         t = engine.tables
         self.batch_rows = min(2**15, BATCH_BYTES // (8 * t.actions + 4 * engine.observation_size))
         self.ignores_standing = type(policy) in (RandomPolicy, RuleOfThumb)
@@ -77,16 +73,14 @@ class CheckedPolicy:
 
     def ask(self, observations: Array, masks: Array) -> Array:
         """Actions or probabilities, as `read_answer` gives them."""
+        if self._probe and getattr(self.policy, "is_recurrent", False):
+            raise UnsteadyPolicyError(
+                f"{self._who} is recurrent, and a memory has no exact grade; grade it from "
+                "sampled episodes with episodes=N"
+            )
         answer = self._call(observations, masks)
-        self._batches += 1
-        if self._rows_to_repeat > 0 or self._batches % _REPEAT_EVERY == 0:
-            self._rows_to_repeat -= len(masks)
-            again = self._call(observations, masks)
-            if again.shape != answer.shape or np.abs(again - answer).max() > 1e-6:
-                raise PolicyError(
-                    f"{self._who} answered the same batch in two ways, so it samples or has a "
-                    "memory; to grade a stochastic policy, return its probabilities"
-                )
+        if self._probe:
+            self._probe.note(observations, masks, answer)
         if self._illegal == "nearest":
             return nearest_legal(answer, masks)
         if not self.forfeits and (illegal := first_illegal(answer, masks)):
@@ -100,11 +94,17 @@ class CheckedPolicy:
             )
         return answer
 
+    def confirm(self) -> None:
+        """Refuses a policy whose answers so far turn out to depend on their batch."""
+        if self._probe:
+            self._probe.confirm()
+
+    def play_alone(self) -> None:
+        """From now on it is asked as in a single environment, so it may sample or remember."""
+        self._probe, self.batch_rows = None, 1
+
     def chances(self, answer: Array) -> Array:
-        """An answer as probabilities."""
-        if answer.ndim == 2:
-            return answer
-        return np.asarray(answer[:, None] == np.arange(self.engine.tables.actions), np.float64)
+        return as_chances(answer, self.engine.tables.actions)
 
     def _call(self, observations: Array, masks: Array) -> Array:
         # Copies, since a policy may write to its arguments.

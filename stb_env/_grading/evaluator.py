@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,21 +24,26 @@ from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead, Overestimation
 from stb_env._grading.sampling import estimate, sample_returns, simulate_seats
 from stb_env._grading.solution import Solution
+from stb_env._policies.adapted import AdaptedPolicy
 from stb_env._policies.adapter import adapt, resolve
 from stb_env._policies.sb3 import is_sb3_model
 from stb_env._policies.seating import ENV_KEYWORDS, check_seating, default_opponent, seat_opponents
-from stb_env._policies.wrapped import observation_transform
+from stb_env._policies.wrapped.reading import read_environment
 from stb_env._solver.graph_values import first_turns
 from stb_env._solver.limits import check_gradable, check_solvable, is_gradable
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
 from stb_env._support.checks import whole
+from stb_env._support.steadiness import UnsteadyPolicyError
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError, StbError
 
 MAX_EPISODES = 10**8
 HEAD_TO_HEAD_EPISODES = 20_000
 _CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", *ENV_KEYWORDS)
+
+
+Result = TypeVar("Result")
 
 
 class Evaluator:
@@ -49,8 +57,9 @@ class Evaluator:
             are used.
         seat: at a table, the policy's seat, or `"random"` for the mean over the seats.
         opponents: at a table, the other players; by default as in `gym.make`.
-        illegal: `"raise"` refuses a masked-out choice; `"forfeit"` grades it as the environment
-            would.
+        illegal: `"raise"` refuses a masked-out choice; `"forfeit"` and `"nearest"` grade it as
+            those environments would. Where the model's own environment or `game` has
+            `illegal="nearest"`, that holds instead of `"raise"`.
         progress: whether slow work shows progress on standard error.
         **rules: keywords laid over `game`.
 
@@ -69,13 +78,16 @@ class Evaluator:
         **rules: Any,
     ) -> None:
         rules = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
-        self.game = as_game(game, rules, also=_CALLERS_KEYWORDS)
+        self._reading = read_environment(game)
+        self.game = as_game(self._reading.checked_game() or game, rules, also=_CALLERS_KEYWORDS)
         """The game. With `levels=0`, policies are graded on the test levels."""
         graded = self.game
         if graded.levels and not graded.levels.count:
             graded = Game(graded, levels=len(TEST_LEVELS), start_level=TEST_LEVELS.start)
-        self._engine, self._transform = engine_for(graded), observation_transform(game)
+        self._engine = engine_for(graded)
         self._illegal, self._progress = read_illegal(illegal), progress
+        if self._illegal == "raise" and self._reading.illegal == "nearest":
+            self._illegal = "nearest"
         check_seating(self.game, seat, opponents)
         seating: dict[str, Any] = {}
         if self.game.players > 1:
@@ -111,15 +123,18 @@ class Evaluator:
         episodes: int | None = None,
         seed: int = 0,
         mistakes: bool = True,
+        statistics: Any = None,
     ) -> Report:
         """Grades a policy against perfect play, exactly unless `episodes` is given.
 
         Args:
             policy: what is graded.
             deterministic: whether a model or loaded agent plays greedily.
-            episodes: estimate the regret from the losses in this many episodes.
+            episodes: estimate the regret from the losses in this many episodes. A policy that
+                samples or remembers is played one position at a time.
             seed: for those episodes.
             mistakes: False skips the list of mistakes, which saves time in big games.
+            statistics: as for `as_policy`.
 
         Returns:
             The grade.
@@ -129,21 +144,25 @@ class Evaluator:
             StbError: if the game is not `solvable`.
         """
         self._require_solvable()
-        player, progress = self._checked(policy, deterministic), self._progress
+        player, progress = self._checked(policy, deterministic, statistics), self._progress
         if episodes is not None:
-            return estimate(
-                player, self._settings, self._values, *_sampling(episodes, seed), progress
-            )
+            how = self._settings, self._values, *_sampling(episodes, seed), progress
+            return _played([player], lambda: estimate(player, *how))
         if self.game.one_turn:
-            return grade_turn(player, mistakes, progress)
-        own = outcome_chances(player, progress)
-        return grade_contest(own, self._opponent, self._values, self._seat, mistakes, progress)
+            report = grade_turn(player, mistakes, progress)
+        else:
+            own = outcome_chances(player, progress)
+            report = grade_contest(
+                own, self._opponent, self._values, self._seat, mistakes, progress
+            )
+        player.confirm()
+        return report
 
     def exploitability(self, policy: Any, *, deterministic: bool = True) -> float:
         """What a perfect counter-strategy gains over the game's value, averaged over both seats.
 
         Args:
-            policy: what is countered.
+            policy: what is countered; or a list of two, one for each seat.
             deterministic: whether a model or loaded agent plays greedily.
 
         Returns:
@@ -155,10 +174,19 @@ class Evaluator:
         self._require_solvable()
         if self.game.players == 1:
             raise StbError(f"exploitability needs a game for two, not {self.game.id}; use evaluate")
-        own = outcome_chances(self._checked(policy, deterministic), self._progress)
+        listed = list(policy) if isinstance(policy, list | tuple) else [policy]
+        if isinstance(policy, list | tuple) and len(listed) != 2:
+            raise StbError(f"exploitability takes one policy or a list of two, not {len(listed)}")
+        chances = [
+            outcome_chances(self._checked(one, deterministic), self._progress) for one in listed
+        ]
+        seats = [RANDOM_SEAT] if len(listed) == 1 else [1, 0]
+        gains = [
+            best_reply(own, seat, self._progress).start_value(seat)
+            for own, seat in zip(chances, seats, strict=True)
+        ]
         # The game's values in the two seats cancel.
-        gain = best_reply(own, self._progress).start_value(RANDOM_SEAT)
-        return shortfall(self._engine, gain, 0.0)
+        return shortfall(self._engine, sum(gains) / len(gains), 0.0)
 
     def head_to_head(
         self, policy: Any, *, deterministic: bool = True, episodes: int | None = None, seed: int = 0
@@ -182,20 +210,30 @@ class Evaluator:
             raise StbError(f"{self.game.id} is a game for one player, so it has no head-to-head")
         player, progress = self._checked(policy, deterministic), self._progress
         opponents = seat_opponents(self.opponents, self._engine, deterministic)
+        others = [
+            CheckedPolicy(one, self._engine, self._illegal, "the opponent")
+            for one in opponents.policies
+        ]
         if episodes is not None or not self.solvable:
             sampling = _sampling(HEAD_TO_HEAD_EPISODES if episodes is None else episodes, seed)
-            settings = Settings(self._engine, opponents=opponents)
-            return simulate_seats(player, settings, *sampling, progress)
-        both = [outcome_chances(player, progress), self._chances_of(opponents)]
+            seated = Opponents(opponents.given, [other.ask for other in others], self._engine)
+            settings = Settings(self._engine, opponents=seated)
+            return _played(
+                [player, *others], lambda: simulate_seats(player, settings, *sampling, progress)
+            )
+        both = [outcome_chances(one, progress) for one in (player, others[0])]
         by_seat = [follow_play(both[0].graph, both, first_turns(s), progress)[1] for s in (0, 1)]
-        return HeadToHead(sum(by_seat) / 2, tuple(by_seat), exact=True)
+        player.confirm()
+        others[0].confirm()
+        return HeadToHead(sum(by_seat) / 2, tuple(by_seat), exact=True, game=str(self.game))
 
-    def overestimation(self, agent: Any) -> Overestimation:
+    def overestimation(self, agent: Any, *, statistics: Any = None) -> Overestimation:
         """The exact over-estimation of a value-based agent.
 
         Args:
             agent: a loaded agent or an SB3 model with Q-values, or a function
                 `(observations, masks) -> Q-values[N, A]` in units of the undiscounted return.
+            statistics: as for `as_policy`.
 
         Returns:
             Means over the decisions that its greedy play meets.
@@ -208,12 +246,12 @@ class Evaluator:
         agent = resolve(agent)
         is_model = is_sb3_model(agent) or hasattr(agent, "policy_for") or isinstance(agent, str)
         source = agent if is_model else getattr(agent, "q_values", agent)
-        adapted: Any = adapt(source, self.game, self._transform, True)
+        adapted: Any = adapt(source, self.game, self._reading, True, statistics)
         if is_model and not hasattr(adapted, "q_values"):
             raise PolicyError(
                 f"over-estimation needs an agent with Q-values, and {agent!r} has none"
             )
-        greedy = GreedyOnEstimates(adapted.q_values if is_model else adapted)
+        greedy = GreedyOnEstimates(adapted.q_values if is_model else adapted, is_model)
         player, visits = (
             CheckedPolicy(greedy, self._engine),
             np.full(self._values.turn_count, 1 / self._values.turn_count),
@@ -222,7 +260,9 @@ class Evaluator:
             own = outcome_chances(player, self._progress)
             both = [own, self._opponent] if self._opponent else [own]
             visits = follow_play(own.graph, both, first_turns(self._seat), self._progress)[0][0]
-        return measure_overestimation(greedy, player, self._values, visits, self._progress)
+        found = measure_overestimation(greedy, player, self._values, visits, self._progress)
+        player.confirm()
+        return found
 
     def returns(
         self, policy: Any, episodes: int, seed: int = 0, *, deterministic: bool = True
@@ -239,10 +279,13 @@ class Evaluator:
             Each episode's return, `[episodes]`.
         """
         player = self._checked(policy, deterministic)
-        return sample_returns(player, self._settings, *_sampling(episodes, seed), self._progress)
+        how = self._settings, *_sampling(episodes, seed), self._progress
+        return _played([player], lambda: sample_returns(player, *how))
 
-    def _checked(self, policy: Any, deterministic: bool) -> CheckedPolicy:
-        adapted = adapt(policy, self.game, self._transform, deterministic)
+    def _checked(self, policy: Any, deterministic: bool, statistics: Any = None) -> CheckedPolicy:
+        adapted = adapt(policy, self.game, self._reading, deterministic, statistics)
+        if self._illegal == "forfeit" and isinstance(adapted, AdaptedPolicy):
+            adapted = replace(adapted, reading=replace(adapted.reading, illegal="forfeit"))
         return CheckedPolicy(adapted, self._engine, self._illegal)
 
     def _require_solvable(self) -> None:
@@ -253,10 +296,6 @@ class Evaluator:
             )
         check_gradable(self._engine)
 
-    def _chances_of(self, opponents: Opponents) -> OutcomeChances:
-        opponent = CheckedPolicy(opponents.policies[0], self._engine, who="the opponent")
-        return outcome_chances(opponent, self._progress)
-
     @cached_property
     def _settings(self) -> Settings:
         opponents = seat_opponents(self.opponents, self._engine) if self.game.players > 1 else None
@@ -264,7 +303,12 @@ class Evaluator:
 
     @cached_property
     def _opponent(self) -> OutcomeChances | None:
-        return self._settings.opponents and self._chances_of(self._settings.opponents)
+        if self._settings.opponents is None:
+            return None
+        opponent = CheckedPolicy(
+            self._settings.opponents.policies[0], self._engine, who="the opponent"
+        )
+        return outcome_chances(opponent, self._progress)
 
     @cached_property
     def _values(self) -> Values:
@@ -272,7 +316,20 @@ class Evaluator:
         check_solvable(self._engine)
         if self.game.players != 2 or not self._opponent or perfect_for(self._opponent.player):
             return perfect_values(self._engine, self._progress)
-        return best_reply(self._opponent, self._progress)
+        return best_reply(self._opponent, RANDOM_SEAT, self._progress)
+
+
+def _played(players: list[CheckedPolicy], play: Callable[[], Result]) -> Result:
+    """Many episodes at once where that makes no difference to the players; else one at a time."""
+    if not hasattr(players[0].policy, "reset"):
+        with suppress(UnsteadyPolicyError):
+            result = play()
+            for player in players:
+                player.confirm()
+            return result
+    for player in players:
+        player.play_alone()
+    return play()
 
 
 def _sampling(episodes: Any, seed: Any) -> tuple[int, int]:

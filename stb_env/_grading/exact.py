@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from stb_env._game.engine import Engine
-from stb_env._game.play import RANDOM_SEAT
 from stb_env._game.state import GAME_OVER
 from stb_env._game.tables import PASS
 from stb_env._game.turn import can_be_void, dice_for, has_move, score_in
@@ -135,11 +134,12 @@ def outcome_chances(player: CheckedPolicy, progress: bool) -> OutcomeChances:
     return OutcomeChances(graph_for(player.engine), player, perfect_values(player.engine, progress))
 
 
-def best_reply(opponent: OutcomeChances, progress: bool) -> GraphValues:
-    """The values of perfect play against `opponent`, in either seat."""
-    graph, both_seats = opponent.graph, first_turns(RANDOM_SEAT)
-    reach(graph, [every_outcome(graph), opponent], both_seats, progress)
-    return GraphValues(graph, opponent.as_far_as_known, progress)
+def best_reply(opponent: OutcomeChances, seat: int, progress: bool) -> GraphValues:
+    """The values of perfect play from `seat`; RANDOM_SEAT serves for both."""
+    graph = opponent.graph
+    met = reach(graph, [every_outcome(graph), opponent], first_turns(seat), progress)
+    opponent.player.confirm()
+    return GraphValues(graph, opponent.as_far_as_known, progress, met[0])
 
 
 def grade_contest(

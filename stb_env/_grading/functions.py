@@ -23,6 +23,7 @@ def evaluate(
     episodes: int | None = None,
     seed: int = 0,
     mistakes: bool = True,
+    statistics: Any = None,
     progress: bool = True,
     **rules: Any,
 ) -> Report:
@@ -34,12 +35,15 @@ def evaluate(
         game: an id, a `Game`, a `Rules` or an environment. By default the game that the policy
             was made for, else ShutTheBox-v0.
         deterministic: whether a model or loaded agent plays greedily.
-        illegal: `"forfeit"` grades masked-out choices as the environment would.
+        illegal: `"forfeit"` or `"nearest"` grades masked-out choices as that environment would.
+            A model from an environment with `"nearest"` is graded so by default.
         seat: at a table, 0, 1 or `"random"` for the mean of both.
         opponents: at a table, the other player; by default the environment's, or `"optimal"`.
-        episodes: estimate the regret from the losses in this many episodes.
+        episodes: estimate the regret from the losses in this many episodes. A policy that
+            samples or remembers is played one position at a time.
         seed: for those episodes.
         mistakes: False skips the list of mistakes, which saves time in big games.
+        statistics: for a model that was trained on normalised observations; see `as_policy`.
         progress: whether slow work shows progress on standard error.
         **rules: keywords laid over `game`.
 
@@ -56,7 +60,12 @@ def evaluate(
         game, seat=seat, opponents=opponents, illegal=illegal, progress=progress, **rules
     )
     return evaluator.evaluate(
-        policy, deterministic=deterministic, episodes=episodes, seed=seed, mistakes=mistakes
+        policy,
+        deterministic=deterministic,
+        episodes=episodes,
+        seed=seed,
+        mistakes=mistakes,
+        statistics=statistics,
     )
 
 
@@ -72,7 +81,7 @@ def exploitability(
     """What a perfect counter-strategy gains over the game's value, averaged over both seats.
 
     Args:
-        policy: as for `evaluate`.
+        policy: as for `evaluate`; or a list of two, one for each seat.
         game: as for `evaluate`; failing the policy's own, ShutTheBoxMatch-v0.
         deterministic: as for `evaluate`.
         illegal: as for `evaluate`.
@@ -128,7 +137,7 @@ def head_to_head(
 
 
 def overestimation(
-    agent: Any, game: Any = None, *, progress: bool = True, **keywords: Any
+    agent: Any, game: Any = None, *, statistics: Any = None, progress: bool = True, **keywords: Any
 ) -> Overestimation:
     """The exact over-estimation of a value-based agent.
 
@@ -136,6 +145,7 @@ def overestimation(
         agent: a loaded agent or an SB3 model with Q-values, or a function
             `(observations, masks) -> Q-values[N, A]` in units of the plain, undiscounted return.
         game: as for `evaluate`.
+        statistics: as for `evaluate`.
         progress: as for `evaluate`.
         **keywords: the game's, and at a table `seat` and `opponents`.
 
@@ -145,4 +155,6 @@ def overestimation(
     Raises:
         StbError: as `evaluate` does, and if the agent has no Q-values.
     """
-    return Evaluator(game_for(agent, game), progress=progress, **keywords).overestimation(agent)
+    return Evaluator(game_for(agent, game), progress=progress, **keywords).overestimation(
+        agent, statistics=statistics
+    )

@@ -89,10 +89,10 @@ class OutcomeChances:
 
 def reach(
     graph: Graph, players: Sequence[Callable[[Array], Array]], start: Array, progress: bool
-) -> None:
+) -> Array:
     """Asks each player about every standing that it can meet, and about no other.
 
-    `start` is each player's chance of having the first turn.
+    `start` is each player's chance of having the first turn. Returns those, `[2, size]`.
     """
     met, asked = np.zeros((2, 2, graph.size), np.bool_)
     met[:, graph.start] = start > 0
@@ -106,6 +106,7 @@ def reach(
                         onward = following[following < 2 * graph.size]
                         met.ravel()[(onward + who * graph.size) % (2 * graph.size)] = True
                 bar.advance()
+    return met
 
 
 def follow_play(

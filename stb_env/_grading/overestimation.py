@@ -18,8 +18,8 @@ from stb_env.errors import PolicyError
 class GreedyOnEstimates:
     """Plays the legal action with the highest Q-value."""
 
-    def __init__(self, q_function: Policy) -> None:
-        self._q_function = q_function
+    def __init__(self, q_function: Policy, is_library_model: bool) -> None:
+        self._q_function, self.is_library_model = q_function, is_library_model
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         return np.asarray(self.estimates(observations, masks).argmax(axis=1))
@@ -54,4 +54,9 @@ def measure_overestimation(
     boxes = np.full(len(bets), player.engine.tables.full)
     tally(values.states, bets, boxes, 0 * boxes, BETTING, visits[bets])
     signed, absolute, decisions = sums.tolist()
-    return Overestimation(signed / (decisions or 1.0), absolute / (decisions or 1.0), decisions)
+    return Overestimation(
+        signed / (decisions or 1.0),
+        absolute / (decisions or 1.0),
+        decisions,
+        str(player.engine.game),
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class HeadToHead:
     interval: tuple[float, float] | None = None
     """A simulation's 95% confidence interval for `value`."""
     episodes: int | None = None
+    game: str = field(default="", compare=False)
+    """The game that was played, in words."""
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,5 @@ class Overestimation:
     mean_absolute: float
     decisions: float
     """The expected number of decisions in an episode."""
+    game: str = field(default="", compare=False)
+    """The game that was graded, in words."""

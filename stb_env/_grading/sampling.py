@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from stb_env._envs.batch import Batch, Outputs
+from stb_env._envs.batch import Batch
 from stb_env._envs.settings import Settings
 from stb_env._game.bits import STREAM_MASK
 from stb_env._game.state import SIDE_STREAM, STREAM
@@ -24,39 +25,58 @@ from stb_env._support.intervals import Z_95, interval_of
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
 
+_BULK_ROWS = 1_024
 
-class Step(NamedTuple):
-    """One decision in each of the episodes still running."""
+
+class Steps(NamedTuple):
+    """A row for each decision."""
 
     episodes: Array
     observations: Array
     masks: Array
     actions: Array
-    rows: Array  # of these episodes in `after`
-    after: Outputs
+    rewards: Array
+    ended: Array
+    score: Array  # this and the rest are from the info after it
+    is_success: Array
+    illegal_action: Array
+
+
+def _play(
+    player: CheckedPolicy, settings: Settings, episodes: int, seed: int, bar: Progress
+) -> Iterator[Steps]:
+    generator, forget = np.random.default_rng(seed), getattr(player.policy, "reset", None)
+    batch = None
+    for first in range(0, episodes, player.batch_rows):
+        size = min(player.batch_rows, episodes - first)
+        batch = batch if batch and batch.size == size else Batch(settings, size)
+        for slot in (STREAM, SIDE_STREAM)[: 2 if settings.engine.scales else 1]:
+            batch.states[:, slot] = generator.integers(STREAM_MASK, size=size)
+        now, rows = batch.reset(keyed=True), np.arange(size)
+        if forget:
+            forget()
+        while len(rows):
+            observations, masks = now.observations[rows], now.info["action_mask"][rows] > 0
+            actions = np.full(size, PASS)
+            actions[rows] = sample(player.ask(observations, masks), generator.random(len(rows)))
+            now = batch.step(actions, restart=False)
+            ended = (now.terminated | now.truncated)[rows]
+            facts = (now.info[key][rows] for key in Steps._fields[-3:])
+            yield Steps(
+                first + rows, observations, masks, actions[rows], now.rewards[rows], ended, *facts
+            )
+            rows = rows[~ended]
+            bar.move_to(first + size - len(rows))
 
 
 def play_episodes(
     player: CheckedPolicy, settings: Settings, episodes: int, seed: int, progress: bool
-) -> Iterator[Step]:
-    generator = np.random.default_rng(seed)
+) -> Iterator[Steps]:
+    """Joins the steps of a policy that plays alone, so that they are graded in bulk."""
     with Progress("sampling", episodes, progress) as bar:
-        for first in range(0, episodes, player.batch_rows):
-            batch = Batch(settings, min(player.batch_rows, episodes - first))
-            for slot in (STREAM, SIDE_STREAM)[: 2 if settings.engine.scales else 1]:
-                batch.states[:, slot] = generator.integers(STREAM_MASK, size=batch.size)
-            now = batch.reset(keyed=True)
-            rows = np.arange(batch.size)
-            while len(rows):
-                observations = now.observations[rows]
-                masks = now.info["action_mask"][rows].view(np.bool_)
-                answer = player.ask(observations, masks)
-                actions = np.full(batch.size, PASS)
-                actions[rows] = sample(answer, generator.random(len(rows)))
-                now = batch.step(actions, restart=False)
-                yield Step(first + rows, observations, masks, actions[rows], rows, now)
-                rows = rows[~(now.terminated | now.truncated)[rows]]
-                bar.move_to(first + batch.size - len(rows))
+        steps = _play(player, settings, episodes, seed, bar)
+        while taken := list(islice(steps, max(1, _BULK_ROWS // player.batch_rows))):
+            yield Steps(*map(np.concatenate, zip(*taken, strict=True)))
 
 
 def sample_returns(
@@ -64,7 +84,7 @@ def sample_returns(
 ) -> Array:
     returns = np.zeros(episodes)
     for step in play_episodes(player, settings, episodes, seed, progress):
-        returns[step.episodes] += step.after.rewards[step.rows]
+        np.add.at(returns, step.episodes, step.rewards)
     return returns
 
 
@@ -81,14 +101,12 @@ def estimate(
     losses, outcomes = np.zeros(episodes), np.zeros(len(scores))
     successes = forfeits = 0
     for step in play_episodes(player, settings, episodes, seed, progress):
-        losses[step.episodes] += values.losses(step.observations, step.actions)
-        info = step.after.info
-        ended = step.rows[(step.after.terminated | step.after.truncated)[step.rows]]
-        np.add.at(outcomes, scores.searchsorted(info["score"][ended]), 1 / episodes)
-        successes += int(info["is_success"][ended].sum())
+        np.add.at(losses, step.episodes, values.losses(step.observations, step.actions))
+        np.add.at(outcomes, scores.searchsorted(step.score[step.ended]), 1 / episodes)
+        successes += int(step.is_success[step.ended].sum())
         # A longer game that was over before the policy's first decision cannot be forfeited.
         settled = step.masks[:, PASS] & (engine.contest is not None)
-        forfeits += int(info["illegal_action"][step.rows[~settled]].sum())
+        forfeits += int(step.illegal_action[~settled].sum())
     optimal, (low, high) = values.start_value(settings.seat), interval_of(losses)
     # Episodes show how each turn ends only where there is a single turn.
     of_turns: dict[str, object] = {"score_distribution": {}} if engine.contest else {}
@@ -118,4 +136,11 @@ def simulate_seats(
     value = float(returns.mean())
     margin = float(Z_95 * np.sqrt(returns.var(axis=1, ddof=1).mean() / returns.size))
     by_seat = tuple(returns.mean(axis=1).tolist())
-    return HeadToHead(value, by_seat, False, (value - margin, value + margin), returns.size)
+    return HeadToHead(
+        value,
+        by_seat,
+        False,
+        (value - margin, value + margin),
+        returns.size,
+        str(settings.engine.game),
+    )

@@ -5,45 +5,47 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any
 
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
+from stb_env._policies.wrapped.reading import Reading
+from stb_env._support.answers import nearest_legal, read_answer, to_array
 from stb_env._support.types import Array, Policy
 
 ESTIMATES = ("q_values", "values")
 
-Transform = Callable[[Any, Array], Any]
-"""What wrappers do to a batch, given its masks."""
-
 
 @dataclass(frozen=True)
 class AdaptedPolicy:
-    """It has `q_values` and `values` where the model has them."""
+    """It has `q_values`, `values` and `reset` where the model has them."""
 
     game: Game
     greedy: Policy
     stochastic: Policy
-    estimates: dict[str, Policy]
-    transform: Transform | None
+    extras: dict[str, Callable[..., Any]]
+    reading: Reading
     deterministic: bool = True
-    is_library_model: bool = False
+    is_library_model: bool = False  # known to answer each row by itself
+    is_recurrent: bool = False
 
     def __call__(self, observations: Array, masks: Array) -> Any:
-        return self._ask(
-            self.greedy if self.deterministic else self.stochastic, observations, masks
-        )
+        choose = self.greedy if self.deterministic else self.stochastic
+        if self.reading.illegal != "nearest":
+            return choose(self.reading.apply(observations, masks), masks)
+        answer = choose(self.reading.apply(observations, masks), masks.copy())
+        return nearest_legal(read_answer(answer, masks), masks)
 
-    def __getattr__(self, name: str) -> Policy:
-        if name in ESTIMATES and name in self.estimates:
-            return partial(self._ask, self.estimates[name])
-        raise AttributeError(name)
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in (*ESTIMATES, "reset") or name not in self.extras:
+            raise AttributeError(name)
+        return self.extras[name] if name == "reset" else partial(self._estimate, self.extras[name])
 
     def policy_for(self, game: Game, deterministic: bool) -> Policy:
         engine_for(self.game).check_fit(engine_for(game), "this policy")
         return replace(self, deterministic=deterministic and self.deterministic)
 
-    def _ask(self, function: Policy, observations: Array, masks: Array) -> Any:
-        return function(
-            self.transform(observations, masks) if self.transform else observations, masks
-        )
+    def _estimate(self, function: Policy, observations: Array, masks: Array) -> Array:
+        estimates = to_array(function(self.reading.apply(observations, masks), masks))
+        return estimates * prod(map(float, self.reading.reward_scales))

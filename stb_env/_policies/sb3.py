@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from stb_env._game.engine import Engine
 from stb_env._policies.adapted import ESTIMATES
 from stb_env._support.answers import to_array
-from stb_env._support.types import Array, Policy
+from stb_env._support.types import Array
 from stb_env.errors import PolicyError
+
+_LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "stb_agents.")
 
 
 def is_sb3_model(player: Any) -> bool:
@@ -29,11 +32,14 @@ class Sb3Model:
             )
         self._model, self._network = model, getattr(model, "policy", model)
         self._masked = "action_masks" in inspect.signature(model.predict).parameters
-        if hasattr(self._network, "lstm_actor"):
-            raise PolicyError("a recurrent model has a memory; only memoryless policies are graded")
+        self.is_stock = getattr(model.predict, "__module__", "").startswith(_LIBRARIES)
+        self.is_recurrent = hasattr(self._network, "lstm_actor")
+        self._memory: Any = None
 
-    def estimates(self) -> dict[str, Policy]:
-        """Those of `q_values` and `values` that the model has."""
+    def extras(self) -> dict[str, Callable[..., Any]]:
+        """Those of `q_values`, `values` and `reset` that the model has."""
+        if self.is_recurrent:
+            return {"reset": self._forget}
         found = {
             name: getattr(self._model, name) for name in ESTIMATES if hasattr(self._model, name)
         }
@@ -44,10 +50,12 @@ class Sb3Model:
         return found
 
     def greedy(self, observations: Any, masks: Array) -> Any:
-        self._check_shape(observations)
-        return self._model.predict(observations, deterministic=True, **self._masking(masks))[0]
+        return self._predict(observations, masks, True)
 
-    def probabilities(self, observations: Any, masks: Array) -> Any:
+    def stochastic(self, observations: Any, masks: Array) -> Any:
+        """Its probabilities; a recurrent model samples."""
+        if self.is_recurrent:
+            return self._predict(observations, masks, False)
         if hasattr(self._network, "get_distribution"):
             asked = self._network.get_distribution(
                 self._tensor(observations), **self._masking(masks)
@@ -59,6 +67,17 @@ class Sb3Model:
         probabilities = epsilon * explored / explored.sum(axis=1, keepdims=True)
         probabilities[np.arange(len(masks)), self.greedy(observations, masks)] += 1 - epsilon
         return probabilities
+
+    def _predict(self, observations: Any, masks: Array, deterministic: bool) -> Any:
+        self._check_shape(observations)
+        keywords = self._masking(masks) | ({"state": self._memory} if self.is_recurrent else {})
+        actions, self._memory = self._model.predict(
+            observations, deterministic=deterministic, **keywords
+        )
+        return actions
+
+    def _forget(self) -> None:
+        self._memory = None
 
     def _values(self, observations: Any, masks: Array) -> Array:
         return to_array(self._network.predict_values(self._tensor(observations)))[:, 0]
@@ -84,5 +103,5 @@ class Sb3Model:
         if isinstance(observations, np.ndarray) and observations.shape[1:] != expected:
             raise PolicyError(
                 f"the model observes {self._model.observation_space}, but this game's "
-                f"observations have shape {observations.shape[1:]}"
+                f"observations have shape {observations.shape[1:]}; was it trained under a wrapper?"
             )

@@ -11,7 +11,7 @@ from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._policies.adapter import as_policy
 from stb_env._support.checks import flag
-from stb_env.errors import StbError, TooLargeError
+from stb_env.errors import PolicyError, StbError, TooLargeError
 
 ENV_KEYWORDS = ("illegal", "dense_reward", "seat", "opponents", "render_mode")
 
@@ -41,6 +41,8 @@ def seat_opponents(given: Any, engine: Engine, deterministic: bool = True) -> Op
             as_policy(opponent, engine.game, deterministic=deterministic)
             for opponent in (given if is_listed else [given])
         ]
+        if any(getattr(policy, "is_recurrent", False) for policy in policies):
+            raise PolicyError("a recurrent model cannot be one, since opponents have no memory")
     except TooLargeError as error:
         raise TooLargeError(f"{error}. To play, pass opponents='fewest-tiles'") from error
     except StbError as error:

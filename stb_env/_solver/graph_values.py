@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from stb_env._game.play import RANDOM_SEAT
+from stb_env._game.state import State
+from stb_env._game.tables import PASS
 from stb_env._solver.forward_pass import ForwardPass
 from stb_env._solver.graph import Graph
 from stb_env._solver.graph_kernels import value_fixed_play
+from stb_env._solver.value_kernels import NO_MOVE
 from stb_env._solver.values import ContestValues
 from stb_env._support.progress import Progress
 from stb_env._support.types import Array
+from stb_env.errors import StbError
 
 _MAX_SWEEPS = 300
 _MAX_IMPROVEMENTS = 30
@@ -25,13 +30,17 @@ def first_turns(seat: int) -> Array:
 
 
 class GraphValues(ContestValues):
-    """`opponent` gives the other player's chance of each outcome; without it both are perfect."""
+    """`opponent` gives the other player's chance of each outcome; without it both are perfect.
+
+    An opponent is known only as far as play can go, and so the values only at the standings `met`.
+    """
 
     def __init__(
         self,
         graph: Graph,
         opponent: Callable[[Array], Array] | None = None,
         progress: bool = False,
+        met: Array | None = None,
     ) -> None:
         super().__init__(graph.engine, graph.states, graph.turns)
         self.graph, self.start = graph, graph.start
@@ -39,7 +48,7 @@ class GraphValues(ContestValues):
         self._ahead = np.concatenate([np.zeros(2 * graph.size), graph.returns])
         self.acting = self._ahead[: graph.size]
         self.waiting = self._ahead[graph.size : 2 * graph.size]
-        self._opponent = opponent
+        self._opponent, self._met = opponent, met
         with Progress("solving", 1, progress) as bar:
             self._solve(bar)
 
@@ -48,6 +57,20 @@ class GraphValues(ContestValues):
 
     def locate(self, standings: Array) -> Array:
         return self.graph.locate(standings)
+
+    def node_of(self, state: State) -> Any:
+        node = super().node_of(state)
+        return node if node is None or self._met is None or self._met[node] else None
+
+    def q_values(self, observations: Any) -> Array:
+        q_values = super().q_values(observations)
+        if self._met is not None:
+            nodes = self.locate(self.engine.decode(observations)[3])
+            if not self._met[nodes[q_values[:, PASS] == NO_MOVE]].all():
+                raise StbError(
+                    "this position does not arise against this opponent, so it has no value"
+                )
+        return q_values
 
     def outcome_values(self, nodes: Array) -> Array:
         return np.asarray(self._ahead[self.graph.successors(nodes)])

@@ -22,6 +22,7 @@ MAX_TURN_WORK = 10**13  # boxes x (actions + rolls)
 MAX_STANDINGS = 1_000_000
 MAX_TRANSITIONS = 20_000_000  # standings x scores
 MAX_POSITIONS = 10**9  # standings, or levels, x boxes x sweeps
+MAX_ROUND_POSITIONS = 15_000_000  # pairs of players x scores x boxes; each is also played forwards
 MAX_LEVELS = 100_000
 EXACT_IN_FLOAT32 = 2**23  # up to this scale, an observation gives its standing back
 _MATCH_SWEEPS = 20
@@ -68,26 +69,26 @@ def _check_contest(engine: Engine, c: Contest, boxes: int) -> None:
             f"{engine.game} has no exact solution: with more than two players only "
             "ShutTheBoxRounds-v0 with rounds=1 is solved. The 'duel' policy is a strong opponent"
         )
-    scores, sweeps = min(boxes, engine.full_score + 1), 1
+    scores = min(boxes, engine.full_score + 1)
     if c.players > 2:
-        turns = standings = c.players**2 * (scores + 1)
-        readable = safe_lead(engine.tables, c) <= EXACT_IN_FLOAT32
+        is_readable = safe_lead(engine.tables, c) <= EXACT_IN_FLOAT32
+        fits = is_readable and comb(c.players, 2) * scores * boxes <= MAX_ROUND_POSITIONS
     elif c.rounds:
-        turns = standings = sum(map(len, leads_by_turn(engine))) or MAX_STANDINGS + 1
-        readable = True  # the graph tells
+        turns = sum(map(len, leads_by_turn(engine)))
+        fits = turns > 0 and _fits(turns, turns * scores, turns * boxes)
     else:
         stakes = 2 * ((c.stack - c.ante) // c.raise_size + 1) if c.stack else 1
-        turns, readable = c.limit**c.players * stakes, True
+        turns, sweeps = c.limit**c.players * stakes, 1 if c.shut_wins else _MATCH_SWEEPS
         standings = turns * (2 + min(c.max_raises, stakes) if c.stack else 1)
-        sweeps = 1 if c.shut_wins else _MATCH_SWEEPS
-    if not (readable and _fits(standings, turns * scores, turns * boxes * sweeps)):
+        fits = _fits(standings, turns * scores, turns * boxes * sweeps)
+    if not fits:
         causes = {"tiles": engine.tables.tiles, "scoring": engine.game.rules.scoring}
         names = ("limit", "rounds", "stack", *["players"] * (c.players > 2))
         causes |= {name: getattr(c, name) for name in names if getattr(c, name)}
         raise TooLargeError(
             f"{engine.game.id} is too large to solve with "
-            f"{', '.join(f'{name}={value!r}' for name, value in causes.items())}: "
-            f"it has too many standings for {boxes:,} boxes and {scores:,} scores each"
+            f"{', '.join(f'{name}={value!r}' for name, value in causes.items())}: its standings, "
+            f"of {boxes:,} boxes and {scores:,} scores each, are past the solver's limit"
         )
 
 

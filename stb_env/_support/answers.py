@@ -57,6 +57,11 @@ def _probabilities(array: Array) -> Array:
     return np.ascontiguousarray(array / sums[:, None])
 
 
+def as_chances(answer: Array, actions: int) -> Array:
+    """A checked answer as probabilities."""
+    return answer if answer.ndim == 2 else (answer[:, None] == np.arange(actions)).astype(float)
+
+
 def first_illegal(answer: Array, masks: Array) -> tuple[int, int] | None:
     """The row and action of the first masked-out choice in a checked answer."""
     if answer.ndim == 1:

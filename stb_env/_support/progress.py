@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 import time
+from functools import cache
 from typing import Any, Self
 
 _QUIET_SECONDS = 1.0
 _SECONDS_PER_LINE = 5.0
+
+
+@cache
+def _compiler_timer() -> Any:
+    from numba.core import event
+
+    event.register("numba:compiler_lock", timer := event.TimingListener())  # type: ignore[no-untyped-call]
+    return timer
+
+
+def _clock() -> float:
+    """Stands still while kernels compile or load, which is no part of a job."""
+    timer = _compiler_timer() if "numba" in sys.modules else None
+    return time.monotonic() - (timer.duration if timer and timer.done else 0.0)
 
 
 class Progress:
@@ -14,7 +30,7 @@ class Progress:
 
     def __init__(self, label: str, total: float, enabled: bool = True, done: float = 0) -> None:
         self._label, self._total, self._done = label, total, done
-        self._due = time.monotonic() + _QUIET_SECONDS if enabled else float("inf")
+        self._due = _clock() + _QUIET_SECONDS if enabled else float("inf")
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -31,7 +47,7 @@ class Progress:
         self._done = min(done, self._total)
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=self._done, note=note)
-        elif time.monotonic() >= self._due:
+        elif self._done < self._total and _clock() >= self._due:
             self._show(note)
 
     def _show(self, note: str) -> None:
@@ -41,7 +57,7 @@ class Progress:
         console = Console(stderr=True, markup=False, highlight=False)
         if not (console.is_terminal or console.is_jupyter):
             console.print(f"{self._label}: {self._done / self._total:.0%} {note}".rstrip())
-            self._due = time.monotonic() + _SECONDS_PER_LINE
+            self._due = _clock() + _SECONDS_PER_LINE
             return
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),

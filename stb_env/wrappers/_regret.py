@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from stb_env._game.games import Game, base_env
-from stb_env._policies.wrapped import observation_transform
+from stb_env._policies.wrapped.reading import read_environment
 from stb_env._solver.limits import check_solvable
 from stb_env._support.types import Array
 from stb_env.errors import StbError
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 
 class _Losses:
     def __init__(self, env: Any, observation_space: gymnasium.Space[Any]) -> None:
-        Game(env)
+        Game(env)  # refuses any other environment
         self._settings = base_env(env).settings
         check_solvable(self._settings.engine)
         if (
-            observation_transform(env)
+            read_environment(env).transforms
             or observation_space != self._settings.engine.observation_space()
         ):
             raise StbError("the regret wrapper goes inside the wrappers that change observations")

@@ -11,14 +11,22 @@ import typer
 import stb_env
 from stb_env import Game
 from stb_env.errors import StbError
-from stb_training._cli.options import Device, Json, game_from, with_game
+from stb_training._cli.options import (
+    AllowPickle,
+    Device,
+    Json,
+    Statistics,
+    game_from,
+    with_game,
+    with_statistics,
+)
 from stb_training._cli.output import number, print_json, print_table, spaced
 from stb_training._typed import read_names, read_scalar
 
 if TYPE_CHECKING:
     from stb_env import Mistake, Report
 
-AGENT_HELP = "A run folder, a named agent or policy, or module:function."
+AGENT_HELP = "A run folder, a named agent or policy, module:function, or an SB3 zip."
 
 
 @with_game
@@ -47,15 +55,18 @@ def evaluate(
     ] = None,
     seed: Annotated[int, typer.Option(help="For those episodes.")] = 0,
     mistakes: Annotated[int, typer.Option(min=0, help="How many mistakes to show.")] = 5,
+    statistics: Statistics = None,
+    allow_pickle: AllowPickle = False,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Grade an agent exactly against perfect play, or head to head against another."""
     from stb_training._players import SELF_PLAY, find_opponents, find_player
 
-    policy = find_player(agent, device)
-    opponents = None if against is None else find_opponents(read_names(against))
-    game = game_from(rules, policy if hasattr(policy, "game") else opponents)
+    policy = find_player(agent, device, allow_pickle)
+    opponents = None if against is None else find_opponents(read_names(against), allow_pickle)
+    game = game_from(rules, policy, opponents)
+    policy = with_statistics(policy, game, statistics)
     stored = getattr(policy, "config", {})
     if game.players == 2 and stored.get("env") == game.id and against is None and seat is None:
         # A run is graded as it was at its end.
@@ -101,7 +112,7 @@ def evaluate(
             )
             return
         where = f", seat {seat or 0}, against {against or 'optimal'}" if game.players > 1 else ""
-        print(f"{agent} in {game}{where}")
+        print(f"{agent} in {report.game}{where}")
         _print_report(game, report, mistakes)
     for name, value in extra.items():
         print(f"{name}: {number(value)}")

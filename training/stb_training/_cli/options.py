@@ -5,17 +5,28 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import stb_env
 from stb_env import Game
+from stb_env._support.references import import_reference, is_reference
+from stb_env.errors import StbError
 from stb_training._typed import read_numbers, read_scalar, read_setting
 
 Command = Callable[..., None]
 
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 Device = Annotated[str, typer.Option(help="Where networks run: cpu, cuda, ...")]
+
+AllowPickle = Annotated[
+    bool, typer.Option("--allow-pickle", help="Load SB3 zip files, which can run any code.")
+]
+Statistics = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The agent's saved VecNormalize statistics.")
+]
 
 _GAME_FLAGS = {
     "env": ("ID", f"The game; by default {Game().id}."),
@@ -99,8 +110,20 @@ with_game = _flag_group("rules", "Game", _GAME_FLAGS, read_setting)
 with_position = _flag_group("position", "Position", _POSITION_FLAGS, _read_position)
 
 
-def game_from(rules: dict[str, Any], agent: Any = None) -> Game:
-    """The game of the flags. Without `--env`, they are laid over a loaded agent's own game."""
+def game_from(rules: dict[str, Any], *agents: Any) -> Game:
+    """The game of the flags. Without `--env`, they are laid over the first agent's own game."""
     keywords = {name: value for name, value in rules.items() if name != "env"}
-    own = getattr(agent, "game", None) or Game()
-    return Game(str(rules["env"]) if "env" in rules else own, **keywords)
+    if "env" in rules:
+        return Game(str(rules["env"]), **keywords)
+    for agent in agents:
+        found = import_reference(agent) if isinstance(agent, str) and is_reference(agent) else agent
+        try:
+            own = Game(found)
+        except StbError:  # a name or a function has no game
+            continue
+        return Game(own, **keywords)
+    return Game(**keywords)
+
+
+def with_statistics(agent: Any, game: Game, statistics: Path | None) -> Any:
+    return agent if statistics is None else stb_env.as_policy(agent, game, statistics=statistics)

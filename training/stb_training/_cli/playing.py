@@ -9,7 +9,14 @@ import typer
 
 import stb_training
 from stb_training._cli.grading import AGENT_HELP
-from stb_training._cli.options import Json, game_from, with_game
+from stb_training._cli.options import (
+    AllowPickle,
+    Json,
+    Statistics,
+    game_from,
+    with_game,
+    with_statistics,
+)
 from stb_training._cli.output import number, print_json
 from stb_training._typed import read_names, read_scalar
 
@@ -32,6 +39,8 @@ def play(
     delay: Annotated[
         float, typer.Option(min=0, max=60, help="Seconds between an agent's moves in a terminal.")
     ] = 0.8,
+    statistics: Statistics = None,
+    allow_pickle: AllowPickle = False,
     as_json: Json = False,
 ) -> None:
     """Play in the terminal: alone, with friends or against an agent. Type ? for help."""
@@ -39,10 +48,10 @@ def play(
     from stb_training._play.session import play_in_terminal
     from stb_training._players import find_opponents, find_player
 
-    watched = None if agent is None else find_player(agent)
-    opponents = None if against is None else find_opponents(read_names(against))
-    game = game_from(rules, watched if hasattr(watched, "game") else opponents)
-    seats = seat_players(game, watched, opponents, humans, seat)
+    watched = None if agent is None else find_player(agent, allow_pickle=allow_pickle)
+    opponents = None if against is None else find_opponents(read_names(against), allow_pickle)
+    game = game_from(rules, watched, opponents)
+    seats = seat_players(game, watched, opponents, humans, seat, statistics)
     outcome = play_in_terminal(game, seats, seed, record, overwrite, delay, to_stderr=as_json)
     if as_json:
         print_json(game, outcome)
@@ -68,15 +77,17 @@ def dataset(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Minari's root; by default its own.")
     ] = None,
+    statistics: Statistics = None,
+    allow_pickle: AllowPickle = False,
     as_json: Json = False,
 ) -> None:
     """Record a Minari dataset, with masks and exact reference scores."""
     from stb_training._players import find_player
 
-    policy = find_player(agent)
+    policy = find_player(agent, allow_pickle=allow_pickle)
     game = game_from(rules, policy)
     made = stb_training.dataset(
-        policy,
+        with_statistics(policy, game, statistics),
         game,
         dataset_id=name,
         episodes=read_scalar(episodes),

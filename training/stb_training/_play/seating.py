@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from stb_env import Evaluator, Game, Policy, StbError, as_policy
@@ -17,7 +18,12 @@ class Seat:
 
 
 def seat_players(
-    game: Game, watched: Any, opponents: Any, humans: int | None, first: int
+    game: Game,
+    watched: Any,
+    opponents: Any,
+    humans: int | None,
+    first: int,
+    statistics: Path | None,
 ) -> list[Seat]:
     """People, or the watched agent, from seat `first` on; opponents in the other seats."""
     evaluator, players = Evaluator(game), game.players
@@ -41,9 +47,17 @@ def seat_players(
     for number in range(players):
         is_own = (number - first) % players < own
         agent = watched if is_own else others.pop(0)
-        label = "you" if agent is None else getattr(agent, "algorithm", str(agent))
+        label = "you" if agent is None else _label(agent)
         name = f"Player {number}" if players > 1 else label.capitalize()
         name += f" ({label})" if players > 1 and (agent is not None or own == 1) else ""
-        player = None if agent is None else as_policy(agent, game)
+        player = (
+            None
+            if agent is None
+            else as_policy(agent, game, statistics=statistics if is_own else None)
+        )
         seats.append(Seat(name, player, reviewed=is_own))
     return seats
+
+
+def _label(agent: Any) -> str:
+    return agent if isinstance(agent, str) else getattr(agent, "algorithm", type(agent).__name__)

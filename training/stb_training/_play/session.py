@@ -57,6 +57,8 @@ class _Session:
 
     def play(self) -> None:
         self._env.reset(seed=self._seed)
+        for seat in self._seats:
+            getattr(seat.policy, "reset", lambda: None)()
         while not (node := self._model.node_of(self._env)).is_terminal:
             self._env.step(self._decide(node))
         self.returns = self._model.returns(node)
