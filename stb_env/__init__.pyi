@@ -11,6 +11,8 @@ from ._grading.functions import evaluate as evaluate
 from ._grading.functions import exploitability as exploitability
 from ._grading.functions import head_to_head as head_to_head
 from ._grading.functions import overestimation as overestimation
+from ._grading.hardness import Hardness as Hardness
+from ._grading.hardness import hardness as hardness
 from ._grading.report import Mistake as Mistake
 from ._grading.report import Report as Report
 from ._grading.results import HeadToHead as HeadToHead

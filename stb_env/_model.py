@@ -73,9 +73,9 @@ class Model(GameTraits):
         self.action_space = self._engine.action_space()
 
     @property
-    def standings(self) -> int:
+    def standings(self) -> float:
         """About how many standings, or sets of points, observations can show; 1 for one turn."""
-        return prod(self._engine.scales)
+        return prod(map(float, self._engine.scales))
 
     def check_fit(self, game: Game, who: str) -> None:
         """Checks that something made for this game can play another.

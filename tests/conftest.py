@@ -25,7 +25,9 @@ class Finished(NamedTuple):
     def assert_refused(self, *causes):
         assert self.status == 2
         assert self.out == ""
-        (line,) = [line for line in self.err.splitlines() if "%" not in line]  # not progress
+        (line,) = [
+            line for line in self.err.splitlines() if "%" not in line and "stb: warning" not in line
+        ]
         for cause in causes:
             assert cause in line
 

@@ -1,14 +1,18 @@
+import contextlib
 import importlib.util
 import os
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
 
-from helpers import GAMBLING, MATCH, SOLITAIRE
-from stb_env import evaluate, head_to_head, solve
+from helpers import GAMBLING, MATCH, SOLITAIRE, assert_agrees, vector_returns
+from stb_env import evaluate, head_to_head, policies, solve
 from stb_env._game.games import Game
 from stb_env._game.positions import POSITION_KEYS
+from stb_env._support import progress
 from stb_training._cli import options
 
 SHORT = "--tiles 5 --sides 3 --limit 10"
@@ -65,6 +69,17 @@ def test_advise_covers_dice_bets_and_dead_ends(stb):
     assert "shut 9" in stb(f"advise --env {SOLITAIRE} --totals 30 --roll 9").out
 
 
+def test_points_and_levels_in_the_command(stb):
+    found = stb("solve --points 9 8 7 6 5 4 3 2 1 --hardness --json").json
+    assert found["value"] == solve(points=range(9, 0, -1)).value
+    assert found["hardness"]["rule_of_thumb"] == pytest.approx(1.06, abs=0.005)
+    assert "one step" in stb("solve --tiles 4 --hardness").out
+    advised = stb("advise --env ShutTheBoxLevels-v0 --level 5 --open 1,4,5,8 --roll 9 --json").json
+    fixed = solve(Game("ShutTheBoxLevels-v0").rules_of(5))
+    assert advised["value"] == pytest.approx(fixed.value_of(open=[1, 4, 5, 8], roll=9))
+    assert "level 1000000" in stb("evaluate fewest-tiles --env ShutTheBoxLevels-v0 --tiles 5").out
+
+
 def test_train_then_evaluate(stb):
     line = (
         "train dqn --tiles 6 --steps 4e3 --n-envs 64 --net-arch 8 8 --double-q --set batch_size=64"
@@ -113,7 +128,21 @@ def test_evaluate_head_to_head(stb):
     three = stb(
         f"evaluate duel --against random,random --env {MATCH} {SHORT} --players 3 --json"
     ).json
-    assert not three["exact"] and three["interval"][0] < three["value"] < three["interval"][1]
+    returns = [
+        vector_returns(
+            policies.make("duel", game),
+            MATCH,
+            3000,
+            seat=seat,
+            opponents="random",
+            **game.keywords(),
+        )
+        for game in [Game(MATCH, players=3, **SHORT_RULES)]
+        for seat in range(3)
+    ]
+    assert_agrees(np.ravel(returns), three["value"])
+    margin = 1.96 * np.sqrt(np.var(returns, axis=1).mean() / three["episodes"])
+    assert not three["exact"] and np.ptp(three["interval"]) == pytest.approx(2 * margin, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +155,11 @@ def test_evaluate_head_to_head(stb):
         ("solve --dice 2.5", "dice must be a whole number"),
         ("solve --env ShutTheBox13-v0", "did you mean"),
         ("advise", "give a position"),
+        ("advise --open 1-12 --roll 9", "--tiles 12"),
+        ("solve --points 1,2", "points needs one number for each of 9 tiles"),
+        ("solve --tiles 2 --points 1,2.5", "points takes whole numbers"),
+        ("solve --tiles 24 --hardness", "positions"),
+        ("advise --env ShutTheBoxLevels-v0 --roll 9", "needs its level"),
         ("advise --open 1,10 --roll 9", "tile 10"),
         ("advise --open 1-9 --roll 13", "impossible"),
         (f"advise --env {GAMBLING} --stakes 1,20", "stakes must be at most 10"),
@@ -190,3 +224,16 @@ def test_output_survives_a_terminal_that_is_not_utf_8(tmp_path):
         command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert "regret" in said.decode("ascii")
+
+
+def test_work_that_takes_no_time_shows_no_progress(monkeypatch, capsys):
+    """A first call waits for the compiler, which is no part of the job."""
+    from numba.core.compiler_lock import global_compiler_lock
+
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.2)
+    for waiting, said in ((global_compiler_lock, ""), (contextlib.nullcontext(), "job: 50%\n")):
+        with progress.Progress("job", 2) as bar:
+            with waiting:
+                time.sleep(0.3)
+            bar.advance(), bar.advance()
+        assert capsys.readouterr().err == said

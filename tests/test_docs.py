@@ -1,6 +1,7 @@
 """The manual's snippets and the examples run, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -49,3 +50,9 @@ def test_the_value_iteration_example_finds_the_optimum():
     )
     iterated, solved, regret = (float(line.split()[-1]) for line in said.splitlines())
     assert (iterated, regret) == (solved, 0)
+
+
+def test_the_planner_example_beats_random_play(capsys):
+    runpy.run_path(str(ROOT / "examples" / "rollout_planner.py"), run_name="__main__")
+    highest, random = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert highest < random / 2

@@ -1,4 +1,5 @@
 import copy
+import inspect
 import pickle
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
+import stb_env
 from helpers import ALL_IDS, SOLITAIRE, Z, action_for, assert_agrees, choose, random_legal
 from reference import Turn, random_rules, without
 from stb_env import StbError, evaluate, policies
@@ -288,3 +290,45 @@ for game in ("stb_env:ShutTheBox24-v0", "{SOLITAIRE}"):
 print(sorted({{"numba", "torch", "PIL", "pygame", "matplotlib", "pettingzoo"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(("chosen", "played"), [(0, 1), (2, 1), (3, 3), (62, 3)])
+def test_nearest_plays_the_closest_legal_action_and_the_lower_of_two(chosen, played):
+    """With 1, 3 and 9 open and a roll of 1 and 2, Thai rules allow actions 1 and 3, but not 2."""
+    rules = {"tiles": 62, "flip": "thai", "dice": 2, "sides": 31}
+    position = {"open": [1, 3, 9], "roll": [1, 2]}
+    env, plain = gym.make(NINE, illegal="nearest", **rules), gym.make(NINE, **rules)
+    envs = gym.make_vec(NINE, 1, illegal="nearest", **rules)
+    table = stb_env.table.env(illegal="nearest", **rules)
+    for each in (env, plain, envs, table):
+        each.reset(seed=0, options=position)
+    info, expected = env.step(chosen)[4], plain.step(played)[4]
+    assert (info["open"], info["illegal_action"]) == (expected["open"], chosen != played)
+    info = envs.step([chosen])[4]
+    assert (info["open"][0], info["illegal_action"][0]) == (expected["open"], chosen != played)
+    table.step(chosen)
+    assert table.infos["player_0"]["illegal_action"] == (chosen != played)
+    assert not any(table.terminations.values())
+
+
+def test_the_option_tiles_gets_a_hint():
+    with pytest.warns(UserWarning, match="key is 'open'"):
+        gym.make(NINE).reset(options={"tiles": [1, 2]})
+
+
+def test_the_environments_name_every_keyword():
+    for make in (stb_env.ShutTheBoxEnv, stb_env.ShutTheBoxVectorEnv, stb_env.table.env):
+        assert set(inspect.signature(make).parameters) > set(stb_env.Game.KEYWORDS)
+
+
+def test_a_listener_sees_each_turn_end_while_one_caller_plays_every_seat():
+    env, scores = gym.make("ShutTheBoxRounds-v0", players=3, seat="all"), [0, 0, 0]
+
+    def listen(event, seat, info):
+        scores[seat] += info["score"]
+
+    env.unwrapped.watch(listen)
+    (_, info), ended = env.reset(seed=0), False
+    while not ended:
+        _, reward, ended, _, info = env.step(info["action_mask"].argmax())
+    assert info["totals"].tolist() == scores and (reward > 0) == (scores[0] == min(scores))

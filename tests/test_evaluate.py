@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import stb_env
 from helpers import (
     GAMBLING,
     MATCH,
@@ -45,7 +46,9 @@ def test_grade_agrees_with_play_and_its_costs_add_up(game, keywords, stochastic,
     costs = [mistake.cost for mistake in report.mistakes]
     assert sum(costs) == pytest.approx(report.regret, abs=1e-11 * max(1, abs(report.value)))
     assert costs == sorted(costs, reverse=True)
-    assert sum(report.score_distribution.values()) == pytest.approx(1)
+    if game == NINE and keywords["objective"] == "score":
+        mean_score = sum(score * p for score, p in report.score_distribution.items())
+        assert mean_score == pytest.approx(-report.value)
     assert (report.illegal_probability == 0) == masked
 
 
@@ -67,17 +70,14 @@ def test_mistakes_can_be_looked_up_in_the_solution(game, keywords):
 
 
 def test_a_mistakes_visits_and_cost_are_those_of_a_count_by_hand():
-    """A 3 is rolled one time in three, and then shutting the 3 leaves 1 and 2 for a second roll."""
-    (mistake,) = evaluate(
-        lambda o, m: m.shape[1] - 1 - m[:, ::-1].argmax(axis=1),
-        tiles=3,
-        dice=1,
-        sides=3,
-        points=[5, 5, 1],
-    ).mistakes
-    after_three = (-10 / 3 - 10 / 3 + 0) / 3  # the other tile is then shut one time in three
+    """With a 3 on the full box, shutting the 3 is worth -20/9, and shutting 1 and 2 is worth -2/3.
+
+    The 1 and 2 then go at once on a 3; on a 1 or a 2, the other goes one time in three.
+    """
+    rules = {"tiles": 3, "dice": 1, "sides": 3, "points": [5, 5, 1]}
+    (mistake,) = evaluate("fewest-tiles", **rules).mistakes
     assert (mistake.action_name, mistake.best_action_name) == ("shut 3", "shut 1 2")
-    assert (mistake.visits, mistake.cost) == pytest.approx((1 / 3, (-2 / 3 - after_three) / 3))
+    assert (mistake.visits, mistake.cost) == pytest.approx((1 / 3, (20 / 9 - 2 / 3) / 3))
 
 
 def test_the_score_distribution_gives_the_value_and_the_chance_to_shut():
@@ -117,6 +117,58 @@ def test_a_big_game_keeps_its_top_mistakes_and_is_asked_only_about_what_it_reach
     assert len(report.mistakes) == 1000
     assert 0 < report.unlisted_cost < report.regret
     assert 2**16 - 2 not in asked  # three dice cannot shut the 1 alone
+
+
+@pytest.mark.parametrize("stochastic", [False, True])
+@pytest.mark.parametrize(("game", "keywords"), CASES[12:], ids=str)
+def test_the_grade_under_nearest_agrees_with_play(game, keywords, stochastic):
+    env = gym.make(game, illegal="nearest", **keywords)
+    scores = linear_policy(env, stochastic=stochastic)
+
+    def unmasked(observations, masks):
+        return scores(observations, np.ones_like(masks))
+
+    report = evaluate(unmasked, env)
+    assert report == evaluate(unmasked, game, illegal="nearest", **keywords)
+    assert_agrees(vector_returns(unmasked, game, 3000, illegal="nearest", **keywords), report.value)
+
+
+def test_the_best_constant_action_under_nearest_has_a_regret_of_one():
+    evaluator = stb_env.Evaluator(illegal="nearest")
+    constants = (lambda _, masks, a=action: np.full(len(masks), a) for action in range(63))
+    best = min(evaluator.evaluate(policy, mistakes=False).regret for policy in constants)
+    assert best == pytest.approx(1.0, abs=0.05)
+
+
+def test_a_policy_that_beats_the_solver_is_an_error(monkeypatch):
+    rules = {"tiles": 4, "sides": 2}
+    monkeypatch.setattr(solve(**rules)._values, "_cache", solve(**rules)._values._cache - 5)
+    with pytest.raises(StbError, match="the solver is wrong"):
+        evaluate(first_legal, **rules)
+
+
+@pytest.mark.parametrize(
+    ("rules", "rule_of_thumb", "one_step"),
+    [
+        ({}, 0.018, 0.001),
+        ({"points": range(9, 0, -1)}, 1.06, 0.21),
+        ({"points": [7, 1, 18, 3, 14, 5, 16, 2, 9]}, 0.41, 0.14),
+    ],
+)
+def test_hardness_agrees_with_an_independent_solver(rules, rule_of_thumb, one_step):
+    found = stb_env.hardness(**rules)
+    assert (found.rule_of_thumb, found.one_step) == pytest.approx(
+        (rule_of_thumb, one_step), rel=0.03, abs=5e-4
+    )
+
+
+def test_hardness_counts_decisions_and_gaps():
+    """Of the boxes 123, 23, 13, 12, 1, 2 and 3, only the full one has a choice, at a roll of 3."""
+    found = stb_env.hardness(tiles=3, dice=1, sides=3)
+    (_, best), (_, worse) = solve(tiles=3, dice=1, sides=3).rank_moves(roll=3)
+    assert (found.decisions, found.mean_legal_moves) == (13, pytest.approx(14 / 13))
+    assert found.smallest_gap == found.median_gap == pytest.approx(best - worse)
+    assert stb_env.hardness(tiles=2).one_step is None
 
 
 def test_illegal_probability_counts_the_opening_pass():

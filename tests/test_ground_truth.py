@@ -41,6 +41,31 @@ def test_expectimax_on_the_model_equals_the_solver(game, rules):
     assert value(model.start()) == pytest.approx(solve(game, **rules).value, rel=1e-12, abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("game", "rules"),
+    [
+        (NINE, {"flip": "thai", "one_die": "may_always"}),
+        ("ShutTheBoxLevels-v0", {}),
+        (SOLITAIRE, {}),
+        (MATCH, {"players": 3}),
+        ("ShutTheBoxRounds-v0", {"players": 3}),
+        (GAMBLING, {"players": 3}),
+    ],
+    ids=str,
+)
+def test_a_node_comes_back_from_its_observation(game, rules):
+    env, model = gym.make(game, seat="all", **rules), Model(game, **rules)
+    (observation, info), generator = env.reset(seed=0), np.random.default_rng(0)
+    for _ in range(150):
+        node, true = model.node_from(observation), model.node_of(env)
+        assert (model.observation(node) == observation).all()
+        assert model.actions(node) == model.actions(true)
+        assert node == true or game in (MATCH, "ShutTheBoxRounds-v0", GAMBLING)
+        observation, _, ended, _, info = env.step(random_legal(generator, info["action_mask"]))
+        if ended:
+            observation, info = env.reset()
+
+
 def test_a_node_holds_nothing_of_the_coming_dice():
     model, position = Model(MATCH), {"open": [1, 2, 3, 9], "roll": [1, 2], "totals": [4, 5]}
     for seed in (0, 1):

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import reference
+import stb_env
 from helpers import GAMBLING, MATCH, ROUNDS, SOLITAIRE, assert_agrees, linear_policy, vector_returns
 from reference import Turn, random_rules
 from stb_env import Model, Rules, StbError, evaluate, exploitability, policies, solve
+from stb_env._game import engine
 from stb_env._solver import grid, perfect
+from stb_env._solver.values import Values
 from stb_env.errors import TooLargeError
 
 NINE = "ShutTheBox-v0"
@@ -196,3 +199,48 @@ def test_games_too_large_to_solve_are_refused_and_can_still_be_played(game, rule
 def test_a_match_whose_sweeps_end_in_rounding_noise_is_solved():
     rules = {"tiles": 2, "dice": 3, "sides": 2, "flip": "thai", "scoring": "count"}
     assert exploitability("optimal", MATCH, limit=6, shut_resets=False, **rules) < 1e-9
+
+
+def test_a_rule_whose_moves_do_not_shorten_needs_nothing_more(monkeypatch):
+    """Exactly two tiles a move: a move less one tile is then no move."""
+    list_moves, moves_of = engine.list_moves, Turn._moves
+    monkeypatch.setattr(
+        engine, "list_moves", lambda *a, **k: [m for m in list_moves(*a, **k) if len(m) == 2]
+    )
+    monkeypatch.setattr(Turn, "_moves", lambda *a: [m for m in moves_of(*a) if len(m) == 2])
+    values = Values(engine.Engine(stb_env.Game()))
+    assert values.start_value(0) == close_to(Turn().values()[Turn().full])
+    assert values.start_value(0) == pytest.approx(-28.470, abs=5e-4)
+
+
+@pytest.mark.parametrize(("tiles", "rounds"), [([2, 3, 4, 10], 2), (6, 1)])
+def test_rounds_with_digit_scores_equal_plain_recursion(tiles, rounds):
+    rules = {"tiles": tiles, "sides": 3, "scoring": "digits"}
+    expected = reference.rounds_value(Turn(**rules), rounds)
+    assert solve(ROUNDS, rounds=rounds, **rules).value == close_to(expected)
+
+
+def test_one_round_of_digit_scores_on_nine_tiles_is_played_perfectly():
+    rules = {"tiles": 9, "rounds": 1, "scoring": "digits"}
+    solved = solve(ROUNDS, **rules)
+    assert evaluate(solved.policy.__call__, ROUNDS, seat=1, **rules).regret < 1e-12
+    assert_agrees(vector_returns(solved.policy, ROUNDS, 4000, **rules), solved.value)
+    with pytest.raises(StbError, match="does not arise"):
+        solved.value_of(totals=[21, 0], seat=1)
+    with pytest.raises(TooLargeError, match="cannot tell apart"):
+        solve(ROUNDS, **rules | {"tiles": 12})
+
+
+def test_a_match_that_keeps_starting_over_equals_plain_recursion():
+    rules = {"tiles": 2, "dice": 1, "sides": 3, "out_of_box": 0.1}
+    expected = reference.match_value(Turn(**rules), 5)
+    assert solve(MATCH, limit=5, **rules).value == pytest.approx(expected, abs=1e-11)
+    assert exploitability("optimal", MATCH, limit=5, **rules) < 1e-9
+
+
+def test_what_cannot_be_held_or_done_quickly_is_refused():
+    with pytest.raises(TooLargeError, match="too close to 1"):
+        solve(out_of_box=1 - 1e-14)
+    assert solve(out_of_box=1 - 1e-4).value == pytest.approx(-35.26, abs=0.01)
+    with pytest.raises(TooLargeError, match="players=16"):
+        solve(ROUNDS, rounds=1, players=16)

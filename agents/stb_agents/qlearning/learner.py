@@ -145,7 +145,7 @@ class QLearner(Learner):
 
 def _refuse_large_table(game: Game) -> None:
     model, rules = Model(game), game.rules
-    standings = float(np.prod([float(scale) for scale in model._engine.scales]))
+    standings = float(model.standings)
     entries = game.boxes * rules.dice * rules.sides * standings * len(model.moves)
     if entries > MAX_TABLE_ENTRIES:
         raise TooLargeError(

@@ -36,6 +36,7 @@ def ground_truth(
     illegal: str = "raise",
     seat: int | str | None = None,
     opponents: Any = None,
+    statistics: Any = None,
     progress: bool = True,
     **rules: Any,
 ) -> GroundTruth:
@@ -51,6 +52,7 @@ def ground_truth(
         illegal: as for `evaluate`.
         seat: at a table, 0, 1 or `"random"`.
         opponents: at a table, the other player, who is then part of the game.
+        statistics: as for `evaluate`. They serve the same model as a critic, too.
         progress: whether slow work shows progress on standard error.
         **rules: keywords laid over `game`.
 
@@ -80,13 +82,15 @@ def ground_truth(
     if seated := evaluator._settings.opponents:
         opponent = CheckedPolicy(seated.policies[0], process.engine, who="the opponent")
         chances[process.other.edges] = _edge_chances(_answers(opponent, process.other))
-    answers = _answers(evaluator._checked(policy, deterministic), process.own)
+    answers = _answers(evaluator._checked(policy, deterministic, statistics), process.own)
     return GroundTruth(
         process,
         chances,
         answers,
         float(gamma),
-        lambda model: evaluator._checked(model, False).policy,
+        lambda model: (
+            evaluator._checked(model, False, statistics if model is policy else None).policy
+        ),
     )
 
 
@@ -96,7 +100,9 @@ _Answers = list[tuple[Array, Array]]  # for each batch, the masks and what the p
 def _answers(player: CheckedPolicy, decisions: Decisions) -> _Answers:
     parts = list(_batches(len(decisions.masks), player.batch_rows))
     observations, masks = decisions.observations, decisions.masks
-    return [(masks[part], player.ask(observations[part], masks[part])) for part in parts]
+    answers = [(masks[part], player.ask(observations[part], masks[part])) for part in parts]
+    player.confirm()
+    return answers
 
 
 def _batches(rows: int, size: int) -> Iterator[slice]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
 
@@ -67,7 +68,8 @@ def run(arguments: Sequence[str]) -> int:
         if words[0] == "train":
             flags = {flag for option in command.commands["train"].params for flag in option.opts}
             words = training.settings_as_set(words, flags)
-        with command.make_context("stb", words) as context:
+        with warnings.catch_warnings(), command.make_context("stb", words) as context:
+            warnings.showwarning = _show_warning
             command.invoke(context)
     except typer.Exit as stop:
         return int(stop.exit_code)
@@ -84,6 +86,10 @@ def run(arguments: Sequence[str]) -> int:
             raise
         return _refuse(error.format_message())
     return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"stb: warning: {' '.join(str(message).split())}", file=sys.stderr)
 
 
 def _refuse(message: str) -> int:
