@@ -1,4 +1,5 @@
-# Every target sets up what it needs in .venv. PYTHON picks the interpreter that makes it.
+# Every target sets up what it needs in .venv. PYTHON picks the interpreter that makes it, and
+# CUDA=1 takes PyPI's build of torch, which on Linux brings several GB of CUDA libraries.
 ifeq ($(OS),Windows_NT)
 PYTHON ?= python
 BIN := .venv/Scripts
@@ -7,7 +8,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 
-.PHONY: demo test lint bench test-integrations figures
+.PHONY: demo test lint docs bench test-integrations figures cpu-torch
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-train
@@ -23,6 +24,9 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+docs: .venv/has-dev
+	$(BIN)/mkdocs build
+
 bench: .venv/has-dev
 	$(BIN)/python benchmarks/all.py
 
@@ -31,12 +35,22 @@ test-integrations:
 
 figures: .venv/has-dev
 	$(BIN)/python docs/strategy.py
+	$(BIN)/python docs/hardness.py
 	$(BIN)/stb play --env ShutTheBox-v0 --agent optimal --seed 55 --delay 0 --record docs/img/turn.gif --overwrite
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
+# Only Linux needs this: elsewhere PyPI's build is the CPU's already.
+cpu-torch:
+ifeq ($(shell uname -s)$(CUDA),Linux)
+	@$(BIN)/python -m pip install --quiet --no-deps --retries 0 --timeout 5 --constraint constraints.txt \
+		--index-url https://download.pytorch.org/whl/cpu torch 2>/dev/null \
+		|| echo "PyTorch's CPU build cannot be reached; taking PyPI's"
+endif
+
 .venv/has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing stb-env[$*] into .venv"
+	@$(MAKE) --no-print-directory cpu-torch
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	@echo installed > $@

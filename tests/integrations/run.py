@@ -34,7 +34,7 @@ def prepare(name: str) -> Path:
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
     install = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     # Torch goes first and stays pinned, so that no library pulls in another build of it.
-    subprocess.run([*install, TORCH], check=True)
+    subprocess.run(["make", "-s", "cpu-torch", f"BIN={python.parent}"], check=True, cwd=ROOT)
     requirements = HERE / f"requirements-{name}.txt"
     subprocess.run(
         [*install, TORCH, "-e", PROJECTS[name], "-r", requirements], check=True, cwd=ROOT

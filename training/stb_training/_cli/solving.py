@@ -54,9 +54,7 @@ def advise(*, rules: dict[str, Any], position: dict[str, Any], as_json: Json = F
     model = stb_env.Model(game)
     if not position and "see" not in model.action_names and model.start().is_chance:
         raise StbError("give a position, as in: stb advise --open 1,4,5,8 --roll 9")
-    ranked = stb_env.solve(
-        game, **{"levels": 1} if game.levels and "level" in position else {}
-    ).rank_actions(**position)
+    ranked = _solution(game, position).rank_actions(**position)
     best = ranked[0][1]
     if as_json:
         tiles = dict(zip(model.action_names, model.moves, strict=True))
