@@ -158,7 +158,7 @@ def test_evaluate_head_to_head(stb):
         ("advise --open 1-12 --roll 9", "--tiles 12"),
         ("solve --points 1,2", "points needs one number for each of 9 tiles"),
         ("solve --tiles 2 --points 1,2.5", "points takes whole numbers"),
-        ("solve --tiles 24 --hardness", "positions"),
+        ("solve --env ShutTheBox24-v0 --hardness", "positions"),
         ("advise --env ShutTheBoxLevels-v0 --roll 9", "needs its level"),
         ("advise --open 1,10 --roll 9", "tile 10"),
         ("advise --open 1-9 --roll 13", "impossible"),

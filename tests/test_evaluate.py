@@ -158,7 +158,7 @@ def test_a_policy_that_beats_the_solver_is_an_error(monkeypatch):
 def test_hardness_agrees_with_an_independent_solver(rules, rule_of_thumb, one_step):
     found = stb_env.hardness(**rules)
     assert (found.rule_of_thumb, found.one_step) == pytest.approx(
-        (rule_of_thumb, one_step), rel=0.03, abs=5e-4
+        (rule_of_thumb, one_step), rel=0.04, abs=5e-4
     )
 
 

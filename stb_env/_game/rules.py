@@ -98,8 +98,8 @@ class Rules:
         """Returns the rules as plain JSON, which `Rules(**...)` and `gym.make` take back."""
         in_a_row = self.tiles == tuple(range(1, len(self.tiles) + 1))
         keywords = asdict(self) | {"tiles": len(self.tiles) if in_a_row else list(self.tiles)}
-        points = keywords.pop("points")  # stored configs are compared key by key
-        return keywords if points is None else keywords | {"points": list(points)}
+        del keywords["points"]  # stored configs are compared key by key
+        return keywords if self.points is None else keywords | {"points": list(self.points)}
 
     def _refuse_impossible(self) -> None:
         if self.dice == 1 and self.one_die != "never":

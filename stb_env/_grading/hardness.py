@@ -56,11 +56,11 @@ def hardness(game: Any = DEFAULT_ID, *, progress: bool = True, **keywords: Any) 
         TooLargeError: past the limit of `ground_truth`.
     """
     evaluator = Evaluator(game, progress=progress, **keywords)
-    game, seating = evaluator.game, {"seat": evaluator.seat, "opponents": evaluator.opponents}
+    game, seat, opponents = evaluator.game, evaluator.seat, evaluator.opponents
     if game.levels:
         levels = game.levels.graded[: min(_MOST_LEVELS, max(1, _MAX_LEVEL_BOXES // game.boxes))]
         game = Game(game, levels=len(levels), start_level=levels.start)
-    truth_of = partial(ground_truth, game=game, progress=progress, **seating)
+    truth_of = partial(ground_truth, game=game, seat=seat, opponents=opponents, progress=progress)
     random = truth_of("random")
     legal = random.masks.sum(axis=1)[~random.masks[:, PASS]]
     best, q_values = random.optimal_values[:, None], random.optimal_q_values

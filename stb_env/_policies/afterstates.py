@@ -20,7 +20,7 @@ class Afterstates(NamedTuple):
     """float32 `[K, F]`, a row for each distinct afterstate: the tiles left open, a flag for the
     pass and for each other action that is not a move, and the observation's standing. With
     levels, that is the points of the tiles left open, and 0 for the others."""
-    index: Array
+    index: Array  # type: ignore[assignment]
     """int64 `[P]`: each pair's row of `features`."""
     rows: Array
     """int64 `[P]`: each pair's row of the batch."""

@@ -72,7 +72,7 @@ def _refuse_lost_preprocessing(model: Any, engine: Engine, reading: Reading) -> 
     elif last is not None:
         fits = _is_plain(engine, last)
     else:
-        fits = (
+        fits = bool(
             isinstance(space, spaces.Box)
             and np.isin(space.low, (-1, 0)).all()
             and (space.high == 1).all()

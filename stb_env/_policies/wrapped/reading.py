@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakSet
 
 import cloudpickle
 import gymnasium
@@ -25,6 +26,7 @@ from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 _LONGER_THAN_MATTERS = 1_000  # steps, in a game whose episodes have no bound
+_passed: WeakSet[Any] = WeakSet()  # a curve grades one model many times, so these get a short trial
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,7 @@ def _tried(
     trial_steps: int,
 ) -> Reading:
     name, forgives = type(env).__name__, reading.illegal != "raise"
+    trial_steps //= 20 if env in _passed else 1
     try:
         transform = find_function and find_function(env)
         found = try_out(layers.twin(env), make_reference(), transform, forgives, trial_steps)
@@ -156,6 +159,8 @@ def _tried(
         raise _refusal(name, found.in_play)
     if found.in_length:
         reading = replace(reading, not_the_game=f"{name} changes {found.in_length}")
+    else:
+        _passed.add(env)
     return reading.then(transform) if transform else reading
 
 

@@ -26,7 +26,7 @@ class Coach:
     @cached_property
     def _solution(self) -> Solution:
         # Any level can be looked up, so there is no need to solve them all first.
-        return solve(self._game, **{"levels": 1} if self._game.levels else {})
+        return solve(self._game, levels=1) if self._game.levels else solve(self._game)
 
     def hint(self, observation: Array) -> str:
         if self.excuse:
