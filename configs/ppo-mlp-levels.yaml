@@ -1,0 +1,9 @@
+extends: ppo-mlp
+env: ShutTheBoxLevels-v0
+steps: 1_000_000
+evaluations: 10
+optimizer: soap
+n_steps: 4
+n_epochs: 1
+gae_lambda: 0.3
+n_envs: 512
