@@ -14,7 +14,7 @@ GAMES = [
     Game("ShutTheBoxLevels-v0"),
     Game("ShutTheBoxMatch-v0", limit=10),
     Game("ShutTheBoxRounds-v0", tiles=6, rounds=1),
-    Game("ShutTheBoxGambling-v0", tiles=6, limit=15, stack=3),
+    Game("ShutTheBoxGambling-v0", tiles=6, limit=10, stack=3),
 ]
 
 if __name__ == "__main__":
@@ -24,4 +24,4 @@ if __name__ == "__main__":
     print("| --- " * 7 + "|")
     for game in GAMES:
         name, decisions, *figures = astuple(hardness(game))
-        print(f"| `{name}` | {decisions:,} | {' | '.join(f'{x:.2g}' for x in figures)} |")
+        print(f"| `{name}` | {decisions:,} | {' | '.join(f'{x:.3g}' for x in figures)} |")

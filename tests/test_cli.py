@@ -72,7 +72,7 @@ def test_advise_covers_dice_bets_and_dead_ends(stb):
 def test_points_and_levels_in_the_command(stb):
     found = stb("solve --points 9 8 7 6 5 4 3 2 1 --hardness --json").json
     assert found["value"] == solve(points=range(9, 0, -1)).value
-    assert found["hardness"]["rule_of_thumb"] == pytest.approx(1.06, abs=0.005)
+    assert found["hardness"]["one_step"] == pytest.approx(0.21, abs=0.005)
     assert "one step" in stb("solve --tiles 4 --hardness").out
     advised = stb("advise --env ShutTheBoxLevels-v0 --level 5 --open 1,4,5,8 --roll 9 --json").json
     fixed = solve(Game("ShutTheBoxLevels-v0").rules_of(5))

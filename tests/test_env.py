@@ -86,7 +86,7 @@ def test_info_keeps_its_keys_and_types_and_no_mask_is_empty(game):
     env, generator = gym.make(game), np.random.default_rng(0)
     observation, info = env.reset(seed=0)
     kinds = {key: (type(value), value.dtype, value.shape) for key, value in info.items()}
-    extra = {"totals"} if env.unwrapped.game.contest else set()
+    extra = {"totals"} if env.unwrapped.game.contest else {"level"} if "Levels" in game else set()
     assert (
         set(kinds)
         == {"action_mask", "open", "roll", "score", "is_success", "illegal_action"} | extra

@@ -151,7 +151,7 @@ def test_a_policy_that_beats_the_solver_is_an_error(monkeypatch):
     ("rules", "rule_of_thumb", "one_step"),
     [
         ({}, 0.018, 0.001),
-        ({"points": range(9, 0, -1)}, 1.06, 0.21),
+        ({"points": range(9, 0, -1)}, 1.06, 0.21),  # that is fewest-tiles; highest-first has 1.04
         ({"points": [7, 1, 18, 3, 14, 5, 16, 2, 9]}, 0.41, 0.14),
     ],
 )

@@ -203,3 +203,25 @@ def test_afterstates_hold_the_points_of_the_tiles_left_open(monkeypatch):
     left = np.array([[0, 1, 0, 1], [1, 1, 1, 0]])
     expected = np.hstack([left, [[0], [0]], left * model.rules_of(3).points / 20])
     assert found.features[found.index] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("game", "rules", "share"),
+    [
+        (GAMBLING, {"seat": "random"}, 0.25),
+        (NINE, {"flip": "thai", "objective": "shut"}, 0.62),
+        ("ShutTheBoxSolitaire-v0", {"flip": "thai"}, 0.53),
+        (LEVELS, {"tiles": 12, "levels": 200}, 0.22),
+    ],
+    ids=str,
+)
+def test_the_rule_of_thumbs_share_of_random_plays_regret(game, rules, share):
+    evaluator = Evaluator(game, **rules)
+    thumb, random = (
+        evaluator.evaluate(name, mistakes=False) for name in ("fewest-tiles", "random")
+    )
+    assert thumb.regret / random.regret == pytest.approx(share, abs=0.02)
+
+
+def test_one_policy_improvement_does_not_solve_levels():
+    assert stb_env.hardness(LEVELS, levels=40).one_step == pytest.approx(0.12, abs=0.03)

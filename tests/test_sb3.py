@@ -53,6 +53,12 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(spawned):
     assert_agrees(vector_returns(playing, NINE, 4000), sampled.value)
 
 
+def test_stock_maskable_ppo_learns_levels_with_no_wrapper():
+    rules = {"game": "ShutTheBoxLevels-v0", "levels": 20}
+    model = MaskablePPO("MlpPolicy", gym.make("ShutTheBoxLevels-v0", illegal="raise"), **QUICK)
+    assert evaluate(model.learn(4096), **rules).regret < 0.7 * evaluate("random", **rules).regret
+
+
 def test_a_stock_unmasked_dqn_is_graded_as_the_environment_would():
     model = DQN("MlpPolicy", gym.make(NINE), seed=0, buffer_size=100)
     with pytest.raises(PolicyError, match='illegal="forfeit"'):
