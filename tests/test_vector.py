@@ -3,14 +3,27 @@ import copy
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 
-from helpers import ALL_IDS, GAMBLING, MATCH, SOLITAIRE, assert_agrees, random_legal, vector_returns
+from helpers import (
+    ALL_IDS,
+    GAMBLING,
+    MATCH,
+    ROUNDS,
+    SOLITAIRE,
+    assert_agrees,
+    random_legal,
+    vector_returns,
+)
 from reference import random_rules
-from stb_env import StbError, evaluate, policies
+from stb_env import Game, StbError, evaluate, policies, table
+from stb_env._compiled.packed import is_classic, pack
+from stb_env._game.engine import engine_for
 from stb_env.errors import IllegalActionError
+from stb_env.wrappers import VectorMaskInObservation
 
-NINE = "ShutTheBox-v0"
+NINE, LEVELS = "ShutTheBox-v0", "ShutTheBoxLevels-v0"
 
 
 def assert_same(ours, theirs):
@@ -59,7 +72,14 @@ def assert_equals_sync(game, mode, keywords, games=6, steps=80):
         *((game, {}) for game in ALL_IDS[:4]),
         (NINE, {"dense_reward": True}),
         (SOLITAIRE, {"tiles": [7, 12], "limit": 30}),
+        (NINE, {"max_episode_steps": 2, "disable_env_checker": True}),
+        (NINE, {"illegal": "nearest", "one_die": "may_low_sum"}),
+        (LEVELS, {"dense_reward": True}),
         (MATCH, {"seat": "random", "opponents": "random"}),
+        (MATCH, {"tiles": 6, "limit": 12, "seat": 1, "max_episode_steps": 5}),
+        (MATCH, {"tiles": 6, "limit": 12, "one_die": "may_low_sum", "out_of_box": 0.1}),
+        (GAMBLING, {"tiles": 6, "limit": 12, "seat": "random"}),
+        (ROUNDS, {"tiles": 6, "players": 3, "rounds": 1, "opponents": "optimal"}),
         (GAMBLING, {"players": 3, "seat": 2, "opponents": ["random", "fewest-tiles"]}),
     ],
     ids=str,
@@ -81,7 +101,7 @@ def test_equals_sync_vector_env_roll_for_roll(game, keywords, mode):
     ids=str,
 )
 def test_the_classic_kernel_equals_sync_across_its_blocks(keywords, mode):
-    assert gym.make_vec(NINE, 1, **keywords)._batch._classic is not None
+    assert is_classic(pack(engine_for(Game(NINE, **keywords))))
     assert_equals_sync(NINE, mode, keywords, games=260, steps=16)
 
 
@@ -135,6 +155,104 @@ def test_outputs_are_fresh():
     for _ in range(5):
         envs.step(random_legal(generator, envs.action_masks()))
     assert_same(first, kept)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("game", [NINE, LEVELS])
+def test_without_copies_the_same_arrays_hold_the_same_results(game, mode):
+    fresh, reusing = (gym.make_vec(game, 40, autoreset_mode=mode, copy=c) for c in (True, False))
+    generator, first = np.random.default_rng(0), reusing.reset(seed=0)
+    assert_same(first, fresh.reset(seed=0))
+    for _ in range(12):
+        actions, twin = random_legal(generator, fresh.action_masks()), copy.deepcopy(reusing)
+        result = reusing.step(actions)
+        assert_same(result, fresh.step(actions))
+        assert_same(result, twin.step(actions))
+        assert result[0] is first[0]
+        assert np.shares_memory(result[4]["action_mask"], first[1]["action_mask"])
+        result[4].clear()  # as a wrapper may
+
+
+@pytest.mark.parametrize(
+    ("game", "keywords"),
+    [(NINE, {}), (NINE, {"max_episode_steps": 3}), (MATCH, {"opponents": "random", "limit": 15})],
+    ids=str,
+)
+def test_step_and_restart_equals_a_step_and_a_reset(game, keywords):
+    quick, plain = (gym.make_vec(game, 150, autoreset_mode="Disabled", **keywords) for _ in "12")
+    quick.reset(seed=3), plain.reset(seed=3)
+    generator, cuts = np.random.default_rng(0), 0
+    for _ in range(12):
+        actions = random_legal(generator, plain.action_masks())
+        observations, masks, *results, final = quick.step_and_restart(actions)
+        last, *expected, info = plain.step(actions)
+        assert_same(results, expected)
+        assert (final is not None) == expected[2].any()
+        if final:
+            assert_same(final, (last, info["action_mask"] == 1))
+            cuts += 1
+        restarted, _ = plain.reset(options={"reset_mask": expected[1] | expected[2]})
+        assert_same((observations, masks), (restarted, plain.action_masks()))
+    assert bool(cuts) == ("max_episode_steps" in keywords)
+
+
+def test_a_snapshot_keeps_the_time_limit():
+    envs, twin = (gym.make_vec(NINE, 20, max_episode_steps=3) for _ in "12")
+    assert envs.unwrapped.max_episode_steps == 3
+    assert gym.make_vec(NINE, 1, max_episode_steps=-1).unwrapped.max_episode_steps is None
+    envs.reset(seed=0)
+    for _ in range(8):
+        twin.restore(envs.snapshot())
+        actions = envs.action_masks().argmax(axis=1)
+        assert_same(twin.step(actions), envs.step(actions))
+    with pytest.raises(StbError, match=r"int64 of shape \(20, 10\), not int64 of shape \(20, 11"):
+        gym.make_vec(NINE, 20).restore(envs.snapshot())
+    with pytest.raises(StbError, match="max_episode_steps"):
+        gym.make_vec(NINE, 2, max_episode_steps=0)
+
+
+def test_setting_np_random_keys_the_dice():
+    def rolls(seed, reset_before):
+        envs = gym.make_vec(NINE, 30)
+        if reset_before:
+            envs.reset(seed=seed + 5)
+        envs.np_random = generator = np.random.default_rng(seed)
+        assert envs.np_random is generator
+        return [envs.reset()[1]["roll"].tolist() for _ in range(2)]
+
+    assert rolls(1, False) == rolls(1, True) != rolls(2, False)
+    assert rolls(1, False)[0] != rolls(1, False)[1]
+    with pytest.raises(StbError, match="must be a numpy Generator"):
+        gym.make_vec(NINE, 2).np_random = 3
+
+
+def test_nothing_is_shown_before_a_reset():
+    envs = gym.make_vec(NINE, 2, render_mode="ansi")
+    for call in (envs.render, envs.action_masks, envs.snapshot):
+        with pytest.raises(ResetNeeded):
+            call()
+    envs.reset(seed=0)
+    assert len(envs.render()) == 2
+
+
+def test_our_wrappers_give_the_masks_of_a_sync_vector_env():
+    envs = VectorMaskInObservation(gym.make_vec(NINE, 3, "sync"))
+    observations, _ = envs.reset(seed=0)
+    assert_same(envs.action_masks(), observations["action_mask"] == 1)
+
+
+def test_a_table_has_a_state_that_names_who_acts():
+    env, seen = table.env(GAMBLING, players=3), set()
+    env.reset(seed=0)
+    for agent in env.agent_iter():
+        observation, _, terminated, *_ = env.last()
+        state = env.state()
+        assert env.state_space.contains(state)
+        assert_same(state[:-3], env.observe("player_0")["observation"])
+        assert state[-3:].tolist() == [a == agent and not terminated for a in env.possible_agents]
+        seen.add(agent)
+        env.step(None if terminated else observation["action_mask"].argmax())
+    assert len(seen) == 3
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,14 @@
 
 import inspect
 
-from stb_env._compiled.intrinsics import COMPILED_VERSIONS
+from stb_env._compiled import intrinsics
 from stb_env._game import contest, levels, observation, play, turn
-from stb_env._support.jit import compile_as, inlined, kernel
+from stb_env._support import nearest
+from stb_env._support.jit import inlined, kernel, kernel_unless_small
 
-__all__ = ["inlined", "kernel"]
+__all__ = ["inlined", "intrinsics", "kernel", "kernel_unless_small"]
 
-for _function, _version in COMPILED_VERSIONS.items():
-    compile_as(_function, _version)
-for _module in (contest, levels, observation, play, turn):
+for _module in (contest, levels, nearest, observation, play, turn):
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
         if _function.__module__ == _module.__name__:
             inlined(_function)

@@ -11,6 +11,8 @@ from stb_env._envs.vector_env import CompiledVectorEnv
 from stb_env._game.games import DEFAULT_ID
 from stb_env._policies.seating import ENV_KEYWORDS, read_settings
 
+_VECTOR_KEYWORDS = ("autoreset_mode", "threads", "copy", "max_episode_steps", "disable_env_checker")
+
 
 class ShutTheBoxVectorEnv(CompiledVectorEnv):
     """Compiled games that behave, roll for roll, like `SyncVectorEnv` over single ones.
@@ -20,6 +22,9 @@ class ShutTheBoxVectorEnv(CompiledVectorEnv):
         game: an id, a `Game`, a `Rules` or an environment.
         autoreset_mode: any of Gymnasium's three.
         threads: changes the speed of large batches, and never the results.
+        copy: with False, `step` and `reset` return the same arrays every time, overwritten.
+        max_episode_steps: truncates each episode after so many steps, as `TimeLimit` does.
+        disable_env_checker: has no effect: Gymnasium has no checker for vector environments.
         illegal: as for `ShutTheBoxEnv`.
         dense_reward: as for `ShutTheBoxEnv`.
         seat: as for `ShutTheBoxEnv`, without `"all"`.
@@ -39,6 +44,9 @@ class ShutTheBoxVectorEnv(CompiledVectorEnv):
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         threads: int | None = None,
+        copy: bool = True,
+        max_episode_steps: int | None = None,
+        disable_env_checker: bool | None = None,
         illegal: str = "forfeit",
         dense_reward: bool = False,
         seat: int | str | None = None,
@@ -49,5 +57,5 @@ class ShutTheBoxVectorEnv(CompiledVectorEnv):
         own = dict(
             zip(ENV_KEYWORDS, (illegal, dense_reward, seat, opponents, render_mode), strict=True)
         )
-        settings = read_settings(game, {**own, **rules}, also=("autoreset_mode", "threads"))
-        super().__init__(settings, num_envs, autoreset_mode, threads)
+        settings = read_settings(game, {**own, **rules}, also=_VECTOR_KEYWORDS)
+        super().__init__(settings, num_envs, autoreset_mode, threads, copy, max_episode_steps)

@@ -59,6 +59,9 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
             )
             for agent in self.possible_agents
         }
+        own = self._engine.observation_space()
+        low = np.append(own.low, np.zeros(self.game.players, np.float32))
+        self.state_space = spaces.Box(low, np.ones_like(low), dtype=np.float32)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         space: spaces.Space[Any] = self.observation_spaces[agent]
@@ -110,6 +113,12 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
         seat = self.possible_agents.index(agent)
         observation = self._engine.observe(self._current_state(), seat)
         return {"observation": observation, "action_mask": self._mask(seat)}
+
+    def state(self) -> Array:
+        """For a central critic: `player_0`'s observation, then who acts, one-hot."""
+        state = self._current_state()
+        acting = (np.arange(self.game.players) == state[SEAT]) & (state[PHASE] != GAME_OVER)
+        return np.append(self._engine.observe(state, 0), acting.astype(np.float32))
 
     def _seen_by(self, seat: int) -> list[int]:
         state = self._state.copy()

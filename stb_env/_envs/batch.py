@@ -3,47 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import starmap
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 
+from stb_env._compiled.packed import pack
 from stb_env._envs import kernels
-from stb_env._envs.classic_kernel import pack_classic, step_classic
+from stb_env._envs.batch_opponents import play_other_seats
+from stb_env._envs.kernels import ACT, ALL_ACCEPTED, CHECK, ONLY_CHOSEN, PAY, RESTART, SHOW
+from stb_env._envs.outputs import Outputs, Results, Views, info_in, new_results, new_views
 from stb_env._envs.settings import Settings, key_streams, masked_out, read_action
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
-from stb_env._game.state import ILLEGAL, LEVEL, PAID, REPLACED, TOTALS
-from stb_env._support.answers import nearest_legal
+from stb_env._game.state import LEVEL, PAID, TOTALS
 from stb_env._support.checks import is_list, shown, whole
-from stb_env._support.threads import in_parallel, share_out, split, thread_count
+from stb_env._support.threads import share_out, split, thread_count
 from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
+
+__all__ = ["Batch", "Outputs"]
 
 ROWS_PER_THREAD = 8_192  # fewer, and waking a thread costs more than it saves
 MAX_STEP_BYTES = 4 * 2**30
 
-Arrays = tuple[Array, Array, Array, Array, Array, Array]
-"""What the kernels fill, in the order that `_named` takes."""
-
-
-class Outputs(NamedTuple):
-    """Fresh arrays with one entry a game."""
-
-    observations: Array
-    rewards: Array
-    terminated: Array
-    truncated: Array
-    info: dict[str, Array]
+_INT64 = np.dtype(np.int64)
+_NO_ACTIONS, _NO_RESULTS = np.empty(0, np.int64), new_results(0)
 
 
 class Batch:
-    def __init__(self, settings: Settings, size: int, threads: int | None = None) -> None:
+    """With `copy=False`, `step` and `reset` write into the same arrays every time."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        size: int,
+        threads: int | None = None,
+        copy: bool = True,
+        max_episode_steps: int | None = None,
+    ) -> None:
         if settings.engine.game.players > 1 and settings.opponents is None:
             raise StbError("seat='all' is for single environments")
-        self.settings = settings
+        self.settings, self.max_episode_steps = settings, max_episode_steps
         self.engine = engine = settings.engine
         self.size = size = whole("num_envs", size, 1)
         row_bytes = engine.tables.actions + 4 * engine.observation_size + 8 * engine.state_slots
@@ -53,111 +55,197 @@ class Batch:
                 f"{engine.game}; the limit is {MAX_STEP_BYTES >> 30} GiB"
             )
         threads = thread_count() if threads is None else whole("threads", threads, 1, 256)
-        self.states = np.zeros((size, engine.state_slots), np.int64)
-        self._shares = [
-            (first, last, np.empty(engine.tables.actions + engine.observation_size, np.int64))
-            for first, last in split(size, min(threads, size // ROWS_PER_THREAD))
-        ]
-        self._stepped = np.zeros(size, np.bool_)
-        self._ready = False
-        plain = not (engine.contest or settings.dense_reward)
-        self._classic = pack_classic(engine.tables) if plain else None
-        self._strict = settings.illegal == "raise"
-        self._layout = (
-            ((size, engine.observation_size), np.dtype(np.float32)),
-            ((size, engine.tables.actions), np.dtype(np.int8)),
-            (size, np.dtype(np.float64)),
-            ((kernels.FLAG_ROWS, size), np.dtype(np.bool_)),
-            ((kernels.NUMBER_ROWS, size), np.dtype(np.int64)),
-            ((size, engine.tables.dice), np.dtype(np.int64)),
+        self._threads = max(1, min(threads, size // ROWS_PER_THREAD))
+        self.states: Array = np.zeros((size, engine.state_slots), np.int64)
+        self.ended = np.zeros(size, np.bool_)
+        """Whose episode has been reported as terminated or truncated."""
+        self._game = pack(engine), engine.contest, self.states
+        self._parts = [self._part(*rows) for rows in split(size, size // ROWS_PER_THREAD)]
+        self._check = CHECK | kernels.STRICT * (settings.illegal == "raise")
+        self._act = ACT | kernels.VETTED * (settings.illegal == "nearest")
+        self._pay = PAY | kernels.DENSE * settings.dense_reward
+        self._in_one_call = not (
+            settings.opponents or settings.illegal == "nearest" or len(self._parts) > 1
         )
+        self._lengths = np.zeros(size, np.int64)  # counted only under a time limit
+        self._nobody, self._no_views = np.zeros(size, np.bool_), new_views(engine, 0)
+        self._reused = None if copy else (new_results(size), new_views(engine, size))
+        self._keyed = self._ready = False
+
+    def key(self, generator: np.random.Generator) -> None:
+        """All dice from now on follow from `generator`."""
+        for state in self.states:
+            key_streams(state, generator)
+        self._keyed = True
 
     def reset(
         self,
         seed: int | Sequence[int | None] | None = None,
         options: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-        rows: Array | None = None,
+        chosen: Array | None = None,
         keyed: bool = False,
     ) -> Outputs:
-        """Starts new games in `rows`, by default all. `options` may be a list, one a game.
+        """Starts new games where `chosen`, by default all. `options` may be a list, one a game.
 
         `keyed` says that the caller has filled the streams in `states` itself.
         """
-        engine = self.engine
-        self._ready |= keyed
-        rows = np.arange(self.size) if rows is None else rows
-        if not self._ready and len(rows) < self.size:
+        chosen = ~self._nobody if chosen is None else chosen
+        if not self._ready and not chosen.all():
             raise ResetNeeded("the first reset() must cover every environment")
-        seeds = self._seeds(seed)
-        states = self.states.copy()  # a refused position leaves the games as they were
-        if seed is not None or not self._ready:
-            for row in rows.tolist():
-                if seeds[row] is not None or not self._ready:
-                    key_streams(states[row], seeding.np_random(seeds[row])[0])
+        if not (self._keyed or keyed or isinstance(seed, int)):
+            self.key(np.random.default_rng())
         each = options if isinstance(options, Sequence) else [options]
-        if positions := [position_in(one) for one in each] if any(each) else []:
-            for row in rows.tolist():
-                state = states[row].tolist()
-                play.set_up(engine.tables, engine.contest, state, self.settings.seat)
-                arrange_for_own_seat(engine, state, positions[row % len(positions)])
-                play.start(engine.tables, engine.contest, state)
-                states[row] = state
-        else:
-            kernels.restart_rows(engine.arrays, engine.contest, states, rows, self.settings.seat)
-        self.states, self._ready = states, True
-        return self.outputs()
+        positions = [position_in(one) for one in each]
+        if seed is not None or any(positions):
+            self.states[...] = self._prepared(np.flatnonzero(chosen), seed, positions)
+        self._keyed = self._ready = True
+        views = self.views()
+        self._start(chosen, 0 if any(positions) else RESTART, views)
+        return Outputs(views[0], *new_results(self.size, np.zeros), self.info(views))
 
-    def restore(self, states: Array) -> Outputs:
-        """Goes on from a copy of `states` taken earlier."""
-        self.states[...] = states
-        self._ready = True
-        return self.outputs()
+    def restart(self, views: Views) -> None:
+        """Starts the ended games anew, and brings their rows of `views` up to date."""
+        self._start(self.ended, RESTART | ONLY_CHOSEN, views)
+
+    def snapshot(self) -> Array:
+        """The states and, under a time limit, one more column with each episode's steps."""
+        self.check_ready()
+        if self.max_episode_steps:
+            return np.column_stack([self.states, self._lengths])
+        return self.states.copy()
+
+    def restore(self, snapshot: Any) -> None:
+        slots, limit = self.engine.state_slots, self.max_episode_steps
+        snapshot, shape = np.asarray(snapshot), (self.size, slots + bool(limit))
+        if snapshot.shape != shape or snapshot.dtype != np.int64:
+            raise StbError(
+                f"a snapshot of these environments is int64 of shape {shape}, "
+                f"not {snapshot.dtype} of shape {snapshot.shape}"
+            )
+        self.states[...] = snapshot[:, :slots]
+        self.ended[:] = self.states[:, PAID]
+        if limit:
+            self._lengths[:] = snapshot[:, slots]
+            self.ended |= self._lengths >= limit
+        self._keyed = self._ready = True
 
     def step(self, actions: Any, restart: bool) -> Outputs:
         """Plays one action a game; with `restart`, an ended game ignores it and starts anew.
 
         If an action is refused, no game has moved.
         """
-        actions = self._as_actions(actions)
-        if self.settings.illegal != "nearest":
-            return self._step(actions, restart)
-        # Those outside the space are left to be refused, or ignored.
-        inside = actions.clip(0, self.engine.tables.actions - 1)
-        nearest = nearest_legal(inside, self.outputs().info["action_mask"])
-        replaced = (inside == actions) & (nearest != actions)
-        if restart:
-            replaced &= self.states[:, PAID] == 0
-        outputs = self._step(np.where(replaced, nearest, actions), restart)
-        self.states[replaced, ILLEGAL], outputs.info["illegal_action"][replaced] = REPLACED, True
-        return outputs
+        views = self.views()
+        results = self.play(actions, restart, self.results(), views)
+        return Outputs(views[0], *results, self.info(views))
 
-    def _step(self, actions: Array, restart: bool) -> Outputs:
-        states, shares, classic, strict = self.states, self._shares, self._classic, self._strict
-        if classic is not None and len(shares) == 1:
-            arrays = self._new_arrays()
-            refused = step_classic(classic, states, actions, restart, strict, *arrays, 0, self.size)
-            self._check(refused, actions)
-            return _named(*arrays)
-        engine, t = self.engine, self.engine.arrays
-        self._check(
-            kernels.first_refused(t, engine.contest, states, actions, restart, strict), actions
-        )
-        if classic is not None:
-            arrays = self._new_arrays()
-            game = classic, states, actions, restart, False
-            parts = split(self.size, self.size // ROWS_PER_THREAD)
-            share_out(lambda rows: step_classic(*game, *arrays, *rows), parts, len(shares))
-            return _named(*arrays)
-        how = actions, restart, self.settings.seat, self._stepped
-        in_parallel(lambda s: kernels.advance(t, engine.contest, states, *how, *s[:2]), shares)
-        return self._describe()
+    def play(self, given: Any, restart: bool, results: Results, views: Views) -> Results:
+        """`step`, into these arrays."""
+        actions, fresh = self._as_actions(given), self.ended if restart else self._nobody
+        lengths = np.where(fresh, 0, self._lengths + 1) if self.max_episode_steps else None
+        stages = self._check | RESTART | self._act | self._pay | SHOW
+        if not self._in_one_call:
+            stages = self._begin_step(stages, fresh, actions)
+        self._run(stages, fresh, actions, results, views)
+        if lengths is not None:
+            self._lengths, truncated = lengths, results[2]
+            truncated |= lengths >= self.max_episode_steps
+            self.ended |= truncated
+        return results
 
-    def outputs(self) -> Outputs:
-        """The games as they stand, with no reward."""
+    def show(self) -> Views:
+        """The games as they stand, in new arrays."""
+        self.check_ready()
+        views = new_views(self.engine, self.size)
+        self._run(SHOW, self._nobody, views=views)
+        return views
+
+    def final_info(self, observations: Array) -> dict[str, Array]:
+        """The info of the ended games, with zeros for the others, given what all observe now."""
+        views = new_views(self.engine, self.size, np.zeros, observations)
+        self._run(SHOW | ONLY_CHOSEN, self.ended, views=views)
+        return self.info(views, self.ended)
+
+    def results(self) -> Results:
+        """Arrays to fill, which are new unless `copy=False`."""
+        return self._reused[0] if self._reused else new_results(self.size)
+
+    def views(self) -> Views:
+        """Likewise."""
+        return self._reused[1] if self._reused else new_views(self.engine, self.size)
+
+    def info(self, views: Views, only: Array | None = None) -> dict[str, Array]:
+        """The info of the games as they stand; with zeros outside `only`, if that is given."""
+        info, contest = info_in(views), self.engine.contest
+        if contest:
+            totals = self.states[:, TOTALS : TOTALS + contest.players]
+            info["totals"] = totals.copy() if only is None else totals * only[:, None]
+        elif self.engine.tables.levels:
+            levels = self.states[:, LEVEL]
+            info["level"] = levels.copy() if only is None else levels * only
+        return info
+
+    def check_ready(self) -> None:
         if not self._ready:
             raise ResetNeeded("call reset() before using the environment")
-        self._stepped[:] = False
-        return self._describe()
+
+    def _start(self, chosen: Array, stages: int, views: Views) -> None:
+        if self.settings.opponents:
+            self._run(stages, chosen)
+            play_other_seats(self.engine, self.settings.opponents, self.states)
+            stages &= ~RESTART
+        self._run(stages | SHOW, chosen, views=views)
+        if self.max_episode_steps:
+            self._lengths[chosen] = 0
+        np.greater(self.ended, chosen, self.ended)
+
+    def _part(self, first: int, last: int) -> tuple[Any, ...]:
+        """The kernel's arguments that are the same in every call for these rows."""
+        shared = *self._game, self.engine.scale_array, self.settings.seat, self.ended
+        return *shared, self._scratch(), np.empty(kernels.BLOCK, np.uint32), first, last
+
+    def _scratch(self) -> Array:
+        return np.empty(self.engine.tables.actions + self.engine.observation_size, np.int64)
+
+    def _begin_step(self, stages: int, fresh: Array, actions: Array) -> int:
+        """Does what has to be done in all games before the last call. Returns the stages left."""
+        rest = (self._check, fresh, actions, *_NO_RESULTS, *self._no_views)
+        if (row := kernels.step(*self._part(0, 0) + rest)) != ALL_ACCEPTED:
+            raise self._refusal(row, actions)
+        if self.settings.illegal == "nearest":
+            kernels.replace_illegal(*self._game, actions, self._scratch())
+        if not self.settings.opponents:
+            return stages & ~CHECK
+        self._run(RESTART | self._act, fresh, actions)
+        play_other_seats(self.engine, self.settings.opponents, self.states)
+        return stages & ~(CHECK | RESTART | ACT)
+
+    def _run(
+        self,
+        stages: int,
+        chosen: Array,
+        actions: Array = _NO_ACTIONS,
+        results: Results = _NO_RESULTS,
+        views: Views | None = None,
+    ) -> None:
+        rest = (stages, chosen, actions, *results, *(views or self._no_views))
+        if len(self._parts) > 1:
+            share_out(lambda part: kernels.step(*part + rest), self._parts, self._threads)
+        elif (row := kernels.step(*self._parts[0] + rest)) != ALL_ACCEPTED:
+            raise self._refusal(row, actions)
+
+    def _prepared(self, rows: Array, seed: Any, positions: list[dict[str, Any]]) -> Array:
+        """A copy of the states, so that a refusal leaves the games as they were."""
+        engine, seeds, states = self.engine, self._seeds(seed), self.states.copy()
+        for row in rows.tolist():
+            if seeds[row] is not None:
+                key_streams(states[row], seeding.np_random(seeds[row])[0])
+        for row in rows.tolist() if any(positions) else ():
+            state = states[row].tolist()
+            play.set_up(engine.tables, engine.contest, state, self.settings.seat)
+            arrange_for_own_seat(engine, state, positions[row % len(positions)])
+            play.start(engine.tables, engine.contest, state)
+            states[row] = state
+        return states
 
     def _seeds(self, seed: Any) -> Sequence[int | None]:
         if seed is None:
@@ -170,79 +258,20 @@ class Batch:
         return [None if one is None else whole("each seed", one, 0) for one in seed]
 
     def _as_actions(self, given: Any) -> Array:
-        """The one type of array that the kernels are compiled for."""
-        if not self._ready:
-            raise ResetNeeded("call reset() before using the environment")
+        """A copy of the actions, as the one type of array that the kernels are compiled for."""
+        self.check_ready()
         actions = np.asarray(given)
         if actions.shape != (self.size,) or actions.dtype.kind not in "iu":
             raise IllegalActionError(
                 f"actions must be {self.size} integers, not {actions.dtype} of shape "
                 f"{actions.shape}: {shown(given)}"
             )
-        return actions.astype(np.int64, "C")
+        return actions.astype(_INT64, "C")
 
-    def _check(self, refused: int, actions: Array) -> None:
-        if refused == kernels.ALL_ACCEPTED:
-            return
+    def _refusal(self, row: int, actions: Array) -> IllegalActionError:
         try:
-            action = read_action(int(actions[refused]), self.engine.tables.actions)
-            why = masked_out(self.engine, self.states[refused].tolist(), action)
+            action = read_action(int(actions[row]), self.engine.tables.actions)
+            why = masked_out(self.engine, self.states[row].tolist(), action)
         except IllegalActionError as error:
             why = str(error)
-        raise IllegalActionError(f"environment {refused}: {why}")
-
-    def _new_arrays(self) -> Arrays:
-        return cast(Arrays, tuple(starmap(np.empty, self._layout)))
-
-    def _describe(self) -> Outputs:
-        engine = self.engine
-        if self.settings.opponents:
-            self._play_opponents()
-        arrays = self._new_arrays()
-        game = engine.arrays, engine.contest, self.states
-        how = self._stepped, self.settings.dense_reward, engine.scale_array
-        flat = arrays[0], arrays[1].ravel(), *arrays[2:]
-        in_parallel(lambda s: kernels.describe(*game, *how, s[2], *flat, *s[:2]), self._shares)
-        outputs = _named(*arrays)
-        if engine.contest:
-            outputs.info["totals"] = self.states[:, TOTALS : TOTALS + engine.contest.players].copy()
-        if engine.tables.levels:
-            outputs.info["level"] = self.states[:, LEVEL].copy()
-        return outputs
-
-    def _play_opponents(self) -> None:
-        engine, opponents = self.engine, self.settings.opponents
-        assert engine.contest is not None and opponents is not None
-        game = engine.arrays, engine.contest, self.states
-        rows, actions = np.arange(self.size), np.empty(0, np.int64)
-        while waiting := kernels.play_opponents(*game, rows, actions):
-            rows = rows[:waiting]
-            observations = np.zeros((waiting, engine.observation_size), np.float32)
-            masks = np.zeros((waiting, engine.tables.actions), np.bool_)
-            places, uniforms = np.empty(waiting, np.int64), np.empty(waiting)
-            scratch = self._shares[0][2]
-            kernels.describe_opponents(
-                *game,
-                rows,
-                engine.scale_array,
-                scratch,
-                observations,
-                masks.ravel(),
-                places,
-                uniforms,
-            )
-            actions = opponents.choose(places, observations, masks, uniforms)
-
-
-def _named(
-    observations: Array, masks: Array, rewards: Array, flags: Array, numbers: Array, faces: Array
-) -> Outputs:
-    info = {
-        "action_mask": masks,
-        "open": numbers[kernels.OPEN],
-        "roll": faces,
-        "score": numbers[kernels.SCORE],
-        "is_success": flags[kernels.SUCCESS],
-        "illegal_action": flags[kernels.WAS_ILLEGAL],
-    }
-    return Outputs(observations, rewards, flags[kernels.TERMINATED], flags[kernels.TRUNCATED], info)
+        return IllegalActionError(f"environment {row}: {why}")

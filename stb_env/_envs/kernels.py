@@ -1,4 +1,4 @@
-"""The compiled loops over a batch of states. Each covers the rows `first..last`."""
+"""The compiled step of a batch of states: one kernel, for every game and every autoreset mode."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stb_env._compiled import inlined, kernel
+from stb_env._compiled import inlined, kernel_unless_small
+from stb_env._compiled.intrinsics import BITS_AT_ONCE, clear, row_of
+from stb_env._compiled.packed import is_classic, unpack
+from stb_env._envs.classic_kernel import step_plain_rows
 from stb_env._game import play, turn
 from stb_env._game.bits import write_bits
 from stb_env._game.games import Contest
@@ -17,85 +20,51 @@ from stb_env._game.state import (
     FACE_BITS,
     FACES,
     ILLEGAL,
+    MOVING,
     OWN_SEAT,
     PAID,
     PHASE,
+    REPLACED,
     ROLL,
-    SEAT,
 )
-from stb_env._game.tables import PASS, Tables
+from stb_env._game.tables import FEW_MOVES, MOVES_PER_WORD, PASS, Tables
+from stb_env._support.nearest import nearer
 from stb_env._support.types import Array
 
-# Rows of the `flags` output.
-TERMINATED, TRUNCATED, SUCCESS, WAS_ILLEGAL = range(4)
-FLAG_ROWS = 4
-# Rows of the `numbers` output.
-OPEN, SCORE = range(2)
-NUMBER_ROWS = 2
+# What a call of `step` does, as bits.
+CHECK = 1  # first look for an action outside the space, in all rows, and return its row
+STRICT = 2  # or for an illegal one
+RESTART = 4  # start the chosen games anew
+ACT = 8  # play an action in the others
+VETTED = 16  # `replace_illegal` has seen the actions
+PAY = 32  # fill the results; a chosen game has played nothing
+DENSE = 64
+SHOW = 128  # fill the views
+ONLY_CHOSEN = 256  # of the chosen games, leaving the others' as they are
+_PLAIN_STEP = RESTART | ACT | PAY | SHOW
 
 ALL_ACCEPTED = -1
+BLOCK = 128  # rows at a time, so that they are still in the cache when they are written
+
+# Many steps follow the first, so only a few games are played uncompiled.
+batch_kernel = kernel_unless_small(lambda states: 128 * len(states))
 
 
 @inlined
-def find_refused(
-    t: Tables, c: Contest | None, states: Array, actions: Array, restart: bool, strict: bool
-) -> int:
-    signs = 0  # negative once an action is outside the space; a form that vectorises
-    for row in range(len(actions)):
+def _first_refused(
+    t: Tables, c: Contest | None, states: Array, actions: Array, ignored: Array, strict: bool
+) -> Any:
+    signs, count = 0, np.uint64(len(actions))
+    for row in range(count):  # negative once an action is outside the space; this vectorises
         signs |= actions[row] | t.actions - 1 - actions[row]
     if strict or signs < 0:
-        for row, action in enumerate(actions):
-            if restart and states[row, PAID]:
+        for row in range(count):
+            s, action = row_of(states, row), actions[row]
+            if ignored[row]:
                 continue
-            if not 0 <= action < t.actions or (
-                strict and not play.is_legal(t, c, states[row], action)
-            ):
-                return row
+            if not 0 <= action < t.actions or (strict and not play.is_legal(t, c, s, action)):
+                return np.int64(row)
     return ALL_ACCEPTED
-
-
-@kernel
-def first_refused(
-    t: Tables, c: Contest | None, states: Array, actions: Array, restart: bool, strict: bool
-) -> int:
-    """The first row whose action is outside the space or, if `strict`, illegal."""
-    return find_refused(t, c, states, actions, restart, strict)
-
-
-@kernel
-def restart_rows(t: Tables, c: Contest | None, states: Array, rows: Array, seat: int) -> None:
-    for row in rows:
-        play.set_up(t, c, states[row], seat)
-        play.start(t, c, states[row])
-
-
-@inlined
-def advance_row(
-    t: Tables, c: Contest | None, s: Any, action: int, restart: bool, seat: int
-) -> bool:
-    """Plays the action; with `restart`, an ended episode starts anew instead. Returns which."""
-    if restart and s[PAID]:
-        play.set_up(t, c, s, seat)
-        play.start(t, c, s)
-        return False
-    s[ILLEGAL] = not play.step(t, c, s, action)
-    return True
-
-
-@kernel
-def advance(
-    t: Tables,
-    c: Contest | None,
-    states: Array,
-    actions: Array,
-    restart: bool,
-    seat: int,
-    stepped: Array,
-    first: int,
-    last: int,
-) -> None:
-    for row in range(first, last):
-        stepped[row] = advance_row(t, c, states[row], actions[row], restart, seat)
 
 
 @inlined
@@ -112,103 +81,151 @@ def write_view(
 ) -> None:
     """The mask goes to `masks[at:]`, which is flat and all zeros."""
     write_observation(t, c, s, seat, scales, scratch, observation)
-    if c is not None or s[PHASE] == CHOOSING_DICE:
+    is_choosing = t.low_dice == 0 and s[PHASE] == CHOOSING_DICE
+    if is_choosing or (c is not None and (s[PHASE] != MOVING or play.has_ended(c, s))):
         for index in range(play.list_legal(t, c, s, scratch)):
             masks[at + scratch[index]] = 1
         return
     # The same, a word of moves at a time. A single turn that has ended has no moves that fit.
     masks[at + PASS] = play.has_ended(c, s)
-    roll = s[ROLL]
+    roll, most = turn.as_read(t, s[ROLL]), FEW_MOVES if t.few_moves else MOVES_PER_WORD
     while roll:
         target, roll = turn.next_target(roll)
-        for word in range(t.first_word[target], t.first_word[target + 1]):
-            write_bits(masks, at + t.word_action[word], turn.fitting_moves(t, s[BOX], word))
+        for word in turn.words_of(t, target):
+            write_bits(masks, at + t.word_action[word], turn.fitting_moves(t, s[BOX], word), most)
 
 
-@inlined
-def clear(array: Array, first: int, last: int) -> None:
-    """`array[first:last] = 0`, in the form that compiles to a memset."""
-    flat, width = array.flat, array.size // len(array)
-    for index in range(np.uint64(first * width), np.uint64(last * width)):
-        flat[index] = 0
-
-
-@inlined
-def write_facts(
-    t: Tables, c: Contest | None, s: Any, row: int, flags: Array, numbers: Array, faces: Array
-) -> None:
-    truncated = play.is_truncated(c, s)
-    flags[TRUNCATED, row] = truncated
-    flags[TERMINATED, row] = (s[PAID] == 1) & (not truncated)
-    flags[SUCCESS, row] = play.is_success(c, s)
-    flags[WAS_ILLEGAL, row] = s[ILLEGAL]
-    numbers[OPEN, row] = s[BOX]
-    numbers[SCORE, row] = turn.score_in(t, s, s[BOX])
-    for die in range(t.dice):
-        faces[row, die] = s[FACES] >> FACE_BITS * die & (1 << FACE_BITS) - 1
-
-
-@kernel
-def describe(
-    t: Tables,
+@batch_kernel
+def step(
+    packed: Array,
     c: Contest | None,
     states: Array,
-    stepped: Array,
-    dense: bool,
     scales: Array,
+    seat: int,
+    ended: Array,
     scratch: Array,
-    observations: Array,
-    masks: Array,
-    rewards: Array,
-    flags: Array,
-    numbers: Array,
-    faces: Array,
+    order: Array,
     first: int,
     last: int,
-) -> None:
-    """Fills the outputs, and pays the rows that have `stepped`. `masks` is flat."""
-    clear(observations, first, last)
-    clear(masks, first * t.actions, last * t.actions)
-    own_masks = masks[: last * t.actions]  # no wide store may reach another thread's rows
-    for row in range(first, last):
-        s, seat = states[row], 0
-        if c is not None:
-            seat = s[OWN_SEAT]
-        write_view(t, c, s, seat, scales, scratch, observations[row], own_masks, row * t.actions)
-        rewards[row] = play.collect_reward(t, c, s, dense) if stepped[row] else 0.0
-        write_facts(t, c, s, row, flags, numbers, faces)
-
-
-@kernel
-def describe_opponents(
-    t: Tables,
-    c: Contest,
-    states: Array,
-    rows: Array,
-    scales: Array,
-    scratch: Array,
+    stages: int,
+    chosen: Array,
+    actions: Array,
+    rewards: Array,
+    terminated: Array,
+    truncated: Array,
     observations: Array,
     masks: Array,
-    places: Array,
-    uniforms: Array,
+    boxes: Array,
+    faces: Array,
+    scores: Array,
+    successes: Array,
+    illegal: Array,
+) -> int:
+    """Takes the rows `first..last` through `stages`. Returns a refused row, or ALL_ACCEPTED.
+
+    `masks` is flat, and `ended` may be `chosen` itself. Indices are unsigned where they can be,
+    since numba checks the others for being negative.
+    """
+    t = unpack(packed)
+    if stages & CHECK:
+        refused: int = _first_refused(t, c, states, actions, chosen, stages & STRICT != 0)
+        if refused != ALL_ACCEPTED:
+            return refused
+    own_masks = masks[: last * t.actions]  # no wide store may reach another thread's rows
+    dense, replaced = stages & DENSE != 0, REPLACED if stages & VETTED else 0
+    is_plain = stages & ~(CHECK | STRICT) == _PLAIN_STEP and t.actions >= BITS_AT_ONCE
+    stop = cleared = first
+    row: Any
+    while stop < last:
+        start, span = stop, BLOCK
+        if c is None and is_classic(packed) and is_plain:
+            if start >= cleared:
+                cleared = start + BLOCK if start + BLOCK < last else last
+                clear(observations, start, cleared)
+                clear(masks, start * t.actions, cleared * t.actions)
+                clear(truncated, start, cleared)
+                clear(successes, start, cleared)
+                clear(illegal, start, cleared)
+            start = step_plain_rows(
+                t, states, ended, chosen, actions, rewards, terminated,
+                observations, masks, boxes, faces, scores, start, cleared - (cleared == last),
+            )  # fmt: skip
+            # What stopped it is left to the general code; more, if that happens all the time.
+            span = 0 if start == cleared else 1 if start - stop > 4 else 16
+        stop = start + span if start + span < last else last
+
+        # A branch that depends on the dice would cost half as much as a whole step. So rows are
+        # sorted without branching: the chosen ones first, and later those that are due a reward.
+        count = due = 0
+        if stages & (RESTART | ACT | PAY | ONLY_CHOSEN):
+            for row in range(np.uint64(start), np.uint64(stop)):
+                order[np.uint64(count)] = order[np.uint64(stop - 1 + count) - row] = row
+                count += chosen[row]
+        if stages & RESTART:
+            for place in range(np.uint64(count)):
+                s = row_of(states, order[place])
+                play.set_up(t, c, s, seat)
+                play.start(t, c, s)
+        if stages & (ACT | PAY):
+            for place in range(np.uint64(count), np.uint64(stop - start)):
+                at = order[place]
+                s = row_of(states, at)
+                if stages & ACT:
+                    s[ILLEGAL] = (not play.decide(t, c, s, actions[at])) | s[ILLEGAL] & replaced
+                    play.run_on(t, c, s)
+                order[np.uint64(due)] = at
+                due += dense | play.has_ended(c, s)
+
+        if stages & PAY:
+            clear(rewards, start, stop)
+            clear(terminated, start, stop)
+            clear(truncated, start, stop)
+            clear(ended, start, stop)
+            for place in range(np.uint64(due)):
+                at = order[place]
+                s = row_of(states, at)
+                rewards[at] = play.collect_reward(t, c, s, dense)
+                cut, over = play.is_truncated(c, s), s[PAID] == 1
+                terminated[at], truncated[at], ended[at] = over != cut, cut, over
+
+        if stages & SHOW:
+            only = stages & ONLY_CHOSEN
+            if not only:
+                clear(observations, start, stop)
+                clear(masks, start * t.actions, stop * t.actions)
+            places = range(np.uint64(count if only else stop - start))
+            for place in places:
+                row = np.uint64(order[place]) if only else np.uint64(start) + place
+                s, own = row_of(states, row), 0
+                mask_at: Any = np.int64(row) * t.actions
+                if c is not None:
+                    own = s[OWN_SEAT]
+                if only:
+                    own_masks = masks[: mask_at + t.actions]
+                    clear(observations, row, row + np.uint64(1))
+                    clear(masks, mask_at, mask_at + t.actions)
+                write_view(t, c, s, own, scales, scratch, observations[row], own_masks, mask_at)
+            for place in places:  # again, since one loop has more arrays than there are registers
+                row = np.uint64(order[place]) if only else np.uint64(start) + place
+                s = row_of(states, row)
+                box, showing, slip = s[BOX], s[FACES], s[ILLEGAL]
+                scores[row], successes[row] = turn.score_in(t, s, box), play.is_success(c, s)
+                boxes[row], illegal[row] = box, slip
+                for die in range(t.dice):
+                    faces[row, die] = showing >> FACE_BITS * die & (1 << FACE_BITS) - 1
+    return ALL_ACCEPTED
+
+
+@batch_kernel
+def replace_illegal(
+    packed: Array, c: Contest | None, states: Array, actions: Array, scratch: Any
 ) -> None:
-    """What the acting opponent sees in each of `rows`. `masks` is flat."""
-    for index, row in enumerate(rows):
-        s = states[row]
-        write_view(t, c, s, s[SEAT], scales, scratch, observations[index], masks, index * t.actions)
-        places[index] = s[SEAT] - (s[SEAT] > s[OWN_SEAT])
-        uniforms[index] = play.side_draw(s)
-
-
-@kernel
-def play_opponents(t: Tables, c: Contest, states: Array, rows: Array, actions: Array) -> int:
-    """Plays `actions`, if any, and moves the rows still waiting on an opponent to the front."""
-    waiting = 0
-    for index, row in enumerate(rows):
-        s = states[row]
-        if len(actions):
-            play.step(t, c, s, actions[index])
-        if s[SEAT] != s[OWN_SEAT] and not play.has_ended(c, s):
-            rows[waiting] = row
-            waiting += 1
-    return waiting
+    """Makes each action the nearest legal one, and notes in the state whether it was another."""
+    t = unpack(packed)
+    for row in range(len(states)):
+        s, action = row_of(states, row), actions[row]
+        count = play.list_legal(t, c, s, scratch)
+        nearest = scratch[0]
+        for index in range(1, count):
+            nearest = nearer(action, nearest, scratch[index])
+        actions[row], s[ILLEGAL] = nearest, REPLACED * (nearest != action)

@@ -29,6 +29,11 @@ class Opponents:
             actions[rows] = self._ask(place, observations[rows], masks[rows], uniforms[rows])
         return actions
 
+    def make_moves(self, engine: Engine, states: Array, rows: Array) -> bool:
+        """Lets a policy that reads states play on in `rows`. Returns whether there is one."""
+        policy: Any = self.policies[0] if len(self.policies) == 1 else None
+        return hasattr(policy, "make_moves_in") and bool(policy.make_moves_in(engine, states, rows))
+
     def _ask(self, place: int, observations: Array, masks: Array, uniforms: Array) -> Array:
         try:
             answer = read_answer(self.policies[place](observations, masks.copy()), masks)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from stb_env._envs.batch import Batch, Outputs
+from stb_env._envs.batch import Batch
+from stb_env._envs.outputs import Views, decisions_in, new_results, new_views
 from stb_env._envs.settings import Settings
 from stb_env._envs.traits import Configured
 from stb_env._render.viewer import RENDER_FPS, Viewer
-from stb_env._support.checks import shown, unknown
+from stb_env._support.checks import flag, shown, unknown, whole
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -25,14 +26,23 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
     """A `Batch` under Gymnasium's conventions."""
 
     def __init__(
-        self, settings: Settings, num_envs: int, autoreset_mode: Any, threads: int | None
+        self,
+        settings: Settings,
+        num_envs: int,
+        autoreset_mode: Any,
+        threads: int | None,
+        copy: bool,
+        max_episode_steps: int | None,
     ) -> None:
         self.settings = settings
         if self.settings.render_mode == "human":
             raise StbError("a vector environment has no render_mode='human'; use 'rgb_array'")
         self._engine = self.settings.engine
-        self._batch = Batch(self.settings, num_envs, threads)
+        limit = _read_time_limit(max_episode_steps)
+        self._batch = Batch(self.settings, num_envs, threads, flag("copy", copy), limit)
         self.num_envs = self._batch.size
+        self._everyone = np.ones(self.num_envs, np.bool_)
+        self.copy = copy
         self.render_mode = self.settings.render_mode
         self.autoreset_mode = _read_mode(autoreset_mode)
         self.metadata = {
@@ -41,9 +51,30 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
             "render_fps": RENDER_FPS,
         }
         self.single_observation_space = self._engine.observation_space()
-        self.single_action_space = self._engine.action_space()
+        self.single_action_space = settings.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Views would lose their base in a copy, so it makes its own."""
+        return {k: v for k, v in vars(self).items() if k not in ("_fixed_info", "_final_room")}
+
+    @property
+    def max_episode_steps(self) -> int | None:
+        """The steps after which an episode is truncated, if there is such a limit."""
+        return self._batch.max_episode_steps
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Setting it keys the dice of every game from then on."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        if not isinstance(generator, np.random.Generator):
+            raise StbError(f"np_random must be a numpy Generator, not {shown(generator)}")
+        self._np_random, self._np_random_seed = generator, -1
+        self._batch.key(generator)
 
     def reset(
         self,
@@ -61,25 +92,63 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
             The observations and the info.
         """
         chosen = options.get("reset_mask") if isinstance(options, Mapping) else None
-        if chosen is not None:
-            chosen = np.asarray(chosen)
-            if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
-                raise StbError(f"reset_mask must be {self.num_envs} bools, not {shown(chosen)}")
-        outputs = self._batch.reset(seed, options, None if chosen is None else chosen.nonzero()[0])
+        chosen = np.array(self._everyone if chosen is None else chosen)
+        if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
+            raise StbError(f"reset_mask must be {self.num_envs} bools, not {shown(chosen)}")
+        outputs = self._batch.reset(seed, options, chosen)
         if isinstance(seed, int):
             super().reset(seed=seed)
         return outputs.observations, _with_companions(outputs.info, chosen)
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        outputs = self._batch.step(actions, self.autoreset_mode is _NEXT_STEP)
-        if self.autoreset_mode is _SAME_STEP:
-            return self._restart_ended(outputs)
-        observations, rewards, terminated, truncated, info = outputs
-        return observations, rewards, terminated, truncated, _with_companions(info)
+        """Plays one action in each game.
+
+        Args:
+            actions: `num_envs` integers.
+
+        Returns:
+            The observations, the rewards, terminated, truncated and the info.
+
+        Raises:
+            IllegalActionError: as for a single environment; then no game has moved.
+        """
+        batch, mode = self._batch, self.autoreset_mode
+        views = batch.views()
+        rewards, terminated, truncated = batch.play(
+            actions, mode is _NEXT_STEP, batch.results(), views
+        )
+        final = self._restart_ended(views) if mode is _SAME_STEP else None
+        info = self._fixed_info.copy() if self._fixed_info else self._info(views)
+        return views[0], rewards, terminated, truncated, info | final if final else info
+
+    def step_and_restart(
+        self, actions: Array
+    ) -> tuple[Array, Array, Array, Array, Array, tuple[Array, Array] | None]:
+        """The quickest step for a learner: ended games restart at once, and no info is built.
+
+        It plays as `step` followed by a `reset` of the ended games. Wrappers do not see it.
+
+        Args:
+            actions: `num_envs` integers.
+
+        Returns:
+            The observations and the bool masks of the next decisions; the rewards, terminated
+                and truncated; and, if any game was truncated, the observations and masks from
+                before the restart, to bootstrap from, or else None. All are new arrays.
+
+        Raises:
+            IllegalActionError: as for `step`.
+        """
+        batch, views = self._batch, new_views(self._engine, self.num_envs)
+        results = batch.play(actions, False, new_results(self.num_envs), views)
+        observations, masks = decisions_in(views)
+        final = (observations.copy(), masks.copy()) if np.count_nonzero(results[2]) else None
+        batch.restart(views)
+        return observations, masks, *results, final
 
     def snapshot(self) -> Array:
         """Returns every game with its coming dice, as an int64 `[num_envs, slots]`."""
-        return self._batch.states.copy()
+        return self._batch.snapshot()
 
     def restore(self, snapshot: Array) -> tuple[Array, dict[str, Any]]:
         """Goes on from an earlier moment.
@@ -89,43 +158,75 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
 
         Returns:
             The observations and the info.
+
+        Raises:
+            StbError: for an array of another shape or type.
         """
-        outputs = self._batch.restore(snapshot)
-        return outputs.observations, _with_companions(outputs.info)
+        self._batch.restore(snapshot)
+        views = self._batch.show()
+        return views[0], self._info(views)
 
     def action_masks(self) -> Array:
         """The legal actions of every game, as bool."""
-        return self._batch.outputs().info["action_mask"].view(np.bool_)
+        return decisions_in(self._batch.show())[1]
 
     def render(self) -> tuple[Any, ...]:
+        """Returns a text or a picture for each game, as `render_mode` says."""
+        self._batch.check_ready()
         viewer = Viewer(self._engine)
         return tuple(viewer.render(self.render_mode, s, None) for s in self._batch.states.tolist())
 
-    def _restart_ended(self, last: Outputs) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        ended = last.terminated | last.truncated
+    @cached_property
+    def _fixed_info(self) -> dict[str, Any] | None:
+        """Where all of an info's arrays are reused, it need not be put together each time."""
+        return None if self.copy or self._engine.scales else self._info(self._batch.views())
+
+    @cached_property
+    def _final_room(self) -> tuple[Array, Array] | None:
+        """Reused room for `final_obs`, and its rows, which are slow to make as objects."""
+        room = np.empty((self.num_envs, self._engine.observation_size), np.float32)
+        return None if self.copy else (room, np.fromiter(room, object, self.num_envs))
+
+    def _info(self, views: Views) -> dict[str, Any]:
+        return _with_companions(self._batch.info(views), self._everyone)
+
+    def _restart_ended(self, views: Views) -> dict[str, Any]:
+        """Returns what `SameStep` adds to the info."""
+        batch, ended = self._batch, self._batch.ended.copy()
         (rows,) = ended.nonzero()
-        fresh = self._batch.reset(rows=rows) if len(rows) else last
-        info = _with_companions(fresh.info)
-        if len(rows):
-            info["final_obs"] = np.full(self.num_envs, None, object)
-            info["final_obs"][rows] = np.fromiter(last.observations[rows], object, len(rows))
-            for values in last.info.values():
-                values[~ended] = 0
-            info["final_info"] = _with_companions(last.info, ended)
-            info["_final_obs"], info["_final_info"] = ended, ended.copy()
-        return fresh.observations, last.rewards, last.terminated, last.truncated, info
+        if not len(rows):
+            return {}
+        if self._final_room:
+            self._final_room[0][...] = views[0]
+            observations = np.where(ended, self._final_room[1], None)  # type: ignore[call-overload]
+        else:
+            observations = np.empty(self.num_envs, object)
+            observations[rows] = np.fromiter(views[0].take(rows, 0), object, len(rows))
+        info = _with_companions(batch.final_info(views[0]), ended)
+        batch.restart(views)
+        return {
+            "final_obs": observations,
+            "_final_obs": ended,
+            "final_info": info,
+            "_final_info": ended.copy(),
+        }
 
 
-def _with_companions(info: dict[str, Any], present: Array | None = None) -> dict[str, Any]:
+def _with_companions(info: dict[str, Any], present: Array) -> dict[str, Any]:
     """Adds Gymnasium's `_key` arrays, which say for which games each key is given."""
-    keys, everyone = _companions(tuple(info), len(info["open"]))
-    info.update(zip(keys, everyone.copy() if present is None else everyone & present))  # noqa: B905
+    info |= dict.fromkeys(_companions(*info), present.copy())
     return info
 
 
-@lru_cache(maxsize=8)
-def _companions(keys: tuple[str, ...], count: int) -> tuple[list[str], Array]:
-    return ["_" + key for key in keys], np.ones((len(keys), count), np.bool_)
+@cache
+def _companions(*keys: str) -> list[str]:
+    return ["_" + key for key in keys]
+
+
+def _read_time_limit(steps: Any) -> int | None:
+    """`gym.make` takes -1 for no limit, too."""
+    is_off = steps is None or (isinstance(steps, int) and steps == -1)
+    return None if is_off else whole("max_episode_steps", steps, 1)
 
 
 def _read_mode(mode: Any) -> AutoresetMode:

@@ -20,19 +20,23 @@ def draw(stream: int) -> tuple[int, int]:
 
 def lowest_bit(bits: int) -> int:
     """The position of the lowest set bit."""
-    return (bits & -bits).bit_length() - 1
-
-
-def highest_bit(bits: int) -> int:
-    return bits.bit_length() - 1
+    return int(bits & -bits).bit_length() - 1
 
 
 def count_bits(bits: int) -> int:
-    return bits.bit_count()
+    return int(bits).bit_count()
 
 
-def write_bits(out: MutableSequence[Any], at: int, bits: int) -> None:
-    """Writes a 1 for each set bit, from `at` on, where everything from there on is still 0."""
+def select(condition: bool, if_true: int, if_false: int) -> int:
+    """A choice with no branch: a processor cannot predict dice, nor JAX trace an `if`."""
+    return if_false + (if_true - if_false) * condition
+
+
+def write_bits(out: MutableSequence[Any], at: int, bits: int, most: int) -> None:
+    """Writes a 1 for each set bit, from `at` on, where everything from there on is still 0.
+
+    There are at `most` so many bits. Where that is a constant, compiled code needs no loop.
+    """
     while bits:
         out[at] = bits & 1
         bits >>= 1

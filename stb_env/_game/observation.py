@@ -100,14 +100,14 @@ def write_standing(t: Tables, c: Contest, s: State, seat: int, out: MutableSeque
 
 def write_turn(t: Tables, box: int, roll: int, choosing: bool, out: MutableSequence[float]) -> None:
     """Writes the turn's parts into a row of zeros."""
-    write_bits(out, 0, box)
+    write_bits(out, 0, box, 8 * t.bytes)
     if roll:
-        out[t.tiles - 1 + (roll & TOTAL_MASK)] = 1
+        out[t.tiles + (roll - 1 & TOTAL_MASK)] = 1
     at = t.tiles + t.dice * t.sides
     if t.reads_faces:
-        write_bits(out, at, roll >> TOTAL_BITS)
+        write_bits(out, at, roll >> TOTAL_BITS, t.sides)
         at += t.sides
-    if choosing:
+    if t.low_dice == 0 and choosing:
         out[at] = 1
 
 
@@ -129,4 +129,4 @@ def write_observation(
             out[at + index] = scratch[index] / scales[index]
     elif t.levels:
         for tile in range(t.tiles):
-            out[len(out) - t.tiles + tile] = s[POINTS + tile] / MOST_POINTS
+            out[len(out) - t.tiles + tile] = s[POINTS + tile] * (1 / MOST_POINTS)

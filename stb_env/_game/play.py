@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import MutableSequence
 
-from stb_env._game.bits import DRAW_BITS, draw
+from stb_env._game.bits import DRAW_BITS, draw, select
 from stb_env._game.contest import (
     RAISE,
     bet,
@@ -42,6 +42,7 @@ from stb_env._game.state import (
 )
 from stb_env._game.tables import PASS, Tables
 from stb_env._game.turn import (
+    chosen_dice,
     enter_level,
     is_legal_move,
     list_legal_moves,
@@ -76,7 +77,7 @@ def start(t: Tables, c: Contest | None, s: State) -> None:
 
 def side_draw(s: State) -> float:
     """Uniform in [0, 1), from the stream that is not the dice's."""
-    s[SIDE_STREAM], bits = draw(s[SIDE_STREAM])
+    s[SIDE_STREAM], bits = draw(int(s[SIDE_STREAM]))
     return bits / _DRAWS
 
 
@@ -117,7 +118,7 @@ def act(t: Tables, c: Contest | None, s: State, action: int) -> None:
     if s[PHASE] == MOVING:
         pick_up_dice(t, s, shut(t, s[BOX], action))
     elif s[PHASE] == CHOOSING_DICE:
-        s[DICE] = 1 if action == t.first_choice else t.dice
+        s[DICE] = chosen_dice(t, action)
         s[PHASE] = ROLLING
     elif c is not None:
         bet(c, s, action - t.first_bet)
@@ -137,8 +138,7 @@ def forfeit(t: Tables, c: Contest | None, s: State) -> None:
 def end_or_start_turn(t: Tables, c: Contest | None, s: State) -> None:
     """Does what follows by rule alone, up to the next roll, decision or end."""
     if c is None:
-        if s[PHASE] == TURN_OVER:
-            s[PHASE] = GAME_OVER
+        s[PHASE] = select(s[PHASE] == TURN_OVER, GAME_OVER, s[PHASE])
     else:
         if s[PHASE] == TURN_OVER:
             score_turn(c, s, score_in(t, s, s[BOX]))
@@ -150,11 +150,15 @@ def end_or_start_turn(t: Tables, c: Contest | None, s: State) -> None:
 
 def next_event(t: Tables, c: Contest | None, s: State) -> None:
     """One roll, or the end or start of a turn."""
-    if s[PHASE] != ROLLING:
+    if s[PHASE] == ROLLING:
+        _roll(t, c, s)
+    else:
         end_or_start_turn(t, c, s)
-        return
+
+
+def _roll(t: Tables, c: Contest | None, s: State) -> None:
     roll_dice(t, s)
-    if t.void_below and s[VOIDS] >= TRUNCATE_AFTER_VOIDS:
+    if t.void_below and has_too_many_voids(s):
         s[PHASE] = GAME_OVER
         if c is not None:
             truncate(c, s)
@@ -163,7 +167,9 @@ def next_event(t: Tables, c: Contest | None, s: State) -> None:
 def run_on(t: Tables, c: Contest | None, s: State) -> None:
     """Rolls until a player has a decision or the game is over."""
     while s[PHASE] > GAME_OVER:
-        next_event(t, c, s)
+        if s[PHASE] == ROLLING:
+            _roll(t, c, s)
+        end_or_start_turn(t, c, s)  # whether due or not, so that a single turn needs no branch
 
 
 def decide(t: Tables, c: Contest | None, s: State, action: int) -> bool:
@@ -208,8 +214,12 @@ def is_success(c: Contest | None, s: State) -> bool:
     return s[BOX] == 0
 
 
+def has_too_many_voids(s: State) -> bool:
+    return s[VOIDS] >= TRUNCATE_AFTER_VOIDS
+
+
 def is_truncated(c: Contest | None, s: State) -> bool:
-    too_long = s[VOIDS] >= TRUNCATE_AFTER_VOIDS
+    too_long = has_too_many_voids(s)
     if c is not None:
         too_long = (too_long or was_truncated(s)) and is_in(s, s[OWN_SEAT])
     return too_long and s[PAID] == 1

@@ -24,6 +24,8 @@ PASS = 0
 DICE_CHOICES = ("one die", "all dice")
 BETS = ("see", "fold", "raise")
 MOVES_PER_WORD = 62
+FEW_MOVES = 16
+WORD_GAP = 8  # entries between words, or one box's would compete for the same place in the cache
 
 _BYTE_BITS = (np.arange(256)[:, None] >> np.arange(8)) & 1
 
@@ -48,6 +50,7 @@ class Tables(NamedTuple):
     depth: int  # the most copies of one tile in a move
     levels: int  # how many levels episodes draw from; 0 in a game without them
     first_level: int
+    few_moves: int  # 1 where no sum has more than FEW_MOVES, so that word `i` is that of sum `i`
 
     # By byte of the box.
     score_scale: Sequence[int]  # score = score * scale + part, from the lowest byte up
@@ -59,7 +62,7 @@ class Tables(NamedTuple):
     target: Sequence[int]  # their sum
     drops: Sequence[int]  # `depth` masks an action; each drops one copy of the tiles it covers
 
-    # The moves of each sum are cut into words, with one bit a move.
+    # The moves of each sum are cut into one or more words, with one bit a move.
     first_word: Sequence[int]  # by sum
     word_action: Sequence[int]  # the action at a word's bit 0
     word_fits: Sequence[int]  # by word, then byte of the box: the moves which that byte allows
@@ -108,6 +111,7 @@ def compile_tables(game: Game, moves: Sequence[tuple[int, ...]], first_choice: i
         depth=depth,
         levels=len(levels),
         first_level=levels.start,
+        few_moves=int(max(Counter(target[1:first_choice]).values(), default=0) <= FEW_MOVES),
         score_scale=score_scale,
         score_part=score_part,
         weight=sums_by_byte([_weight(rules, tile) for tile in tiles]).tolist(),
@@ -137,9 +141,10 @@ def _words(
     starts = (np.searchsorted(target[1:], range(top + 2)) + 1).tolist()
     first_word, word_action, word_fits = [0], [], []
     for start, stop in pairwise(starts):
-        for action in range(start, stop, MOVES_PER_WORD):
+        for action in range(start, max(stop, start + 1), MOVES_PER_WORD):
             word_action.append(action)
             word_fits += _fits(needs[action : min(action + MOVES_PER_WORD, stop)], size)
+            word_fits += [0] * WORD_GAP
         first_word.append(len(word_action))
     return first_word, word_action, word_fits
 
@@ -172,6 +177,6 @@ def _score_tables(scoring: str, points: Sequence[int]) -> tuple[list[int], list[
 
 
 def _fits(needs: list[int], size: int) -> list[int]:
-    needed = np.array(needs)[None, None, :] >> (8 * np.arange(size))[:, None, None] & 255
+    needed = np.array(needs, np.int64)[None, None, :] >> (8 * np.arange(size))[:, None, None] & 255
     allowed = needed & np.arange(256)[None, :, None] == needed
     return list(np.ravel(allowed @ (1 << np.arange(len(needs)))).tolist())

@@ -1,10 +1,13 @@
-"""The rules of one turn, as functions of the tables."""
+"""The rules of one turn, as functions of the tables.
+
+`stb_env.jax` calls those that branch on nothing but the tables with traced values.
+"""
 
 from __future__ import annotations
 
 from collections.abc import MutableSequence
 
-from stb_env._game.bits import DRAW_BITS, draw, highest_bit, lowest_bit
+from stb_env._game.bits import DRAW_BITS, draw, lowest_bit, select
 from stb_env._game.levels import level_points
 from stb_env._game.state import (
     BOX,
@@ -23,7 +26,7 @@ from stb_env._game.state import (
     VOIDS,
     State,
 )
-from stb_env._game.tables import Tables
+from stb_env._game.tables import WORD_GAP, Tables
 
 # A roll is one integer: its total in the low bits and, where the rules read faces, a bit for
 # each face that shows above them.
@@ -47,7 +50,7 @@ def score_in(t: Tables, s: State, box: int) -> int:
         return score_of(t, box)
     score = 0
     for tile in range(t.tiles):
-        score += s[POINTS + tile] * (box >> tile & 1)
+        score += s[POINTS + tile] & -(box >> tile & 1)
     return score
 
 
@@ -67,9 +70,9 @@ def weight_of(t: Tables, box: int) -> int:
 
 def dice_for(t: Tables, box: int) -> int:
     """How many dice this box is rolled with; 0 where the player chooses."""
-    if t.low_dice != t.dice and weight_of(t, box) <= t.sides:
-        return t.low_dice
-    return t.dice
+    if t.low_dice == t.dice:
+        return t.dice
+    return select(weight_of(t, box) <= t.sides, t.low_dice, t.dice)
 
 
 def shut(t: Tables, box: int, action: int) -> int:
@@ -84,12 +87,11 @@ def shut(t: Tables, box: int, action: int) -> int:
 
 def reopen(t: Tables, box: int) -> int:
     """The box with its highest shut tile, if any, open again."""
-    if box == t.full:
-        return box
-    tile = 1 << highest_bit(t.full ^ box)
-    while tile >> 1 & t.twins & ~box:
-        tile >>= 1
-    return box | tile
+    closed = t.full ^ box
+    tiles = closed & ~((closed & t.twins) << 1)  # of equal tiles, only the first shut copy
+    for doubling in range(6):
+        tiles |= tiles >> (1 << doubling)
+    return box | tiles ^ tiles >> 1
 
 
 def add_die(t: Tables, roll: int, face: int, dice: int) -> int:
@@ -107,9 +109,21 @@ def next_target(roll: int) -> tuple[int, int]:
     return roll, 0
 
 
+def as_read(t: Tables, roll: int) -> int:
+    """`roll` itself, in a form that shows the compiler when it has no faces to loop over."""
+    return roll if t.reads_faces else roll & TOTAL_MASK
+
+
+def words_of(t: Tables, target: int) -> range:
+    """The words that hold the moves of a sum."""
+    if t.few_moves:
+        return range(target, target + 1)
+    return range(t.first_word[target], t.first_word[target + 1])
+
+
 def fitting_moves(t: Tables, box: int, word: int) -> int:
     """One bit for each move of a word whose tiles are all open."""
-    at = word * t.bytes << 8
+    at = word * (256 * t.bytes + WORD_GAP)
     fits = t.word_fits[at + (box & 255)]
     for byte in range(1, t.bytes):
         fits &= t.word_fits[at + (byte << 8 | box >> 8 * byte & 255)]
@@ -117,20 +131,20 @@ def fitting_moves(t: Tables, box: int, word: int) -> int:
 
 
 def has_move(t: Tables, box: int, roll: int) -> bool:
-    fits = 0  # no early return: a processor cannot predict a branch on the dice
+    fits, roll = 0, as_read(t, roll)  # no early return: a processor cannot predict the dice
     while roll:
         target, roll = next_target(roll)
-        for word in range(t.first_word[target], t.first_word[target + 1]):
+        for word in words_of(t, target):
             fits |= fitting_moves(t, box, word)
     return fits != 0
 
 
 def list_legal_moves(t: Tables, box: int, roll: int, actions: MutableSequence[int]) -> int:
     """Writes the legal moves into `actions`, rising, and returns how many there are."""
-    count = 0
+    count, roll = 0, as_read(t, roll)
     while roll:
         target, roll = next_target(roll)
-        for word in range(t.first_word[target], t.first_word[target + 1]):
+        for word in words_of(t, target):
             fits = fitting_moves(t, box, word)
             while fits:
                 actions[count] = t.word_action[word] + lowest_bit(fits)
@@ -139,12 +153,22 @@ def list_legal_moves(t: Tables, box: int, roll: int, actions: MutableSequence[in
     return count
 
 
+def is_open(t: Tables, box: int, action: int) -> bool:
+    """Whether the box has the tiles of a move."""
+    return t.needs[action] & ~box == 0
+
+
 def is_legal_move(t: Tables, box: int, roll: int, action: int) -> bool:
+    roll = as_read(t, roll)
     while roll:
         target, roll = next_target(roll)
         if target == t.target[action]:
-            return t.needs[action] & ~box == 0
+            return is_open(t, box, action)
     return False
+
+
+def chosen_dice(t: Tables, action: int) -> int:
+    return select(action == t.first_choice, 1, t.dice)
 
 
 def pick_up_dice(t: Tables, s: State, box: int) -> None:
@@ -153,12 +177,15 @@ def pick_up_dice(t: Tables, s: State, box: int) -> None:
     s[BOX] = box
     s[DICE] = dice
     s[ROLL] = s[FACES] = 0
-    s[PHASE] = TURN_OVER if box == 0 else ROLLING if dice else CHOOSING_DICE
+    going_on = ROLLING if t.low_dice else select(dice == 0, CHOOSING_DICE, ROLLING)
+    s[PHASE] = select(box == 0, TURN_OVER, going_on)
 
 
 def can_be_void(t: Tables, box: int) -> bool:
     """False also where a void roll would change nothing, so that no step repeats it for ever."""
-    return t.void_below > 0 and (t.void_ends_turn or box != t.full or dice_for(t, box) == 0)
+    if not t.void_below or t.void_ends_turn:
+        return t.void_below > 0
+    return (box != t.full) | (dice_for(t, box) == 0)
 
 
 def void_roll(t: Tables, s: State) -> None:
@@ -172,7 +199,7 @@ def land(t: Tables, s: State, roll: int, faces: int) -> None:
     """The dice come to rest in the box."""
     s[ROLL] = roll
     s[FACES] = faces
-    s[PHASE] = MOVING if has_move(t, s[BOX], roll) else TURN_OVER
+    s[PHASE] = select(has_move(t, s[BOX], roll), MOVING, TURN_OVER)
 
 
 def next_face(t: Tables, bits: int) -> tuple[int, int]:
@@ -182,7 +209,7 @@ def next_face(t: Tables, bits: int) -> tuple[int, int]:
 
 
 def roll_dice(t: Tables, s: State) -> None:
-    stream = s[STREAM]
+    stream = int(s[STREAM])
     if t.void_below and can_be_void(t, s[BOX]):
         stream, bits = draw(stream)
         if bits < t.void_below:
@@ -190,7 +217,7 @@ def roll_dice(t: Tables, s: State) -> None:
             s[VOIDS] += 1
             void_roll(t, s)
             return
-    dice = s[DICE]
+    dice = t.dice if t.low_dice == t.dice else s[DICE]  # a constant, where it can be
     roll = faces = bits = 0
     for die in range(dice):
         if die % DICE_PER_DRAW == 0:
@@ -205,5 +232,5 @@ def roll_dice(t: Tables, s: State) -> None:
 def turn_return(t: Tables, score: int) -> float:
     """The return of a one-turn game."""
     if t.shut_is_aim:
-        return 1.0 if score == 0 else 0.0
-    return float(-score)
+        return 1.0 * (score == 0)
+    return 0.0 - score

@@ -28,7 +28,7 @@ def perfect_for(player: CheckedPolicy) -> Values | None:
         and policy.game.rules == game.rules
         and policy.game.contest == game.contest
     ):
-        return policy.values
+        return policy.solved
     return None
 
 

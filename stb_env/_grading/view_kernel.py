@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stb_env._compiled import kernel
+from stb_env._compiled import kernel_unless_small
 from stb_env._envs.kernels import write_view
 from stb_env._game.games import Contest
 from stb_env._game.state import BOX, PHASE, ROLL, SEAT
@@ -10,7 +10,7 @@ from stb_env._game.tables import Tables
 from stb_env._support.types import Array
 
 
-@kernel
+@kernel_unless_small(lambda turns: len(turns))
 def observe(
     t: Tables,
     c: Contest | None,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stb_env._game.contest import FOLD, RAISE, SEE
-from stb_env._game.engine import engine_for
+from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._game.tables import PASS
 from stb_env._policies.fixed import NamedPolicy
@@ -40,7 +40,7 @@ class _SolvedPolicy(NamedPolicy):
         return self
 
     @cached_property
-    def values(self) -> Values:
+    def solved(self) -> Values:
         return perfect_values(self._basis, progress=True)
 
     def __call__(self, observations: Array, masks: Array) -> Array:
@@ -60,8 +60,8 @@ class _SolvedPolicy(NamedPolicy):
             first_bet = self.engine.tables.first_bet
             may_raise = masks[~rows, first_bet + RAISE] > 0
             actions[~rows] = first_bet + self._bets(standings[~rows], may_raise)
-        nodes = self.values.locate(self._basis_standings(standings[rows]))
-        q_values = self.values.action_values(nodes, boxes[rows], rolls[rows], choosing[rows])
+        nodes = self.solved.locate(self._basis_standings(standings[rows]))
+        q_values = self.solved.action_values(nodes, boxes[rows], rolls[rows], choosing[rows])
         actions[rows] = first_best(self._basis, q_values)
         return actions
 
@@ -78,10 +78,15 @@ class OptimalPolicy(_SolvedPolicy):
     def __init__(self, game: Game, values: Values | None = None) -> None:
         super().__init__(game, game)
         if values:
-            self.values = values
+            self.solved = values
 
     def _decide(self, observations: Array, masks: Array) -> Array:
-        return first_best(self.engine, self.values.q_values(observations))
+        return first_best(self.engine, self.solved.q_values(observations))
+
+    def make_moves_in(self, engine: Engine, states: Array, rows: Array) -> bool:
+        """As an opponent in a batch, moves without being shown observations, if it can."""
+        is_plain = type(self) is OptimalPolicy and engine.game == self.game
+        return is_plain and self.solved.make_moves(states, rows)
 
 
 class BestReply(OptimalPolicy):
@@ -90,7 +95,7 @@ class BestReply(OptimalPolicy):
     name = "best reply"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BestReply, (self.game, self.values)
+        return BestReply, (self.game, self.solved)
 
 
 class LowestScorePolicy(_SolvedPolicy):
@@ -120,7 +125,7 @@ class DuelPolicy(_SolvedPolicy):
 
     def _bets(self, standings: Array, may_raise: Array) -> Array:
         """Raises with more than an even share of the win, and folds against the pot's odds."""
-        contest, values = self.game.contest, self.values
+        contest, values = self.game.contest, self.solved
         assert contest is not None and isinstance(values, GraphValues)
         players = contest.players
         totals, stakes = standings[:, :players], standings[:, players : 2 * players]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stb_env._compiled import inlined, kernel
+from stb_env._compiled import inlined, kernel_unless_small
 from stb_env._game.bits import lowest_bit
 from stb_env._game.tables import PASS, Tables
 from stb_env._game.turn import (
@@ -106,13 +106,13 @@ def _note(heap: MistakeHeap, where: tuple[Any, ...], visits: float, loss: float)
     heap.cost[at], heap.row[at] = cost, row
 
 
-@kernel
+@kernel_unless_small(lambda where: len(where))
 def note_all(heap: MistakeHeap, where: Array, visits: Array, losses: Array) -> None:
     for index, w in enumerate(where):
         _note(heap, (w[0], w[1], w[2], w[3], w[4]), visits[index], losses[index])
 
 
-@kernel
+@kernel_unless_small(lambda g, mass: len(mass) * len(g.rolls))
 def take_layer(
     g: Grid, mass: Array, rows: Array, row_start: Array, open_count: int, first: int, out: Boxes
 ) -> tuple[int, int]:
@@ -141,7 +141,7 @@ def take_layer(
     return count, -1
 
 
-@kernel
+@kernel_unless_small(lambda dice: len(dice))
 def survey(
     t: Tables, g: Grid, states: Array, batch: Boxes, dice: Array, scores: Array, offsets: Array
 ) -> None:
@@ -157,7 +157,7 @@ def _chance_of(g: Grid, choices: Choices, index: int, roll: int) -> Any:
     return with_one * g.chance_one[roll] + with_all * g.chance_all[roll]
 
 
-@kernel
+@kernel_unless_small(lambda which: len(which))
 def list_decisions(
     t: Tables, g: Grid, boxes: Array, choices: Choices, which: Array, rolls: Array, chances: Array
 ) -> int:
@@ -221,7 +221,7 @@ def _given_moves(t: Tables, choices: Choices, decision: int, moves: Any) -> int:
     return count
 
 
-@kernel
+@kernel_unless_small(lambda g, mass: len(mass) * len(g.rolls))
 def carry(
     t: Tables,
     g: Grid,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from stb_env._compiled import inlined, kernel
+from stb_env._compiled import inlined, kernel_unless_small
 from stb_env._compiled.intrinsics import larger
 from stb_env._game.bits import lowest_bit
 from stb_env._game.tables import PASS, Tables
@@ -131,7 +131,7 @@ def _best_by_sum(
                     best[here] = larger(best[here], there)
 
 
-@kernel
+@kernel_unless_small(lambda g, values: len(values) * len(g.rolls))
 def sweep(
     t: Tables, g: Grid, payoffs: Array, values: Array, blocks: Array, kept: Array, pinned: bool
 ) -> float:
@@ -201,7 +201,7 @@ def best_move_value(g: Grid, values: Array, origin: int, key: int, moves: Any, c
     return best
 
 
-@kernel
+@kernel_unless_small(lambda g, values, boxes: (len(values) + len(boxes)) * len(g.rolls))
 def action_values(
     t: Tables,
     g: Grid,

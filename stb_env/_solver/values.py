@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from stb_env._compiled.packed import pack
 from stb_env._game.engine import Engine
-from stb_env._game.state import SEAT, State
+from stb_env._game.state import MOVING, PHASE, SEAT, State
 from stb_env._game.tables import PASS
 from stb_env._game.turn import turn_return
 from stb_env._solver.forward_kernels import TurnBatch
+from stb_env._solver.limits import EXACT_IN_FLOAT32
+from stb_env._solver.mistakes import least_loss
+from stb_env._solver.play_kernels import make_best_moves, standings_of
 from stb_env._solver.scores import highest_score_that_matters, possible_scores
 from stb_env._solver.turn_solver import ONE_TURN, TurnSolver
 from stb_env._solver.value_kernels import NO_MOVE
@@ -132,6 +136,24 @@ class Values:
             )
         return q_values
 
+    def make_moves(self, states: Array, rows: Array) -> bool:
+        """In `rows` of a longer game's `states`, plays the moves of the turn that is under way.
+
+        Returns False, having done nothing, where `q_values` has to be asked.
+        """
+        engine, g, rows = self.engine, self.solver.grid, rows[states[rows, PHASE] == MOVING]
+        fits_cache = self.turn_count <= len(self._cached_group) * g.turns_per_slot
+        if not (len(rows) and fits_cache and max(engine.scales) <= EXACT_IN_FLOAT32):
+            return False
+        assert engine.contest is not None
+        game = pack(engine), engine.contest
+        standings = np.empty((len(rows), len(engine.scales)), np.int64)
+        standings_of(*game, states, rows, standings)
+        turns = self._cached_turns(self.locate(standings))
+        moves = np.empty(engine.tables.actions, np.int64)
+        make_best_moves(*game, g, self._cache, least_loss(engine), states, rows, turns, moves)
+        return True
+
     def _within_turns(self, nodes: Array, boxes: Array, rolls: Array, choosing: Array) -> Array:
         turns = self._cached_turns(nodes)
         return self.solver.action_values(
@@ -142,7 +164,8 @@ class Values:
         """Brings `nodes` into the cache, and returns their turn numbers there."""
         g, slots = self.solver.grid, len(self._cached_group)
         groups = nodes // g.turns_per_slot
-        missing = np.unique(groups[self._cached_group[groups % slots] != groups])
+        missing = groups[self._cached_group[groups % slots] != groups]
+        missing = np.unique(missing) if len(missing) else missing
         at_once = self.turns_at_once // g.turns_per_slot
         for first in range(0, len(missing), at_once):
             batch = missing[first : first + at_once]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stb_env._support.checks import shown
+from stb_env._support.nearest import nearer
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError
 
@@ -80,10 +81,7 @@ def nearest_legal(answer: Array, masks: Array) -> Array:
     numbers = np.arange(count)
     below = np.maximum.accumulate(np.where(masks, numbers, -2 * count), axis=1)
     above = np.minimum.accumulate(np.where(masks, numbers, 3 * count)[:, ::-1], axis=1)[:, ::-1]
-    nearest, rows = (
-        np.where(numbers - below <= above - numbers, below, above),
-        np.arange(len(masks)),
-    )
+    nearest, rows = nearer(numbers, below, above), np.arange(len(masks))
     if answer.ndim == 1:
         return np.asarray(nearest[rows, answer])
     cells = (rows[:, None] * count + nearest).ravel()

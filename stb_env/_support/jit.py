@@ -1,27 +1,37 @@
-"""Compiles kernels with numba."""
+"""Compiles kernels with numba. They are plain Python too, and give the same results uncompiled."""
 
 from __future__ import annotations
 
 import hashlib
+import inspect
 import sys
+import time
 from collections.abc import Callable
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
-from numba.extending import overload, register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels write into arrays that their callers allocate. Without numba's reference counting they
 # can pass the tables around for free.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+SMALL_CALL = 2**14
+"""The most work that a call does uncompiled. A unit is about one roll of the dice."""
+_UNCOMPILED_SECONDS = 1.0  # a kernel that has run for this long is worth compiling
 
 
 def _rules_digest() -> str:
     folder = Path(__file__).parents[1]
-    patterns = "*/jit.py", "_compiled/*.py", "_game/*.py", "*/*kernel*.py", "_solver/grid.py"
+    patterns = ["_compiled/*.py", "_game/*.py", "*/*kernel*.py"]
+    patterns += ["_support/jit.py", "_support/nearest.py", "_solver/grid.py"]
     sources = sorted(path for pattern in patterns for path in folder.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
@@ -49,12 +59,54 @@ event.register("numba:compile", _FirstUseNotice())  # type: ignore[no-untyped-ca
 
 def kernel(function: Function) -> Function:
     """Compiles on first call, releases the GIL, and is cached on disk where that is possible."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _uncompiled(function)
     # numba's cache notices edits to the kernel's own file only, so the name covers the rest.
     function.__qualname__ += f"_{_DIGEST}"
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # neither the package nor the user's cache folder is writable
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def kernel_unless_small(work: Callable[..., int]) -> Callable[[Function], Function]:
+    """`kernel`, but small calls do not wait for the compiler, until they have added up.
+
+    `work` estimates a call, from those of its arguments that it names. See `SMALL_CALL`.
+    """
+
+    def decorate(function: Function) -> Function:
+        compiled, plain = kernel(function), _uncompiled(function)
+        names = list(inspect.signature(function).parameters)
+        places = [names.index(name) for name in inspect.signature(work).parameters]
+        seconds_left = _UNCOMPILED_SECONDS
+
+        @wraps(function)
+        def call(*args: Any) -> Any:
+            nonlocal seconds_left
+            if seconds_left > 0:
+                is_small = work(*(args[place] for place in places)) <= SMALL_CALL
+                if is_small and not _is_on_disk(compiled):
+                    started = time.thread_time()
+                    result = plain(*args)
+                    seconds_left -= time.thread_time() - started
+                    return result
+                seconds_left = 0.0
+            return compiled(*args)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def _uncompiled(function: Function) -> Function:
+    return np.errstate(all="ignore")(function)  # compiled arithmetic does not warn either
+
+
+@cache
+def _is_on_disk(compiled: Any) -> bool:
+    folder = compiled.stats.cache_path if hasattr(compiled, "stats") else None
+    return bool(folder) and any(Path(folder or "").glob(f"*.{compiled.__qualname__}-*.nbi"))
 
 
 def inlined(function: Function) -> Function:
@@ -67,3 +119,22 @@ def compile_as(function: Callable[..., Any], version: Callable[..., Any]) -> Non
     """Has kernels run `version` where they call `function`."""
     options: Any = {"forceinline": True, **_OPTIONS}
     overload(function, jit_options=options, strict=False)(lambda *_: version)
+
+
+def emits(
+    function: Callable[..., Any], typer: Callable[..., Any]
+) -> Callable[[Function], Function]:
+    """Has kernels run the LLVM instructions of the decorated function where they call `function`.
+
+    `typer` gives the signature for the arguments' types.
+    """
+
+    def decorate(generate: Function) -> Function:
+        template = {"generic": lambda self, args, keywords: typer(*args)}
+        typing = type(function.__name__, (AbstractTemplate,), template)
+        infer_global(function)(typing)  # type: ignore[no-untyped-call]
+        any_arguments = numba.types.VarArg(numba.types.Any)  # type: ignore[no-untyped-call]
+        lower_builtin(function, any_arguments)(generate)  # type: ignore[no-untyped-call]
+        return generate
+
+    return decorate

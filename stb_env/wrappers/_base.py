@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from stb_env._support.types import Array
@@ -15,5 +18,7 @@ class BoxVectorWrapper(VectorWrapper):
         return AutoresetMode(self.metadata["autoreset_mode"])
 
     def action_masks(self) -> Array:
-        masks: Array = self.unwrapped.action_masks()  # type: ignore[attr-defined]
-        return masks
+        base: Any = self.unwrapped
+        if hasattr(base, "action_masks"):
+            return np.asarray(base.action_masks())
+        return np.stack(base.call("action_masks"))  # SyncVectorEnv and AsyncVectorEnv
