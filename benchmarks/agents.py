@@ -1,9 +1,10 @@
-"""Trains shipped configs on several seeds, two runs at a time, and prints the medians.
+"""Trains shipped configs on several seeds, and prints the medians as the manual's tables.
 
     python benchmarks/agents.py [CONFIG ...] [--seeds 5] [--out runs/agents] [--pretrained]
+    python benchmarks/agents.py ppo dqn --steps 2e4 5e4 2e5 1e6
 
-Finished runs in the folder are kept. `--pretrained` renews the package's agents from seed 0,
-and adds those of the configs that are named.
+Finished runs in the folder are kept, and stopped ones go on. `--pretrained` renews the package's
+agents from seed 0, and adds those of the configs that are named.
 """
 
 import argparse
@@ -11,54 +12,60 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-CONFIGS = (
-    *("ppo", "dqn", "ppo-12", "dqn-12", "ppo-shut", "dqn-shut", "ppo-solitaire", "dqn-24"),
-    *("ppo-match", "ppo-rounds", "ppo-gambling", "qlearning", "ppo-mlp", "dqn-mlp"),
-    *("ppo-24", "dqn-solitaire", "dqn-match", "dqn-rounds", "dqn-gambling"),
-)
-PRETRAINED = Path(__file__).parents[1] / "agents" / "stb_agents" / "pretrained"
+import stb_agents
+import stb_training
+from stb_training._runs.config import shipped_names
+
+PRETRAINED = Path(stb_agents.__file__).parent / "pretrained"
+COLUMNS = ("config", "steps", "median regret", "range", "fewest-tiles", "random", "also", "time")
 
 
-def result_of(config: str, seed: int, out: Path) -> dict[str, Any]:
-    folder = out / f"{config}-{seed}"
-    how = [config, "--seed", str(seed), "--out", str(folder)]
-    if (folder / "run.json").exists():
-        how = ["--resume", str(folder)]
-    command = [sys.executable, "-m", "stb_training", "train", *how, "--json"]
-    finished = subprocess.run(
-        command, env=os.environ | {"STB_THREADS": "1"}, capture_output=True, text=True
-    )
-    if finished.returncode:
-        sys.exit(finished.stderr)
-    return json.loads(finished.stdout)
+def result_of(config: str, steps: int | None, seed: int, out: Path) -> dict[str, Any]:
+    """The run's result, with the CPU seconds of the whole run where it was made in one go."""
+    warnings.filterwarnings("ignore", ".*rule of thumb")
+    folder = out / (f"{config}-{seed}" if steps is None else f"{config}-{steps}-{seed}")
+    timing = folder / "cpu_seconds.json"
+    if not (folder / "run.json").exists():
+        started = time.process_time()
+        short = {} if steps is None else {"steps": steps, "evaluations": 1}
+        stb_training.train(config, out=folder, seed=seed, progress=False, **short)
+        timing.write_text(json.dumps(time.process_time() - started))
+    result = stb_training.resume(folder, progress=False).result
+    return result | ({"seconds": json.loads(timing.read_text())} if timing.exists() else {})
 
 
 def row(config: str, results: list[dict[str, Any]]) -> str:
     def median(key: str) -> float:
         return statistics.median(result[key] for result in results)
 
+    def baseline(name: str) -> str:
+        grade = first["baselines"][name]
+        return f"{'' if grade['exact'] else 'about '}{grade['regret']:.3g}"
+
     first, regrets = results[0], [result["regret"] for result in results]
     also = ""
     if "exploitability" in first:
         also = f"exploitability {median('exploitability'):.4f}"
+    elif "train_regret" in first:
+        also = f"{median('regret') / first['baselines']['random']['regret']:.4f} of random play's"
     elif first["optimal_value"] > 0:
         also = f"{median('value') / first['optimal_value']:.2%} of the optimal chance"
-    thumb = first["baselines"]["fewest-tiles"]
+    steps = first["steps"]
     cells = (
         f"`{config}`",
+        f"{steps / 1e6:.2g}M" if steps >= 1e6 else f"{steps / 1e3:.0f}k",
         f"{median('regret'):.3g}",
         f"{min(regrets):.2g} to {max(regrets):.2g}",
-        f"{'' if thumb['exact'] else 'about '}{thumb['regret']:.3g}",
+        baseline("fewest-tiles"),
+        baseline("random"),
         also,
-        f"{first['steps'] / 1e6:.0f}M",
         f"{median('seconds'):.0f} s",
-        str(len(results)),
     )
     return f"| {' | '.join(cells)} |"
 
@@ -66,22 +73,27 @@ def row(config: str, results: list[dict[str, Any]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("configs", nargs="*")
+    parser.add_argument("--steps", nargs="+", type=lambda text: int(float(text)), default=[None])
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs", "agents"))
     parser.add_argument("--pretrained", action="store_true")
     arguments = parser.parse_args()
+    if arguments.pretrained and arguments.steps != [None]:
+        parser.error("a pretrained agent has its config's own budget; leave out --steps")
 
-    print("| config | median regret | range | fewest-tiles | also | steps | time | seeds |")
-    print("| --- " * 8 + "|")
-    with ThreadPoolExecutor(2) as pool:
+    os.environ["STB_THREADS"] = "1"
+    print(f"| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
+    with ProcessPoolExecutor(arguments.workers) as pool:
         runs = {
-            config: [
-                pool.submit(result_of, config, seed, arguments.out)
+            (config, steps): [
+                pool.submit(result_of, config, steps, seed, arguments.out)
                 for seed in range(arguments.seeds)
             ]
-            for config in arguments.configs or CONFIGS
+            for config in arguments.configs or shipped_names()
+            for steps in arguments.steps
         }
-        for config, pending in runs.items():
+        for (config, _), pending in runs.items():
             print(row(config, [run.result() for run in pending]), flush=True)
             packaged = PRETRAINED / f"{config}.npz"
             if arguments.pretrained and (arguments.configs or packaged.exists()):

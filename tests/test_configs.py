@@ -91,11 +91,17 @@ def test_a_bad_file_names_its_cause(tmp_path, content, cause):
 def test_a_shipped_config_resolves_and_is_picked_for_its_game(name):
     config = read_config(name, {})
     assert Config.from_flat(config.flat()) == config
-    if not name.endswith("mlp"):
+    if "mlp" not in name:
         assert (
             read_config(config.algorithm, {"env": config.game.id, **config.game.keywords()})
             == config
         )
+
+
+@pytest.mark.parametrize("points", ["[3, 1, 20]", "3,1,20", "3 1 20"])
+def test_points_as_people_type_them(tmp_path, points):
+    config = config_from(tmp_path, f"{CLEAN}points: {points}")
+    assert config.game.rules.points == (3, 1, 20) and Config.from_flat(config.flat()) == config
 
 
 def test_overrides_win_and_a_file_can_extend_a_shipped_config(tmp_path):

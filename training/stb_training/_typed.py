@@ -63,6 +63,8 @@ def read_setting(name: str, text: str) -> Any:
         return read_numbers(name, text, ranges=False)
     if name == "tiles":
         return read_scalar(text) if _DECIMAL.fullmatch(text.strip()) else read_numbers(name, text)
+    if name == "points" and read_scalar(text) is not None:
+        return read_numbers(name, text)
     if name == "opponents":
         return read_names(text)
     if name == "out_of_box" and _DECIMAL.fullmatch(

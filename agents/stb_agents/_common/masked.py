@@ -43,7 +43,7 @@ class MaskedAlgorithm(BaseAlgorithm):
         """
         raise NotImplementedError
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         observation: Observations,
         state: Any = None,

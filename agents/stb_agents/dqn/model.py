@@ -27,7 +27,7 @@ from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 
-class MaskedDQN(MaskedAlgorithm, DQN):  # type: ignore[misc]
+class MaskedDQN(MaskedAlgorithm, DQN):
     """DQN that never takes, or bootstraps from, an illegal action.
 
     Args:

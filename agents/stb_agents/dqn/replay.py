@@ -137,7 +137,8 @@ class MaskedReplayBuffer(ReplayBuffer):
         return ReplayBufferSamples(*(each(self.to_torch, column) for column in columns))
 
     def _cells(self, from_oldest: Array) -> Array:
-        return ((self.pos - self.depth()) * self.n_envs + from_oldest) % self.dones.size
+        oldest = (self.pos - self.depth()) * self.n_envs
+        return np.asarray((oldest + from_oldest) % self.dones.size)
 
     def _ended(self, cells: Array) -> Array:
         return np.asarray(self.dones.ravel()[cells] > self.timeouts.ravel()[cells])

@@ -24,7 +24,7 @@ from stb_env._support.types import Array
 from stb_env.errors import StbError
 
 
-class MaskedPPO(MaskedAlgorithm, MaskablePPO):  # type: ignore[misc]
+class MaskedPPO(MaskedAlgorithm, MaskablePPO):
     """`MaskablePPO`, whose update it uses unchanged.
 
     Args:

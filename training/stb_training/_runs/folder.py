@@ -33,7 +33,6 @@ CHECKPOINT_FILE = "checkpoint.npz"
 PLOT_FILE = "regret.png"
 RESULT_FILE = "result.json"  # written last: a run that has it is finished
 
-_ADDED_KEYS = {"points"}  # older runs lack these, and mean their defaults
 _LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -106,7 +105,7 @@ def stored_config(folder: Path) -> Config:
         if not isinstance(values, dict):
             raise StbError(f"its config is {shown(values)}")
         config = Config.from_flat(values)
-        for key in config.flat().keys() - values.keys() - _ADDED_KEYS:
+        for key in config.flat().keys() - values.keys():
             raise StbError(f"its config has no {key!r}")
     except StbError as error:
         raise DamagedFileError(f"{folder / RUN_FILE} is damaged: {error}") from error

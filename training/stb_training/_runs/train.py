@@ -196,7 +196,7 @@ def _finish(
     run = files.load_run(folder)
     run.report = final.report
     if "hint" in result:
-        warnings.warn(result["hint"], stacklevel=3)
+        warnings.warn(run.result["hint"], stacklevel=3)
     return run
 
 
