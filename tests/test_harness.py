@@ -134,7 +134,7 @@ def sb3_model(make_env, steps, seed, checkpoint, kind):
     return model.learn(steps)
 
 
-@pytest.mark.parametrize("kind", ["unmasked"])
+@pytest.mark.parametrize("kind", ["normalised", "unmasked"])
 def test_an_sb3_model_is_graded_as_it_plays(kind):
     result = run({"function": sb3_model, "kind": kind})
     assert "error" not in result, result["traceback"]

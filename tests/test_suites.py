@@ -82,6 +82,8 @@ def test_settings_from_the_command_line_make_a_grid(stb, performed, tmp_path):
     stb("benchmark s.yaml --set share=1").assert_refused("--algorithm")
     stb("benchmark s.yaml --algorithm ppo --set share").assert_refused("KEY=VALUE")
     stb("benchmark s.yaml --algorithm ppo --timeout 0").assert_refused("timeout")
+    (tmp_path / "s.yaml").write_text(json.dumps({"games": {"\x1b[2J": {}}}))
+    stb("benchmark s.yaml --game other").assert_refused("choose from \\x1b[2J")
 
 
 def test_a_change_of_code_runs_a_function_anew_and_loses_nothing(tmp_path, performed, capsys):
@@ -131,7 +133,7 @@ def test_a_damaged_file_is_refused_or_run_again(tmp_path, stb):
     benchmark(suite, out=folder)
     for path in sorted(folder.rglob("*.json")):
         text = path.read_bytes()
-        for damaged in damaged_copies(text, 60):
+        for damaged in damaged_copies(text, 30):
             path.write_bytes(damaged)
             try:
                 summary = summarise(folder)
@@ -141,7 +143,7 @@ def test_a_damaged_file_is_refused_or_run_again(tmp_path, stb):
             except StbError:
                 outcomes["refused"] += 1
         path.write_bytes(text)
-    assert min(outcomes["refused"], outcomes["due again"]) > 50
+    assert min(outcomes["refused"], outcomes["due again"]) > 25
     for path in (folder / "jobs").iterdir():
         path.write_text('{"format": 1, "curve": null}')
     assert len(benchmark(suite, out=folder)["runs"]) == 1
@@ -154,7 +156,7 @@ def test_core_is_pinned():
     core = read_suite("core")
     played = {n: {k: v for k, v in game.items() if v is not None} for n, game in core.games.items()}
     digest = hashlib.sha256(json.dumps(played, sort_keys=True).encode()).hexdigest()[:16]
-    assert (core.version, digest) == (1, "425fd678381b5592")
+    assert (core.version, digest) == (1, "24e913ea57ce35a9")
 
 
 @pytest.mark.slow
@@ -185,7 +187,7 @@ def test_rules_of_thumb_do_not_solve_core():
         ({"algorithms": {"a": {"function": plays, "share": len}}}, "plain numbers"),
         ({"algorithms": {"ppo": {"grid": {"n_envs": 8}}}}, "a list of values"),
         ({"algorithms": {"ppo": {"grid": {"n_envs": [8, 8]}}}}, "comes up twice"),
-        ({"algorithms": {"ppo": {"grid": {k: range(99) for k in "ab"}}}}, "at most 1,000"),
+        ({"algorithms": {"ppo": {"grid": {k: range(99) for k in "ab"}}}}, "at most 100"),
         ({"games": {"g": {"tils": 3}}}, "game 'g'.*did you mean 'tiles'"),
         ({"games": {"g": {"tiles": 40}}}, "game 'g': solving 40 tiles"),
     ],

@@ -119,7 +119,8 @@ def _run(task: Task) -> Result:
 
 def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, float] | None:
     value_based = hasattr(stb_env.as_policy(policy, evaluator.game), "q_values")
-    if not value_based or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
+    # Over a thousand levels it would take longer than a short run does.
+    if not value_based or evaluator.game.levels or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
         return None
     return asdict(evaluator.overestimation(policy))
 

@@ -19,8 +19,8 @@ class Job:
     """Plain JSON: a learner's whole config, or a game with a `function` and its `settings`."""
     source: str = ""
     """A digest of a user's code."""
-    tuned: bool = False
-    """Whether the config was picked for this game."""
+    tuned: bool | None = None
+    """Whether the config was picked for this game; None in a plan that does not say."""
 
     @property
     def id(self) -> str:

@@ -23,7 +23,7 @@ from stb_training._yaml_file import read_yaml
 
 SUITES = SHIPPED / "suites"
 MAX_SEEDS = 1_000
-MAX_GRID = 1_000
+MAX_GRID = 100
 
 _SUITE_KEYS = ("algorithms", "games", "seeds", "version")
 _GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *stb_env.Game.KEYWORDS)

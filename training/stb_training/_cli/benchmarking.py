@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +13,7 @@ import typer
 import stb_training
 from stb_env import StbError
 from stb_env._support.checks import shown
+from stb_training._benchmark.plan import printable
 from stb_training._cli.options import Json
 from stb_training._cli.output import print_json, print_table
 from stb_training._process import stdout_to_stderr
@@ -55,7 +58,7 @@ def benchmark(
     as_json: Json = False,
 ) -> None:
     """Run algorithms x games x seeds, and score each by its exact regret."""
-    with stdout_to_stderr():  # a user's module may print as it is imported
+    with stdout_to_stderr(), _printable_errors():  # a user's module may print as it is imported
         summary = stb_training.benchmark(
             suite,
             out=out,
@@ -77,7 +80,17 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a benchmark's report: one HTML page, with tables and figures beside it."""
-    _print_summary(stb_training.report(folder), as_json)
+    with _printable_errors():
+        _print_summary(stb_training.report(folder), as_json)
+
+
+@contextmanager
+def _printable_errors() -> Iterator[None]:
+    """A refusal may quote names from a suite or a folder."""
+    try:
+        yield
+    except StbError as error:
+        raise StbError(printable(" ".join(str(error).split()))) from error
 
 
 def _with_settings(algorithms: list[str] | None, settings: list[str]) -> dict[str, Any]:

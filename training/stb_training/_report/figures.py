@@ -26,6 +26,7 @@ from stb_training._runs.plot import BASELINE_STYLES
 
 Draw = Callable[[Axes, Row, str], None]
 
+_MOST_COMPARED = 20  # the best rows; the CSV has every pair
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 _PLAIN = FuncFormatter(lambda number, _: f"{number:g}")
 
@@ -95,12 +96,13 @@ def scorecard(summary: Row) -> Figure:
 
 
 def improvement(summary: Row) -> Figure:
-    rows = [row for row in summary["ranking"] if row["rank"]]
+    rows = [row for row in summary["ranking"] if row["rank"]][:_MOST_COMPARED]
     figure = _figure(3.6 + 0.72 * len(rows), 1.4 + 0.42 * len(rows))
     axes, chances = figure.subplots(), summary["improvement"]
-    cells = np.array([list(own.values()) for own in chances.values()])
+    names = [row["algorithm"] for row in rows]
+    cells = np.array([[chances[name][other] for other in names] for name in names])
     np.fill_diagonal(cells, np.nan)
-    _heatmap(axes, cells, list(chances), "RdBu", Normalize(0, 1))
+    _heatmap(axes, cells, names, "RdBu", Normalize(0, 1))
     _name_rows(axes, rows)
     axes.set_xlabel("probability that a run of the row beats one of the column")
     return figure
@@ -138,7 +140,10 @@ def panels(draw: Draw, summary: Row) -> Figure:
         axes = figure.add_subplot(down, across, index + 1, title=_name(game))
         draw(axes, summary, game)
     lines, labels = _lines(summary, rows), list(map(_label, rows))
-    figure.legend(lines, labels, loc="outside lower center", ncols=max(2, across), frameon=False)
+    if rows:
+        figure.legend(
+            lines, labels, loc="outside lower center", ncols=max(2, across), frameon=False
+        )
     return figure
 
 

@@ -63,9 +63,10 @@ def _failure(job: Job, result: Row) -> Row:
 
 def _run(job: Job, result: Row) -> Row:
     final, curve, critic = result["final"], result["curve"], result.get("critic_error") or {}
+    named_as_algorithm = job.algorithm == job.config.get("algorithm")
     notes = {
         "knows moves": job.config.get("policy") == "afterstate" or result.get("afterstates"),
-        "tuned per game": job.tuned or job.algorithm == job.config.get("algorithm"),
+        "tuned per game": named_as_algorithm if job.tuned is None else job.tuned,
         "nearest": result.get("nearest"),
     }
     return {
