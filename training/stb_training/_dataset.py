@@ -16,124 +16,162 @@ import gymnasium
 import numpy as np
 
 import stb_env
-from stb_env._envs.batch import Batch
-from stb_env._envs.settings import Settings
-from stb_env._game.games import DEFAULT_ID
-from stb_env._game.tables import PASS
-from stb_env._grading.checked_policy import CheckedPolicy
-from stb_env._policies.seating import read_settings
-from stb_env._solver.limits import is_gradable
-from stb_env._support.answers import sample
-from stb_env._support.checks import shown, whole
+from stb_env._support.answers import as_chances, first_illegal, nearest_legal, read_answer, sample
+from stb_env._support.checks import one_of, shown, whole
 from stb_env._support.extras import require_extra
 from stb_env._support.progress import Progress
+from stb_env._support.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env._support.types import Array, Policy
-from stb_env.errors import StbError
+from stb_env.errors import PolicyError, StbError
+from stb_training._episode_file import write_episodes
 from stb_training._process import environment
 
 MAX_EPISODES = 10_000_000
 _EPISODES_AT_ONCE = 512
+_PASS = 0
+_SCORES = ("value", "ref_min_score", "ref_max_score")
 
 
 def dataset(
     agent: Any = "optimal",
-    game: Any = DEFAULT_ID,
+    game: Any = "ShutTheBox-v0",
     *,
     dataset_id: str | None = None,
     episodes: int = 1000,
     error_rate: float = 0.0,
+    deterministic: bool = True,
+    statistics: Any = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
     **keywords: Any,
 ) -> dict[str, Any]:
-    """Records `agent` as a Minari dataset, with every `info` and so the masks.
+    """Records `agent` as a Minari dataset, with every `info` and the behaviour's probabilities.
 
     The reference scores are the exact values of random and of perfect play, where the game can
-    be solved.
+    be solved. An agent that samples or remembers plays one episode at a time, and has neither
+    probabilities nor an exact value.
 
     Args:
-        agent: anything that `stb_env.evaluate` takes.
+        agent: anything that `stb_env.as_policy` takes.
+        game: an id, a `Game`, a `Rules` or an environment.
         dataset_id: by default `stb/GAME-vN`, with the first free N.
+        episodes: how many.
         error_rate: the chance of a random other legal action than the agent's.
+        deterministic: whether a model or loaded agent plays greedily.
+        statistics: as for `stb_env.as_policy`.
+        seed: fixes the dice and the errors.
         out: Minari's root folder; by default `MINARI_DATASETS_PATH` or Minari's own.
-        keywords: the game's, and at a table `seat` and named `opponents`.
+        progress: whether slow work shows progress on standard error.
+        **keywords: the game's; at a table `seat` and named `opponents`; and `illegal="nearest"`
+            for an agent without masks, whose actions are then stored as they are played.
+
+    Returns:
+        `dataset_id`, `path`, `episodes`, `steps`, `bytes`, and the exact `value`,
+        `ref_min_score` and `ref_max_score`, each of which may be None.
+
+    Raises:
+        PolicyError: if the agent chooses a masked-out action. Nothing is left on disk.
+        StbError: for a bad argument, or an id that is taken.
     """
     require_extra("minari", "a dataset")
     episodes, seed = whole("episodes", episodes, 1, MAX_EPISODES), whole("seed", seed, 0)
     if not isinstance(error_rate, int | float) or not 0 <= error_rate <= 1:
         raise StbError(f"error_rate must be a chance from 0 to 1, not {shown(error_rate)}")
-    evaluator = stb_env.Evaluator(game, **keywords)
-    seating = {"seat": evaluator.seat, "opponents": evaluator.opponents}
-    settings = read_settings(game, keywords | seating)
-    engine = settings.engine
-    if settings.dense_reward:
+    if keywords.get("dense_reward"):
         raise StbError(
             "a dataset holds the plain reward, as its reference scores do; drop dense_reward"
         )
-    table = settings.seating()
+    illegal = one_of("illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest"))
+    given = stb_env.Evaluator(game, **keywords)
+    table = {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
     if not all(
         isinstance(name, str) for name in np.ravel(np.array(table.get("opponents", []), object))
     ):
         raise StbError("a dataset stores its opponents by name: a fixed policy or module:function")
-    behaviour = _with_errors(evaluator._checked(agent, True), error_rate)
-
-    scores: dict[str, Any] = dict.fromkeys(("value", "ref_min_score", "ref_max_score"))
-    if engine.game.players <= 2 and is_gradable(engine):
-        own, random = (
-            stb_env.evaluate(policy, engine.game, mistakes=False, progress=progress, **table)
-            for policy in (behaviour, "random")
-        )
-        scores = {
-            "value": own.value,
-            "ref_min_score": random.value,
-            "ref_max_score": own.optimal_value,
-        }
+    # An environment's wrappers are for the agent; the behaviour reads plain observations.
+    shown_in = game if stb_env.Game(game) == given.game else given.game
+    policy = stb_env.as_policy(agent, shown_in, deterministic=deterministic, statistics=statistics)
+    behaviour = _Behaviour(policy, given.game, error_rate, nearest=illegal == "nearest")
+    evaluator = stb_env.Evaluator(given.game, progress=progress, **table)
+    scores = _exact_scores(behaviour, evaluator)
 
     minari: Any = importlib.import_module("minari")
     root = {} if out is None else {"MINARI_DATASETS_PATH": str(Path(out).expanduser().resolve())}
     with environment(root), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`(author|author_email|code_permalink)` is set to None")
-        dataset_id, path = _free_place(minari, dataset_id, engine.game.id)
-        env = gymnasium.make(engine.game.id, **engine.game.keywords(), **table)
+        dataset_id, path = _free_place(minari, dataset_id, given.game.id)
+        env = gymnasium.make(given.game.id, **given.game.keywords(), **table)
         name = getattr(agent, "algorithm", agent if isinstance(agent, str) else "a policy")
         try:
-            made = minari.create_dataset_from_buffers(
+            storage = minari.create_dataset_from_buffers(
                 dataset_id,
                 [],
                 env=env,
                 eval_env=env,
                 algorithm_name=f"{name}, error rate {error_rate}",
-                description=f"{engine.game}. The legal actions are in infos['action_mask'].",
+                description=f"{given.game}. The legal actions are in infos['action_mask'].",
                 ref_min_score=scores["ref_min_score"],
                 ref_max_score=scores["ref_max_score"],
                 num_episodes_average_score=0,
-            )
-            if scores["value"] is not None:
-                made.storage.update_metadata({"exact_policy_value": scores["value"]})
-            with Progress("recording", episodes, progress) as bar:
-                for chunk in _record(CheckedPolicy(behaviour, engine), settings, episodes, seed):
-                    made.storage.update_episodes(
-                        [minari.data_collector.EpisodeBuffer(**e) for e in chunk]
-                    )
-                    bar.advance(len(chunk))
+                data_format="hdf5",
+            ).storage
+            file = Path(storage.data_path, "main_data.hdf5")
+            try:
+                steps = write_episodes(file, _play(behaviour, table, episodes, seed, progress))
+            except UnsteadyPolicyError:
+                behaviour.plays_alone, scores["value"] = True, None
+                steps = write_episodes(file, _play(behaviour, table, episodes, seed, progress))
+            facts = {"total_episodes": episodes, "total_steps": steps}
+            value = {} if scores["value"] is None else {"exact_policy_value": scores["value"]}
+            storage.update_metadata(facts | value | {"dataset_size": storage.get_size()})
         except BaseException:
             shutil.rmtree(path, ignore_errors=True)  # half a dataset would pass for a whole one
             raise
-    counts = {"episodes": episodes, "steps": int(made.storage.total_steps)}
+    counts = {"episodes": episodes, "steps": steps, "bytes": file.stat().st_size}
     return {"dataset_id": dataset_id, "path": str(path), **counts, **scores}
 
 
-def _with_errors(player: CheckedPolicy, error_rate: float) -> Policy:
-    def probabilities(observations: Array, masks: Array) -> Array:
-        intended = player.chances(player.ask(observations, masks))
+class _Behaviour:
+    """The agent with its errors, as probabilities of legal actions."""
+
+    def __init__(self, policy: Policy, game: stb_env.Game, error_rate: float, nearest: bool):
+        self.game, self._policy, self._error_rate, self._nearest = game, policy, error_rate, nearest
+        self.plays_alone = hasattr(policy, "reset")
+        self.forget = getattr(policy, "reset", lambda: None)
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        answer = read_answer(self._policy(observations.copy(), masks.copy()), masks)
+        if self._nearest:
+            answer = nearest_legal(answer, masks)
+        elif illegal := first_illegal(answer, masks):
+            name = stb_env.Model(self.game).action_names[illegal[1]]
+            raise PolicyError(
+                f"the policy chose the illegal action {illegal[1]} ({name}); to record an agent "
+                'without masks, use illegal="nearest"'
+            )
+        intended = as_chances(answer, masks.shape[1])
         others = masks.sum(axis=1, keepdims=True) - 1
-        slips = error_rate * (others > 0)
+        slips = self._error_rate * (others > 0)
         return np.asarray(
             (1 - slips) * intended + slips * (masks - intended) / np.maximum(others, 1)
         )
 
-    return probabilities
+
+def _exact_scores(behaviour: _Behaviour, evaluator: stb_env.Evaluator) -> dict[str, Any]:
+    scores: dict[str, Any] = dict.fromkeys(_SCORES)
+    levels = evaluator.game.levels
+    # With all levels, grades are of the test levels, which no episode here is played on.
+    if not evaluator.solvable or (levels and levels.graded != levels.drawn):
+        return scores
+    random = evaluator.evaluate("random", mistakes=False)
+    scores |= {"ref_min_score": random.value, "ref_max_score": random.optimal_value}
+    if not behaviour.plays_alone:
+        try:
+            scores["value"] = evaluator.evaluate(behaviour, mistakes=False).value
+        except UnsteadyPolicyError:
+            behaviour.plays_alone = True
+    return scores
 
 
 def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str, Path]:
@@ -152,41 +190,61 @@ def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str,
     return dataset_id, path_of(dataset_id)
 
 
-def _record(
-    player: CheckedPolicy, settings: Settings, episodes: int, seed: int
-) -> Iterator[list[dict[str, Any]]]:
-    """Lists of episodes, as fields of Minari's `EpisodeBuffer`. Each seed replays its episode."""
-    generator = np.random.default_rng(seed)
-    for first in range(0, episodes, _EPISODES_AT_ONCE):
-        batch = Batch(settings, min(_EPISODES_AT_ONCE, episodes - first))
-        seeds = generator.integers(2**62, size=batch.size).tolist()
-        history, taken = [batch.reset(seeds)], []
-        lengths, live = np.zeros(batch.size, np.int64), np.ones(batch.size, np.bool_)
-        while live.any():
-            now, actions = history[-1], np.full(batch.size, PASS)
-            answer = player.ask(
-                now.observations[live], now.info["action_mask"][live].view(np.bool_)
-            )
-            actions[live] = sample(answer, generator.random(len(answer)))
-            taken.append(actions)
-            history.append(batch.step(actions, restart=False))
-            lengths += live
-            live &= ~(history[-1].terminated | history[-1].truncated)
-        observations, rewards, terminated, truncated = (
-            np.stack(c) for c in list(zip(*history, strict=True))[:4]
-        )
-        infos = {key: np.stack([step.info[key] for step in history]) for key in history[0].info}
-        all_actions = np.stack(taken)
-        yield [
-            {
-                "id": first + game,
-                "seed": seeds[game],
-                "observations": observations[: length + 1, game],
-                "actions": all_actions[:length, game],
-                "rewards": rewards[1 : length + 1, game],
-                "terminations": terminated[1 : length + 1, game],
-                "truncations": truncated[1 : length + 1, game],
-                "infos": {key: values[: length + 1, game] for key, values in infos.items()},
-            }
-            for game, length in enumerate(lengths.tolist())
-        ]
+def _play(
+    behaviour: _Behaviour, table: dict[str, Any], episodes: int, seed: int, progress: bool
+) -> Iterator[tuple[int, dict[str, Array]]]:
+    """Each episode's seed, which replays it, and its arrays."""
+    generator, game = np.random.default_rng(seed), behaviour.game
+    probe = None if behaviour.plays_alone else SteadinessProbe(behaviour, "the policy", False)
+    at_once = _EPISODES_AT_ONCE if probe else 1
+    with Progress("recording", episodes, progress) as bar:
+        for first in range(0, episodes, at_once):
+            seeds = generator.integers(2**62, size=min(at_once, episodes - first)).tolist()
+            envs = stb_env.ShutTheBoxVectorEnv(len(seeds), game, autoreset_mode="Disabled", **table)
+            behaviour.forget()
+            by_step, by_state, lengths = _play_together(behaviour, envs, seeds, generator, probe)
+            if probe and not first:
+                probe.confirm()
+            for row, length in enumerate(lengths.tolist()):
+                arrays = {name: column[:length, row] for name, column in by_step.items()}
+                arrays |= {name: column[: length + 1, row] for name, column in by_state.items()}
+                yield seeds[row], arrays
+                bar.advance()
+
+
+def _play_together(
+    behaviour: _Behaviour,
+    envs: stb_env.ShutTheBoxVectorEnv,
+    seeds: list[int],
+    generator: np.random.Generator,
+    probe: SteadinessProbe | None,
+) -> tuple[dict[str, Array], dict[str, Array], Array]:
+    """Columns `[time, episode]` of the steps and of the states, and the episodes' lengths."""
+    observations, info = envs.reset(seed=seeds)
+    steps: list[dict[str, Array]] = []
+    states: list[dict[str, Array]] = []
+    lengths, live = np.zeros(len(seeds), np.int64), np.ones(len(seeds), np.bool_)
+    while True:
+        actions, chances = np.full(len(seeds), _PASS), np.zeros(info["action_mask"].shape)
+        if live.any():
+            asked = observations[live], info["action_mask"][live].astype(np.bool_)
+            chances[live] = behaviour(*asked)
+            actions[live] = sample(chances[live], generator.random(live.sum()))
+            if probe:
+                probe.note(*asked, chances[live])
+        if probe:
+            info["action_probability"] = chances[np.arange(len(seeds)), actions]
+            info["probabilities"] = chances.astype(np.float32)
+        infos = {f"infos/{key}": value for key, value in info.items() if not key.startswith("_")}
+        states.append({"observations": observations, **infos})
+        if not live.any():
+            return _columns(steps), _columns(states), lengths
+        observations, rewards, terminated, truncated, info = envs.step(actions)
+        ends = {"terminations": terminated, "truncations": truncated}
+        steps.append({"actions": actions, "rewards": rewards, **ends})
+        lengths += live
+        live &= ~(terminated | truncated)
+
+
+def _columns(rows: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}

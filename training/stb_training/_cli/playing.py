@@ -15,7 +15,6 @@ from stb_training._cli.options import (
     Statistics,
     game_from,
     with_game,
-    with_statistics,
 )
 from stb_training._cli.output import number, print_json
 from stb_training._typed import read_names, read_scalar
@@ -69,6 +68,10 @@ def dataset(
     error_rate: Annotated[
         float, typer.Option(help="The chance of another legal action than the agent's.")
     ] = 0.0,
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Play its probabilities, not its greedy actions.")
+    ] = False,
+    illegal: Annotated[str, typer.Option(help="For unmasked agents: nearest.")] = "raise",
     against: Annotated[
         str | None, typer.Option(metavar="AGENT", help="At a table, the opponents.")
     ] = None,
@@ -87,8 +90,11 @@ def dataset(
     policy = find_player(agent, allow_pickle=allow_pickle)
     game = game_from(rules, policy)
     made = stb_training.dataset(
-        with_statistics(policy, game, statistics),
+        policy,
         game,
+        deterministic=not stochastic,
+        statistics=statistics,
+        illegal=illegal,
         dataset_id=name,
         episodes=read_scalar(episodes),
         error_rate=error_rate,
@@ -103,4 +109,4 @@ def dataset(
     print(f"{made['dataset_id']}: {made['episodes']:,} episodes, {made['steps']:,} steps of {game}")
     for key in ("value", "ref_min_score", "ref_max_score"):
         print(f"{key}: {number(made[key])}")
-    print(f"path: {made['path']}")
+    print(f"path: {made['path']} ({made['bytes'] / 1e6:,.1f} MB)")
