@@ -1,5 +1,8 @@
 """`ground_truth`, against the solver, simulation and identities that exact values must obey."""
 
+import runpy
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from stb_env import StbError, evaluate, ground_truth
 from stb_env.errors import PolicyError, TooLargeError
 from stb_env.wrappers import DiscreteObservation
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 NINE, LEVELS = "ShutTheBox-v0", "ShutTheBoxLevels-v0"
 ONE_TURN = [(NINE, random_rules(seed)) for seed in range(24)]
 LONGER = [
@@ -225,3 +229,13 @@ def test_p_holds_every_step_that_the_environment_takes(illegal):
         following, reward, terminated, _, _ = env.step(action)
         assert (following, reward, terminated) in [entry[1:] for entry in env.P[state][action]]
         state = env.reset()[0] if terminated else following
+
+
+@pytest.mark.slow
+def test_the_gradient_example_finds_the_known_biases(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["policy_gradient.py"])
+    results = runpy.run_path(str(EXAMPLES / "policy_gradient.py"))["results"]
+    assert abs(results["exact advantages"][0]) < 0.001 < results["GAE, lambda 0"][0]
+    # A mean that includes the episode itself shrinks the gradient by one part in eight.
+    assert results["group mean, 8 on the same dice"][0] == pytest.approx(1 / 64, rel=0.5)
+    assert results["REINFORCE"][1] > results["GAE, lambda 1"][1] > results["GAE, lambda 0"][1]

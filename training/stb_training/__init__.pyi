@@ -1,3 +1,6 @@
+from ._check.ladder import check as check
+from ._check.result import CheckResult as CheckResult
+from ._check.result import ProbeResult as ProbeResult
 from ._dataset import dataset as dataset
 from ._report.write import report as report
 from ._run_benchmark import benchmark as benchmark

@@ -12,7 +12,7 @@ import typer
 
 import stb_env
 from stb_env.errors import StbError
-from stb_training._cli import benchmarking, grading, playing, solving, training
+from stb_training._cli import benchmarking, checking, grading, playing, solving, training
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -32,6 +32,7 @@ for _command in (
     grading.evaluate,
     benchmarking.benchmark,
     benchmarking.report,
+    checking.check,
     playing.play,
     playing.dataset,
 ):

@@ -1,0 +1,116 @@
+"""Textbook tabular learners on one environment, with bugs of other shapes than `planted`'s."""
+
+import random
+from collections import defaultdict
+
+import numpy as np
+
+SARSA_BUGS = {
+    "keeps traces": "eligibility traces are not cleared between episodes",
+    "stale state": "the state is not renewed after a reset",
+    "never ends": "`terminated` is ignored",
+    "discounts the reward": "the target is `gamma * (reward + next value)`",
+    "clips the reward": "negative rewards are clipped to 0",
+    "updates the next pair": "the TD error is added to the next state and action",
+    "fixed gamma": "gamma is always 0.99",
+    "minimises": "it acts on the lowest Q-value",
+    "key without high tiles": "the table's key drops the tiles above 8",
+    "step size of two": "the step size is 2.1",
+}
+MONTE_CARLO_BUGS = {
+    "forward returns": "returns are summed from the episode's start, not from its end",
+    "no tail": "a truncated episode gets no bootstrap",
+    "whole return": "every step is credited with the whole episode's return",
+    "descends": "the policy gradient has the wrong sign",
+}
+
+
+class Table:
+    def __init__(self, width, key=bytes):
+        self.rows, self.key = defaultdict(lambda: [0.0] * width), key
+
+    def __getitem__(self, observation):
+        return self.rows[self.key(observation)]
+
+    def lookup(self, observations):
+        return np.array([self[observation] for observation in observations])
+
+
+def legal(info):
+    return info["action_mask"].nonzero()[0].tolist()
+
+
+def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1):
+    """SARSA(lambda) with a constant step size."""
+    env, dice = make_env(), random.Random(seed)
+    short = bug == "key without high tiles"
+    q = Table(env.action_space.n, (lambda o: bytes(o[:8]) + bytes(o[-3:])) if short else bytes)
+    gamma = 0.99 if bug == "fixed gamma" else gamma
+    step_size = 2.1 if bug == "step size of two" else step_size
+    sign = -1 if bug == "minimises" else 1
+
+    def pick(row, info):
+        if dice.random() < 0.2:
+            return dice.choice(legal(info))
+        return max(legal(info), key=lambda action: sign * row[action])
+
+    ended, row, traces = True, None, []
+    for _ in range(steps):
+        if ended:
+            observation, info = env.reset()
+            row = row if row and bug == "stale state" else q[observation]
+            action, traces = pick(row, info), traces[-6:] if bug == "keeps traces" else []
+        observation, reward, terminated, truncated, info = env.step(action)
+        ended, next_row = terminated or truncated, q[observation]
+        next_action = pick(next_row, info)
+        reward = max(reward, 0) if bug == "clips the reward" else reward
+        reward *= gamma if bug == "discounts the reward" else 1
+        ahead = 0 if terminated and bug != "never ends" else next_row[next_action]
+        error = reward + gamma * ahead - row[action]
+        traces.append((next_row, next_action) if bug == "updates the next pair" else (row, action))
+        for age, (past_row, past_action) in enumerate(reversed(traces)):
+            past_row[past_action] += step_size * error * (0.6 * gamma) ** age
+        row, action = next_row, next_action
+
+    def policy(observations, masks):
+        return np.where(masks, sign * q.lookup(observations), -np.inf).argmax(axis=1)
+
+    policy.q_values = lambda observations, masks: q.lookup(observations)
+    return policy
+
+
+def monte_carlo(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, show_values=True):
+    """REINFORCE with a baseline, one episode at a time."""
+    env, dice = make_env(), random.Random(seed)
+    logits, baseline = Table(env.action_space.n), Table(1)
+    while steps > 0:
+        (observation, info), episode, ended = env.reset(), [], False
+        while not ended:
+            options, row = legal(info), logits[observation]
+            odds = [2.718 ** row[option] for option in options]
+            chances = [each / sum(odds) for each in odds]
+            (action,), value = dice.choices(options, chances), baseline[observation]
+            observation, reward, terminated, truncated, info = env.step(action)
+            episode.append((row, value, options, chances, action, reward))
+            ended, steps = terminated or truncated, steps - 1
+        earned = baseline[observation][0] if truncated and bug != "no tail" else 0.0
+        returns = []
+        for *_, reward in episode if bug == "forward returns" else reversed(episode):
+            earned = reward + gamma * earned
+            returns.append(earned)
+        if bug != "forward returns":
+            returns = [earned] * len(returns) if bug == "whole return" else returns[::-1]
+        for (row, value, options, chances, action, _), earned in zip(episode, returns, strict=True):
+            advantage = earned - value[0]
+            value[0] += 0.05 * advantage
+            for option, chance in zip(options, chances, strict=True):
+                push = 0.05 * advantage * ((option == action) - chance)
+                row[option] += -push if bug == "descends" else push
+
+    def policy(observations, masks):
+        odds = np.exp(logits.lookup(observations)) * masks
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    if show_values:
+        policy.values = lambda observations, masks: baseline.lookup(observations)[:, 0]
+    return policy

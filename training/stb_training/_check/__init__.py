@@ -1,0 +1,1 @@
+"""Finds bugs in a learner: tiny probe games, and the values that each usual bug leads to."""
