@@ -1,4 +1,5 @@
 from . import errors as errors
+from . import jax as jax
 from . import policies as policies
 from . import table as table
 from . import wrappers as wrappers
