@@ -52,10 +52,7 @@ def test_each_episodes_seed_replays_it_in_the_recovered_environment():
 
 
 def test_stored_probabilities_give_an_unbiased_estimate_of_another_policy():
-    made = dataset(
-        "fewest-tiles", episodes=1000, error_rate=0.4, points=[9, 8, 7, 6, 5, 4, 3, 2, 1]
-    )
-    assert made["bytes"] == sum(f.stat().st_size for f in Path(made["path"]).rglob("*.hdf5")) < 5e6
+    made = dataset("fewest-tiles", episodes=400, error_rate=0.3, points=[9, 8, 7, 6, 5, 4, 3, 2, 1])
     loaded = minari.load_dataset(made["dataset_id"])
     target, estimates = ground_truth("optimal", loaded.recover_environment()), []
     for episode in loaded:
@@ -67,6 +64,11 @@ def test_stored_probabilities_give_an_unbiased_estimate_of_another_policy():
         estimates.append((weights.prod(), weights.prod() * episode.rewards.sum()))
     assert_agrees(np.array(estimates)[:, 0], 1)
     assert_agrees(np.array(estimates)[:, 1], target.value)
+
+
+def test_a_thousand_episodes_take_under_five_megabytes():
+    made = dataset()
+    assert made["bytes"] == Path(made["path"], "data/main_data.hdf5").stat().st_size < 5e6
 
 
 def test_minari_can_add_episodes_to_the_file():

@@ -234,7 +234,7 @@ def _play_together(
                 probe.note(*asked, chances[live])
         if probe:
             info["action_probability"] = chances[np.arange(len(seeds)), actions]
-            info["probabilities"] = chances.astype(np.float32)
+            info["probabilities"] = chances
         infos = {f"infos/{key}": value for key, value in info.items() if not key.startswith("_")}
         states.append({"observations": observations, **infos})
         if not live.any():

@@ -1,4 +1,4 @@
-"""Writes episodes in Minari's HDF5 layout, at an eighth of the size that Minari's writer takes.
+"""Writes episodes in Minari's HDF5 layout, far smaller than Minari's own writer does.
 
 That writer makes every array resizable, which costs an index of 2 kB for arrays of a few bytes.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from stb_env._support.types import Array
 
-_MOST_COMPACT_BYTES = 60_000  # HDF5 keeps up to 64 kB in an array's header
+_MOST_COMPACT_BYTES = 600  # these go into the array's header; larger ones are compressed
 _MOST_SHARED_BYTES = 64
 _MOST_SHARED_ARRAYS = 10_000
 
@@ -27,7 +27,7 @@ def write_episodes(path: Path, episodes: Iterable[tuple[int, Mapping[str, Array]
     # Most short arrays, such as the flags, recur; a link to the first costs next to nothing.
     shared: dict[tuple[str, tuple[int, ...], bytes], Any] = {}
     steps = 0
-    with h5py.File(path, "w", libver=("v108", "v110"), track_order=True) as file:
+    with h5py.File(path, "w", libver=("v110", "v110"), track_order=True) as file:
         for number, (seed, arrays) in enumerate(episodes):
             group, length = file.create_group(f"episode_{number}"), len(arrays["actions"])
             group.attrs.update(id=number, seed=seed, total_steps=length)
@@ -37,8 +37,10 @@ def write_episodes(path: Path, episodes: Iterable[tuple[int, Mapping[str, Array]
                 if key in shared:
                     group[name] = shared[key]
                     continue
-                layout = compact.copy() if array.nbytes <= _MOST_COMPACT_BYTES else None
-                written = group.create_dataset(name, data=np.ascontiguousarray(array), dcpl=layout)
+                layout = {"chunks": array.shape, "compression": "gzip"}  # one chunk needs no index
+                if array.nbytes <= _MOST_COMPACT_BYTES:
+                    layout = {"dcpl": compact.copy()}
+                written = group.create_dataset(name, data=np.ascontiguousarray(array), **layout)
                 if array.nbytes <= _MOST_SHARED_BYTES and len(shared) < _MOST_SHARED_ARRAYS:
                     shared[key] = written
     return steps
