@@ -116,7 +116,7 @@ def test_an_sb3_model_is_checked_as_it_is():
 
     result = check(learner, steps=1024, progress=False)
     assert verdicts(result, "fail") == {"discount": "fail"}, result
-    assert result.probes[2].cause == "other discount" and result.probes[4].verdict == "pass"
+    assert result.probes[2].cause == "other discount" and result.probes[1].verdict == "pass"
 
 
 def test_the_command_prints_verdicts_and_exits_with_1_only_on_a_failure(stb):
