@@ -21,6 +21,8 @@ from stb_env._support.storage import load_arrays, save_arrays
 from stb_training._runs.config import read_config
 from stb_training._runs.loop import learner_for
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*too few to learn")
+
 NINE = "ShutTheBox-v0"
 SMALL = {"n_envs": 256, "batch_size": 256, "net_arch": [32, 32]}
 DQN_SMALL = SMALL | {"learning_rate": 5e-3, "learning_starts": 512, "target_update_interval": 1024}

@@ -317,7 +317,18 @@ def test_the_compiled_environment_gives_the_mean_return(algorithm):
     assert logged == pytest.approx(np.mean(episodes.returns)) and logged < -5
 
 
-def test_box_vec_env_needs_autoreset_off():
+def test_the_compiled_time_limit_is_a_cut():
+    buffer = (
+        tiny(MaskedDQN, env=make_vec_env(n_envs=8, max_episode_steps=1)).learn(64).replay_buffer
+    )
+    steps = buffer.draw(99, 2, 0.5, np.random.default_rng(0))
+    assert len(steps.discounts) > 90 and (steps.discounts == 0.5).all()
+    assert (steps.next_observations[:, :9].sum(axis=1) < 9).all()  # not the next game's full box
+
+
+def test_box_vec_env_needs_autoreset_off_and_fresh_arrays():
+    with pytest.raises(StbError, match="copy=False"):
+        make_vec_env(copy=False)
     with pytest.raises(StbError, match="Disabled"):
         BoxVecEnv(gym.make_vec(NINE, 2))
 

@@ -58,12 +58,14 @@ class BoxVecEnv(VecEnv):
         vector_env: from `gym.make_vec(..., autoreset_mode="Disabled")`, wrapped or not.
 
     Raises:
-        StbError: for another autoreset mode.
+        StbError: for another autoreset mode, or `copy=False`.
     """
 
     def __init__(self, vector_env: VectorEnv[Any, Any, Any]) -> None:
         if vector_env.metadata["autoreset_mode"] is not AutoresetMode.DISABLED:
             raise StbError('BoxVecEnv restarts games itself; pass autoreset_mode="Disabled"')
+        if not getattr(vector_env.unwrapped, "copy", True):
+            raise StbError("SB3's models keep what a step returns, so copy=False would corrupt it")
         self.vector_env, self.num_envs = vector_env, vector_env.num_envs
         self._actions = np.empty(0)
         self._masks: Array | None = None
