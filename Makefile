@@ -36,6 +36,8 @@ test-integrations:
 figures: .venv/has-dev
 	$(BIN)/python docs/strategy.py
 	$(BIN)/python docs/hardness.py
+	$(BIN)/python examples/policy_gradient.py docs/img/gradient.png
+	$(BIN)/python examples/off_policy_evaluation.py docs/img/off-policy.png
 	$(BIN)/stb play --env ShutTheBox-v0 --agent optimal --seed 55 --delay 0 --record docs/img/turn.gif --overwrite
 
 .venv/pyvenv.cfg:
