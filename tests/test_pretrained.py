@@ -1,7 +1,7 @@
 import pytest
 
 import stb_agents
-from stb_env import evaluate
+from stb_env import Game, evaluate
 from stb_training._runs.config import read_config
 
 MAIN = {
@@ -10,6 +10,7 @@ MAIN = {
     "ppo-12",
     "dqn-12",
     "dqn-24",
+    "dqn-levels",
     "ppo-solitaire",
     "ppo-match",
     "ppo-rounds",
@@ -31,6 +32,10 @@ def test_a_pretrained_agent_has_the_shipped_config_and_beats_the_rule_of_thumb(n
             evaluate(agent, agent.game, **how).interval[1]
             < evaluate("fewest-tiles", agent.game, **how).interval[0]
         )
+    elif agent.game.levels:
+        unseen = {"levels": 50, "start_level": Game.TEST_LEVELS.start}
+        own, random = (evaluate(p, agent.game, **unseen).regret for p in (agent, "random"))
+        assert own < 0.01 * random
     elif agent.game.players == 1:
         assert evaluate(agent, agent.game).regret < evaluate("fewest-tiles", agent.game).regret / 4
     else:
