@@ -171,6 +171,22 @@ def test_rules_of_thumb_do_not_solve_core():
     assert easy == ["classic"]
 
 
+def test_only_the_users_algorithm_runs_and_is_ranked_among_the_stored(performed):
+    options = {"algorithms": {"ppo": plays}, "games": ["reversed points"], "seeds": 1}
+    summary = benchmark("core", **options)
+    rows = {row["algorithm"]: row for row in summary["leaderboard"]}
+    assert len(performed) == 1 and not rows["ppo"]["stored"] and rows["fewest-tiles"]["fixed"]
+    assert {name: row["runs"] for name, row in rows.items() if row["stored"]} == {
+        **dict.fromkeys(["ppo (stored)", "dqn"], 2),
+        **dict.fromkeys(["sb3-maskable-ppo", "sb3-ppo", "sb3-dqn"], 2),
+    }
+    assert rows["dqn"]["notes"] == ["stored", "knows moves", "tuned per game"]
+    assert rows["sb3-dqn"]["notes"] == ["stored", "nearest"]
+    assert rows["dqn"]["rank"] < rows["ppo"]["rank"] and all(row["area"] for row in rows.values())
+    shorter = benchmark("core", out="shorter", steps=200, **options)
+    assert shorter["reference"] is None and len(shorter["leaderboard"]) == 1
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -16,6 +16,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
@@ -62,7 +63,8 @@ def write_all(summary: Row, folder: Path) -> dict[str, bytes]:
     with style():
         for name, make in makers.items() if summary["games"] else ():
             figure = make(summary)
-            for kind in ("pdf", "svg", *["png"] * (name == "scorecard")):
+            # The first one settles the layout, and a PNG's text is the widest.
+            for kind in (*["png"] * (name == "scorecard"), "pdf", "svg"):
                 with atomic_file(folder / f"{name}.{kind}") as file:
                     file.write(picture := as_bytes(figure, kind))
                 if kind == "svg":
@@ -156,7 +158,8 @@ def chart(draw: Draw, summary: Row, game: str) -> bytes:
 
 
 def _figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained")
+    # The padding leaves room for a viewer of SVG whose font is a little wider.
+    return Figure(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=0.1))
 
 
 def _name(name: str, most: int = 44) -> str:
