@@ -19,6 +19,7 @@ from reference import random_rules
 from stb_env import Model, StbError
 from stb_env._game import play
 from stb_env._support.answers import nearest_legal
+from stb_env.jax._draws import draw, draw_below
 
 LEVELS = "ShutTheBoxLevels-v0"
 
@@ -105,7 +106,7 @@ def test_every_transition_is_the_models_and_returns_are_exact_on_average(seed):
     [
         {"tiles": 30, "dice": 2, "sides": 50, "flip": "thai", "one_die": "may_always"},
         {"tiles": [*range(1, 16)] * 2, "dice": 3, "out_of_box": 0.1},
-        {"tiles": 12, "scoring": "digits"},
+        {"tiles": [1, 2, 3, 4, 5, 6, 7, 100], "scoring": "digits"},
     ],
     ids=["thai", "twins", "digits"],
 )
@@ -134,6 +135,16 @@ def test_levels_have_their_points_and_dense_rewards_add_up(count, start):
     assert (states.observation[..., layout["points"]] == np.float32(points / 20)).all()
     shut = 1 - states.observation[-1][:, layout["tiles"]]
     assert (states.rewards.sum(axis=(0, 2)) == (points * shut).sum(axis=1)).all()
+
+
+def test_a_large_draw_is_the_whole_part_of_a_64_bit_fraction():
+    keys, bound = (
+        np.random.default_rng(0).integers(2**32, size=(200, 2), dtype=np.uint32),
+        2**31 - 5,
+    )
+    halves = jax.vmap(lambda key: draw(key, np.arange(2)))(keys).tolist()
+    drawn = jax.vmap(lambda key: draw_below(key, 0, bound))(keys).tolist()
+    assert drawn == [(high << 32 | low) * bound >> 64 for high, low in halves]
 
 
 def test_pgx_api_test_passes(monkeypatch):

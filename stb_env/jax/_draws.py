@@ -15,7 +15,6 @@ from jax import Array
 
 KEY_DRAW_BITS = 32
 _GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35))
-_EXTRA_BITS = 20
 
 
 def _mix(bits: Any) -> Any:
@@ -35,9 +34,7 @@ def draw(key: Array, number: Any) -> Array:
 
 def draw_below(key: Array, number: int, bound: int) -> Array:
     """An int32 under a large `bound`, from the draws `number` and `number + 1`."""
-    modulus = np.uint32(bound)
-    rest, more = draw(key, number) % modulus, draw(key, number + 1)
-    for bit in range(_EXTRA_BITS):  # the remainder of a longer number, which is evener
-        rest = 2 * rest + (more >> bit & 1)
-        rest -= modulus * (rest >= modulus)
-    return rest.astype(jnp.int32)
+    high, low, scale = draw(key, number), draw(key, number + 1), np.uint32(bound)
+    # The whole part of a 64-bit fraction times the bound; 32 bits would favour some results.
+    carries = jax.lax.mulhi(low, scale) > ~(high * scale)
+    return (jax.lax.mulhi(high, scale) + carries).astype(jnp.int32)

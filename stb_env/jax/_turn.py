@@ -74,7 +74,8 @@ class _Table:
 class Turn:
     def __init__(self, engine: Engine) -> None:
         self._engine, t = engine, engine.tables
-        scores = np.int32 if engine.full_score < 2**31 else np.float32  # only digits go higher
+        fits_int32 = max(engine.full_score, *t.score_scale) < 2**31  # only digits may not
+        scores = np.int32 if fits_int32 else np.float32
         kinds = {"score_scale": scores, "score_part": scores}
         kinds |= dict.fromkeys(("weight", "needs", "target", "drops"), np.int32)
         tables: dict[str, Any] = {name: _Table(getattr(t, name), kinds[name]) for name in kinds}
@@ -96,10 +97,10 @@ class Turn:
         if t.levels:
             self._kept += [LEVEL, *range(POINTS, POINTS + t.tiles)]
         # By number of dice, then face: the sum that this die offers by itself, or 0.
+        faces = range(1, t.sides + 1)
         alone = [
-            [int(turn.add_die(t, 0, face, dice) >> turn.TOTAL_BITS).bit_length() for face in faces]
+            [(turn.add_die(t, 0, face, dice) >> turn.TOTAL_BITS).bit_length() for face in faces]
             for dice in range(t.dice + 1)
-            for faces in [range(1, t.sides + 1)]
         ]
         self._alone = _Table(np.pad(alone, ((0, 0), (1, 0))), np.int32)
 
