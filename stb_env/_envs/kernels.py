@@ -46,8 +46,7 @@ _PLAIN_STEP = RESTART | ACT | PAY | SHOW
 ALL_ACCEPTED = -1
 BLOCK = 128  # rows at a time, so that they are still in the cache when they are written
 
-# Many steps follow the first, so only a few games are played uncompiled.
-batch_kernel = kernel_unless_small(lambda states: 128 * len(states))
+batch_kernel = kernel_unless_small(lambda states: 8 * len(states))
 
 
 @inlined
