@@ -1,16 +1,10 @@
-"""Every table of docs/performance.md. Run it while nothing else uses the machine."""
+"""Every table of docs/performance.md, in its order. Run it while nothing else uses the machine."""
 
-from itertools import chain
-
-import environments
-import learning
-import soak
-import solver
-from timing import HEADER
+import subprocess
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
-    beside_peers = chain([HEADER], environments.rows(), solver.rows(), learning.rows())
-    for table in (beside_peers, solver.sizes(), learning.shares(), soak.soak()):
-        for line in table:
-            print(line, flush=True)
-        print()
+    for name in ("environments", "jax_steps", "first_call", "solver", "learning", "soak"):
+        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
+        print(flush=True)

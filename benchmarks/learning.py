@@ -1,10 +1,12 @@
 """How soon the shipped configs learn, beside stock MaskablePPO, and where their time goes."""
 
 import cProfile
+import math
 import pstats
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import gymnasium as gym
 import torch
@@ -12,9 +14,10 @@ from sb3_contrib import MaskablePPO
 
 import stb_agents
 import stb_env
+from stb_env._support import jit
 from stb_training._runs.config import read_config
 from stb_training._runs.loop import learner_for
-from timing import HEADER, Row
+from timing import header, rate, row
 
 SEEDS = range(3)
 STOCK_STEPS = 50_000
@@ -53,53 +56,42 @@ def own_curve(name: str, seed: int) -> Curve:
 
 
 def settles_at(curve: Curve) -> float:
-    """When the regret is under the bar for good; the whole time if it does not end there."""
-    last_above = max(
-        (at for at, (_, regret) in enumerate(curve) if regret >= GOOD_ENOUGH), default=-1
-    )
-    return curve[min(last_above + 1, len(curve) - 1)][0]
+    """When the regret is under the bar for good; infinity if it does not end there."""
+    settled = math.inf
+    for spent, regret in curve:
+        settled = math.inf if regret >= GOOD_ENOUGH else min(settled, spent)
+    return settled
 
 
-def rows() -> Iterator[Row]:
+def times_to_learn() -> Iterator[str]:
     torch.set_num_threads(1)
     for name in ("ppo", "dqn"):  # loads the compiled kernels
         learner_for(read_config(name, {})).learn(20_000)
     curves = [(stock_curve(seed), own_curve("ppo", seed), own_curve("dqn", seed)) for seed in SEEDS]
-    stock, ppo, dqn = (statistics.median(map(settles_at, own)) for own in zip(*curves, strict=True))
-    took, regret = (statistics.median(run[0][-1][part] for run in curves) for part in (0, 1))
-    note = f"stock takes {took:.0f} s for {STOCK_STEPS:,} steps and ends at {regret:.2f}"
-    theirs = f"{'over ' * (regret >= GOOD_ENOUGH)}{stock:.0f} s"
-    for name, ours in (("PPO", ppo), ("DQN", dqn)):
-        what = f"{name}, until regret stays under {GOOD_ENOUGH}"
-        yield Row(what, f"{ours:.1f} s", "stock MaskablePPO", theirs, ours / stock, 0.1, note, True)
-        note = ""
+    yield header("learner", f"until regret stays under {GOOD_ENOUGH}")
+    names = f"stock MaskablePPO, {STOCK_STEPS:,} steps", "`ppo`", "`dqn`"
+    for name, runs in zip(names, zip(*curves, strict=True), strict=True):
+        settled = statistics.median(map(settles_at, runs))
+        whole = statistics.median(run[-1][0] for run in runs)
+        yield row(name, f"over {whole:.0f} s" if settled == math.inf else f"{settled:.1f} s")
 
 
 def share_row(name: str, learn: Callable[[], object], steps: int) -> str:
     profile = cProfile.Profile()
     profile.runcall(learn)
-    stats = pstats.Stats(profile)
-    shares = dict.fromkeys(("environment", "per-game", "torch"), 0.0)
+    stats, in_games, in_torch = pstats.Stats(profile), 0.0, 0.0
     for (file, _, function), (_, _, own, with_callees, _) in stats.stats.items():
-        if function == "step_and_restart":
-            shares["environment"] += with_callees
-        elif function in ("_by_game", "get_action_masks", "_update_info_buffer"):
-            shares["per-game"] += with_callees
-        elif function == "step_wait" or (function == "collect_rollouts" and "sb3_contrib" in file):
-            shares["per-game"] += own
-        elif "torch" in file or "torch" in function or "_soap" in file:
-            shares["torch"] += own
-    cells = [
-        f"{spent / stats.total_tt:.0%}"
-        for spent in (*shares.values(), stats.total_tt - sum(shares.values()))
-    ]
-    return f"| {name} | {steps / stats.total_tt / 1e3:.0f}k/s | {' | '.join(cells)} |"
+        if Path(file).name == "vector_env.py" and function in ("step", "reset", "step_and_restart"):
+            in_games += with_callees
+        elif "torch" in file or "torch" in function or Path(file).name == "soap.py":
+            in_torch += own
+    parts = in_games, in_torch, stats.total_tt - in_games - in_torch
+    return row(name, rate(stats.total_tt / steps), *(f"{p / stats.total_tt:.0%}" for p in parts))
 
 
 def shares(steps: int = 2**19) -> Iterator[str]:
     torch.set_num_threads(1)
-    yield "| learner | steps | environment | per-game Python loops | torch | numpy and the rest |"
-    yield "| --- " * 6 + "|"
+    yield header("learner", "steps a second", "environment", "torch", "the rest")
     batches = {"n_steps": 2, "batch_size": 4096, "n_epochs": 1, "device": "cpu"}
     stock = MaskablePPO("MlpPolicy", stb_agents.make_vec_env(n_envs=4096), **batches).learn(1)
     yield share_row("stock MaskablePPO on the compiled `VecEnv`", lambda: stock.learn(steps), steps)
@@ -110,5 +102,5 @@ def shares(steps: int = 2**19) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    for line in (HEADER, *rows(), "", *shares()):
-        print(line)
+    jit.SMALL_CALL = -1  # compiled from the start, as after any long job
+    print(*times_to_learn(), "", *shares(), sep="\n")

@@ -9,9 +9,9 @@ import torch
 import stb_env
 from stb_training._runs.config import read_config
 from stb_training._runs.loop import learner_for
+from timing import header, row
 
 PARTS = 10
-MOST_GROWTH_MIB = 20
 
 
 def memory_row(what: str, run_part: Callable[[int], object]) -> str:
@@ -19,12 +19,11 @@ def memory_row(what: str, run_part: Callable[[int], object]) -> str:
     for part in range(1, PARTS + 1):
         run_part(part)
         sizes.append(psutil.Process().memory_info().rss / 2**20)
-    verdict = "flat" if max(sizes) - sizes[0] < MOST_GROWTH_MIB else "GROWS"
-    return f"| {what} | {sizes[0]:.0f} MiB | {sizes[-1]:.0f} MiB | {verdict} |"
+    return row(what, f"{sizes[0]:.0f} MiB", f"{sizes[-1]:.0f} MiB")
 
 
 def soak() -> Iterator[str]:
-    yield "| work | after a tenth | at the end | |\n| --- | --- | --- | --- |"
+    yield header("work", "after a tenth", "at the end")
     envs = gym.make_vec("ShutTheBox-v0", 1024)
     envs.reset(seed=0)
 

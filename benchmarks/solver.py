@@ -12,7 +12,8 @@ from stable_baselines3.common.monitor import Monitor
 
 import stb_env
 from stb_env._solver import grid, perfect
-from timing import HEADER, Row, medians, seconds
+from stb_env._support import jit
+from timing import header, medians, row, seconds
 
 BIG = "ShutTheBox24-v0"
 
@@ -50,18 +51,13 @@ def fresh_value(game: str, **rules: int) -> float:
     return stb_env.solve(game, progress=False, **rules).value
 
 
-def rows() -> Iterator[Row]:
+def beside_peers() -> Iterator[str]:
+    yield header("work", "time", "beside", "time", "times faster")
     assert abs(plain_value(15) - fresh_value(BIG, tiles=15)) < 1e-10  # this also compiles both
     timers = (lambda: seconds(lambda: fresh_value(BIG)), lambda: seconds(lambda: plain_value(24)))
-    ours, plain = medians(*timers, repeats=5, warm_up=False)
-    yield Row(
-        "`solve`, 24 tiles",
-        f"{ours:.2f} s",
-        "a plain numba loop",
-        f"{plain:.1f} s",
-        plain / ours,
-        20,
-    )
+    ours, plain = medians(*timers, repeats=3, warm_up=False)
+    times = f"{ours:.2f} s", "a plain numba loop", f"{plain:.1f} s"
+    yield row("`solve`, 24 tiles", *times, f"{plain / ours:.0f}")
 
     env = Monitor(gym.make("ShutTheBox-v0"))
     model = MaskablePPO("MlpPolicy", env, seed=0).learn(2048)
@@ -75,11 +71,11 @@ def rows() -> Iterator[Row]:
         "maskable `evaluate_policy`, 1,000 episodes",
         f"{sampled:.2f} s",
     )
-    yield Row("`evaluate` of an MLP, 9 tiles", *times, sampled / exact, 100)
+    yield row("`evaluate` of an MLP, 9 tiles", *times, f"{sampled / exact:.0f}")
 
 
 def sizes() -> Iterator[str]:
-    yield "| game | `solve` | peak memory | bytes a box |\n| --- | --- | --- | --- |"
+    yield header("work", "time", "peak memory", "bytes a box")
     for tiles in (20, 22, 24, 26):
         (took,) = medians(
             lambda n=tiles: seconds(lambda: fresh_value(BIG, tiles=n)), repeats=3, warm_up=False
@@ -88,18 +84,18 @@ def sizes() -> Iterator[str]:
         fresh_value(BIG, tiles=tiles)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        memory = f"{peak / 2**20:.0f} MiB | {peak / 2**tiles:.1f}"
-        yield f"| {tiles} tiles, 4 dice | {took:.2f} s | {memory} |"
+        memory = f"{peak / 2**20:.0f} MiB", f"{peak / 2**tiles:.1f}"
+        yield row(f"`solve`, {tiles} tiles, 4 dice", f"{took:.2f} s", *memory)
     for name in ("Solitaire", "Match", "Rounds", "Gambling"):
         (took,) = medians(
             lambda n=name: seconds(lambda: fresh_value(f"ShutTheBox{n}-v0")), repeats=3
         )
-        yield f"| {name} | {took:.2f} s | | |"
-    stb_env.evaluate("fewest-tiles"), fresh_value(BIG)
+        yield row(f"`solve`, {name}", f"{took:.2f} s", "", "")
+    stb_env.evaluate("fewest-tiles", BIG, tiles=15, progress=False), fresh_value(BIG)
     took = seconds(lambda: stb_env.evaluate("fewest-tiles", BIG, progress=False))
-    yield f"\n`evaluate` of fewest-tiles on 24 tiles: {took:.1f} s"
+    yield row("`evaluate` of fewest-tiles, 24 tiles, once solved", f"{took:.1f} s", "", "")
 
 
 if __name__ == "__main__":
-    for line in (HEADER, *rows(), "", *sizes()):
-        print(line)
+    jit.SMALL_CALL = -1  # compiled from the start, as after any long job
+    print(*beside_peers(), "", *sizes(), sep="\n")

@@ -1,0 +1,56 @@
+"""What a new process waits for, with the compiler's cache empty and with it filled."""
+
+import compileall
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from statistics import median
+
+import stb_env
+import stb_training
+from timing import header, row
+
+REPEATS = 3
+ONE_LINE = "import numba; numba.njit(lambda x: x + 1)(1)"
+COMMAND = "from stb_training._cli import run; raise SystemExit(run({!r}.split()))"
+VECTOR = (
+    "import gymnasium; envs = gymnasium.make_vec('stb_env:ShutTheBox-v0', 1024)\n"
+    "envs.reset(seed=0)\nfor _ in range({}): envs.step(envs.action_masks().argmax(axis=1))"
+)
+JOBS = {
+    "importing numba and compiling one line": ONE_LINE,
+    '`gym.make("FrozenLake-v1")`': "import gymnasium; gymnasium.make('FrozenLake-v1')",
+    '`gym.make("ShutTheBox-v0")`': "import gymnasium; gymnasium.make('stb_env:ShutTheBox-v0')",
+    "`stb advise`": COMMAND.format("advise --open 1,2,3,5,8 --roll 8"),
+    "`stb evaluate fewest-tiles`": COMMAND.format("evaluate fewest-tiles"),
+    "a step of 1,024 environments": VECTOR.format(1),
+    "1,000 such steps, which compile": VECTOR.format(1000),
+}
+
+
+def processor_seconds(script: str, cache: str) -> float:
+    variables, before = os.environ | {"NUMBA_CACHE_DIR": cache}, os.times()
+    subprocess.run([sys.executable, "-c", script], env=variables, check=True, capture_output=True)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])  # the children's user and system time
+
+
+def first_and_second(script: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as cache:
+        return processor_seconds(script, cache), processor_seconds(script, cache)
+
+
+def table() -> Iterator[str]:
+    for package in (stb_env, stb_training):
+        compileall.compile_dir(package.__path__[0], quiet=1)  # as pip does
+    rounds = [list(map(first_and_second, JOBS.values())) for _ in range(REPEATS)]
+    times = [list(map(median, zip(*job, strict=True))) for job in zip(*rounds, strict=True)]
+    yield header("a new process", "the first time", "times the first row", "the second time")
+    for name, (first, second) in zip(JOBS, times, strict=True):
+        yield row(name, f"{first:.2f} s", f"{first / times[0][0]:.2f}", f"{second:.2f} s")
+
+
+if __name__ == "__main__":
+    print(*table(), sep="\n")
