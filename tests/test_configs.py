@@ -1,7 +1,7 @@
 import pytest
 
 from stb_env import StbError
-from stb_training._benchmark.suite import SUITES, read_suite
+from stb_training._benchmark.suite import read_suite
 from stb_training._runs.config import Config, read_config, shipped_names
 from stb_training._typed import read_numbers
 
@@ -114,11 +114,11 @@ def test_overrides_win_and_a_file_can_extend_a_shipped_config(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", shipped_names(SUITES))
+@pytest.mark.parametrize("name", ["quick", "full"])
 def test_a_shipped_suite_covers_every_kind_of_problem(name):
     kinds = {game["kind"] for game in read_suite(name).games.values()}
     assert kinds == {
-        "dense score",
+        "plain score",
         "rare reward",
         "noise and cycles",
         "long horizon",
