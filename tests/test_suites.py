@@ -177,8 +177,8 @@ def test_only_the_users_algorithm_runs_and_is_ranked_among_the_stored(performed)
     rows = {row["algorithm"]: row for row in summary["leaderboard"]}
     assert len(performed) == 1 and not rows["ppo"]["stored"] and rows["fewest-tiles"]["fixed"]
     assert {name: row["runs"] for name, row in rows.items() if row["stored"]} == {
-        **dict.fromkeys(["ppo (stored)", "dqn"], 2),
-        **dict.fromkeys(["sb3-maskable-ppo", "sb3-ppo", "sb3-dqn"], 2),
+        **dict.fromkeys(["ppo (stored)", "dqn"], 4),
+        **dict.fromkeys(["sb3-maskable-ppo", "sb3-ppo", "sb3-dqn"], 4),
     }
     assert rows["dqn"]["notes"] == ["stored", "knows moves", "tuned per game"]
     assert rows["sb3-dqn"]["notes"] == ["stored", "nearest"]
