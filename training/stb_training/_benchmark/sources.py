@@ -108,7 +108,8 @@ def _homes(top: str) -> list[Path]:
             spec = None
         if spec is None:
             return []
-        places = [*(spec.submodule_search_locations or [spec.origin] * spec.has_location)]
+        origin = spec.origin if spec.has_location else None
+        places = [*spec.submodule_search_locations] if spec.submodule_search_locations else [origin]
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     paths = [Path(place).absolute() for place in places if place]
     return [path for path in paths if not any(map(path.is_relative_to, installed))]
