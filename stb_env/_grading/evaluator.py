@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,7 +23,6 @@ from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead, Overestimation
 from stb_env._grading.sampling import estimate, sample_returns, simulate_seats
 from stb_env._grading.solution import Solution
-from stb_env._policies.adapted import AdaptedPolicy
 from stb_env._policies.adapter import adapt, resolve
 from stb_env._policies.sb3 import is_sb3_model
 from stb_env._policies.seating import ENV_KEYWORDS, check_seating, default_opponent, seat_opponents
@@ -58,8 +56,8 @@ class Evaluator:
         seat: at a table, the policy's seat, or `"random"` for the mean over the seats.
         opponents: at a table, the other players; by default as in `gym.make`.
         illegal: `"raise"` refuses a masked-out choice; `"forfeit"` and `"nearest"` grade it as
-            those environments would. Where the model's own environment or `game` has
-            `illegal="nearest"`, that holds instead of `"raise"`.
+            those environments would. `"nearest"` always holds for a model whose own environment
+            has it, and instead of `"raise"` where `game` has it.
         progress: whether slow work shows progress on standard error.
         **rules: keywords laid over `game`.
 
@@ -284,8 +282,6 @@ class Evaluator:
 
     def _checked(self, policy: Any, deterministic: bool, statistics: Any = None) -> CheckedPolicy:
         adapted = adapt(policy, self.game, self._reading, deterministic, statistics)
-        if self._illegal == "forfeit" and isinstance(adapted, AdaptedPolicy):
-            adapted = replace(adapted, reading=replace(adapted.reading, illegal="forfeit"))
         return CheckedPolicy(adapted, self._engine, self._illegal)
 
     def _require_solvable(self) -> None:

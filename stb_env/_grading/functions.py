@@ -36,7 +36,7 @@ def evaluate(
             was made for, else ShutTheBox-v0.
         deterministic: whether a model or loaded agent plays greedily.
         illegal: `"forfeit"` or `"nearest"` grades masked-out choices as that environment would.
-            A model from an environment with `"nearest"` is graded so by default.
+            A model from an environment with `"nearest"` is always graded so.
         seat: at a table, 0, 1 or `"random"` for the mean of both.
         opponents: at a table, the other player; by default the environment's, or `"optimal"`.
         episodes: estimate the regret from the losses in this many episodes. A policy that
