@@ -80,7 +80,6 @@ SUITE = {
         },
     },
 }
-COMMAND = [sys.executable, "-m", "stb_training", "benchmark"]
 
 
 @pytest.fixture(scope="module")
@@ -93,12 +92,16 @@ def home(tmp_path_factory):
     return folder
 
 
-def command(home, *arguments, **variables):
+def python(home, *arguments, **variables):
     paths = [str(home / "libs"), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables
     return subprocess.run(
-        [*COMMAND, *arguments], cwd=home, env=environment, capture_output=True, timeout=600
+        [sys.executable, *arguments], cwd=home, env=environment, capture_output=True, timeout=600
     )
+
+
+def command(home, *arguments, **variables):
+    return python(home, "-m", "stb_training", "benchmark", *arguments, **variables)
 
 
 @pytest.fixture(scope="module")
@@ -173,6 +176,8 @@ def test_every_table_says_what_sets_a_learner_apart_and_curves_are_tidy(home, lo
     assert len(points) == sum(len(run["curve"]) for run in local["runs"])
     own = [p for p in points if (p["algorithm"], p["game"], p["seed"]) == (f"'{SHOWN}", "six", "0")]
     assert [point["steps"] for point in own] == ["0", "1000", "2000"]
+    with_critic = {p["algorithm"] for p in points if p["critic_rmse"]}
+    assert with_critic == {"dqn"} and all(p["critic_bias"] for p in points[:3])
 
 
 @pytest.mark.slow
@@ -213,26 +218,69 @@ def test_failures_are_reported_and_only_unfinished_runs_are_redone(home, local, 
         benchmark("mine.yaml", steps=5, **again)
 
 
+ON_LOOPBACK = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "disabled",
+}
+CONNECTED_SCRIPT = """
+import json, sys, time
+from bench_algorithms import steady
+
+def own(*arguments):
+    return steady(*arguments)
+
+def stuck(*arguments):
+    time.sleep(600)
+
+if __name__ == "__main__":
+    import ray, stb_training
+
+    ray.init(sys.argv[1], log_to_driver=False)
+    wanted = {"algorithms": {"own": own, "stuck": stuck}, "games": ["six"], "seeds": 1}
+    summary = stb_training.benchmark("mine.yaml", out="own", ray="auto", timeout=8, **wanted)
+    json.dump(summary | {"connected": ray.is_initialized()}, open("summary.json", "w"))
+"""
+
+
+@pytest.fixture(scope="module")
+def ray_address(tmp_path_factory):
+    start = [sys.executable, Path(__file__).with_name("ray_instance.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    folder = tmp_path_factory.mktemp("node")
+    with subprocess.Popen(start, cwd=folder, env=os.environ | ON_LOOPBACK, **pipes) as instance:
+        address = instance.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        yield address
+
+
+@pytest.fixture
+def away(home, tmp_path):
+    """A copy of the user's folder that the nodes never see."""
+    return shutil.copytree(home, tmp_path / "away", ignore=shutil.ignore_patterns("local", "res*"))
+
+
 @pytest.mark.slow
-def test_ray_gives_the_same_numbers_and_fails_one_run_at_a_time(home, local, tmp_path):
-    on_loopback = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_MODE": "disabled",
-    }
-    # The nodes never see this folder. One package in it cannot be copied.
-    away = shutil.copytree(home, tmp_path / "away", ignore=shutil.ignore_patterns("local", "res*"))
-    (away / "broken").mkdir()
+def test_ray_gives_the_same_numbers_and_fails_one_run_at_a_time(away, local, ray_address):
+    (away / "broken").mkdir()  # a package that cannot be copied
     (away / "broken" / "__init__.py").write_text("from bench_algorithms import steady")
     (away / "broken" / "data").symlink_to("nowhere")
     algorithms = SUITE["algorithms"] | {"broken": "broken:steady"}
     (away / "mine.yaml").write_text(json.dumps(SUITE | {"algorithms": algorithms}))
-    start = [sys.executable, Path(__file__).with_name("ray_instance.py")]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(start, cwd=tmp_path, env=os.environ | on_loopback, **pipes) as instance:
-        address = instance.stdout.readline().strip()
-        assert address.startswith("127.0.0.1:")
-        finished = command(away, "mine.yaml", "--json", "--ray", address, **on_loopback)
+    finished = command(away, "mine.yaml", "--json", "--ray", ray_address, **ON_LOOPBACK)
     on_ray = json.loads(finished.stdout)
     assert [failure["algorithm"] for failure in on_ray["failures"]] == ["broken"] * 4
     assert untimed(on_ray) == untimed(local)
+
+
+@pytest.mark.slow
+def test_a_script_that_has_connected_to_ray_sends_its_code_and_stops_a_stuck_run(
+    away, local, ray_address
+):
+    (away / "script.py").write_text(CONNECTED_SCRIPT)
+    finished = python(away, "script.py", ray_address, **ON_LOOPBACK)
+    assert finished.returncode == 0, finished.stderr
+    summary = json.loads((away / "summary.json").read_bytes())
+    (own,), (stuck,) = summary["runs"], summary["failures"]
+    assert own["regret"] == next(r["regret"] for r in local["runs"] if r["algorithm"] == SHOWN)
+    assert stuck["error"] == "stopped at the timeout of 8 s" and summary["connected"]

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import importlib
+import io
 import re
+import shutil
 import socket
+import sys
 from collections.abc import Callable, Generator, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
+from zipfile import ZipFile
 
 from stb_env import StbError
 from stb_env._support.extras import require_extra
@@ -39,18 +44,26 @@ def run_on_ray(
 ) -> Generator[tuple[int, Result]]:
     """Yields each task's index and result as it finishes, and tells `show` what is next."""
     ray: Any = importlib.import_module("ray")
-    connected_here = not ray.is_initialized()  # otherwise the caller's runtime_env holds
-    unsent = _connect(ray, address, tasks) if connected_here else {}
+    connected_here = not ray.is_initialized()
+    variables, archive = dict(ONE_THREAD), None
+    with TemporaryDirectory() as scratch:
+        code = Path(scratch, "code")
+        unsent = _collect_code(tasks, code)
+        if connected_here:
+            _connect(ray, address, code)
+        else:  # only `ray.init` uploads a folder, and the caller's is past
+            archive = ray.put(Path(shutil.make_archive(str(code), "zip", code)).read_bytes())
+            variables["STB_CODE"] = archive.hex()  # so that no worker has older code loaded
     running: dict[Any, int] = {}
     try:
         # With any other max_retries, Ray runs a task that is killed for memory again for ever.
-        options = {"num_cpus": 1, "max_retries": 0, "runtime_env": {"env_vars": ONE_THREAD}}
+        options = {"num_cpus": 1, "max_retries": 0, "runtime_env": {"env_vars": variables}}
         remote = ray.remote(**options)(_perform)
         for index, task in enumerate(tasks):
             if problems := [unsent[name] for name in _references(task) if name in unsent]:
                 yield index, problems[0]
             else:
-                running[remote.remote(task, timeout)] = index
+                running[remote.remote(task, timeout, archive)] = index
         cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
         while running:
             show(list(running.values())[:cores])
@@ -67,23 +80,26 @@ def run_on_ray(
             ray.shutdown()
 
 
-def _connect(ray: Any, address: str, tasks: Sequence[Task]) -> dict[str, Result]:
-    """Uploads the users' code as the working folder. Returns the failures to collect it."""
+def _collect_code(tasks: Sequence[Task], folder: Path) -> dict[str, Result]:
+    """Copies the users' code into a new folder. Returns the failures to do so, by reference."""
+    folder.mkdir()
     unsent = {}
-    with TemporaryDirectory() as folder:
-        for reference in {name for task in tasks for name in _references(task)}:
-            try:
-                copy_code(reference, Path(folder))
-            except OSError as error:
-                unsent[reference] = failure(error)
-        code = {"working_dir": folder} if any(Path(folder).iterdir()) else None
+    for reference in {name for task in tasks for name in _references(task)}:
         try:
-            with stdout_to_stderr():
-                ray.init(address, runtime_env=code, log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            ray.shutdown()
-            raise StbError(f"cannot use the Ray cluster at {address!r}: {error}") from error
+            copy_code(reference, folder)
+        except OSError as error:
+            unsent[reference] = failure(error)
     return unsent
+
+
+def _connect(ray: Any, address: str, code: Path) -> None:
+    runtime_env = {"working_dir": str(code)} if any(code.iterdir()) else None
+    try:
+        with stdout_to_stderr():
+            ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level="ERROR")
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        ray.shutdown()
+        raise StbError(f"cannot use the Ray cluster at {address!r}: {error}") from error
 
 
 def _references(task: Task) -> list[str]:
@@ -91,7 +107,18 @@ def _references(task: Task) -> list[str]:
     return [name for name in names if isinstance(name, str) and is_reference(name)]
 
 
-def _perform(task: Task, timeout: float | None) -> Result:
+@cache
+def _unpack(archive: bytes) -> TemporaryDirectory[str]:
+    """The cache keeps the folder for as long as the worker lives."""
+    folder = TemporaryDirectory()
+    ZipFile(io.BytesIO(archive)).extractall(folder.name)
+    sys.path.insert(0, folder.name)
+    return folder
+
+
+def _perform(task: Task, timeout: float | None, archive: bytes | None) -> Result:
+    if archive:
+        _unpack(archive)
     for key in task.keys() & {"function", "opponents"}:
         if isinstance(task[key], str):
             task[key] = re.sub("^__main__:", f"{MAIN_ELSEWHERE}:", task[key])
