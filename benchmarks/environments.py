@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 import stb_env  # noqa: F401
+from stb_agents._common.stepping import step_and_reset, step_and_restart
 from timing import header, medians, rate, row, seconds
 
 NINE = "ShutTheBox-v0"
@@ -22,25 +23,13 @@ def step(envs: Any, actions: np.ndarray) -> None:
     envs.step(actions)
 
 
-def step_and_restart(envs: Any, actions: np.ndarray) -> None:
-    envs.step_and_restart(actions)
-
-
-def step_and_reset(envs: Any, actions: np.ndarray) -> None:
-    _, _, terminated, truncated, _ = envs.step(actions)
-    envs.reset(options={"reset_mask": terminated | truncated})
-
-
 CASES: dict[str, dict[str, Any]] = {
     "classic": {},
     "classic, `copy=False`": {"copy": False},
     "classic, `SameStep`": {"autoreset_mode": "SameStep"},
     "classic, `SameStep` and `copy=False`": {"autoreset_mode": "SameStep", "copy": False},
-    "classic, `step_and_restart`": {"how": step_and_restart, **LEARNING},
-    "classic, `step` and a partial `reset`, as our PPO and DQN do": {
-        "how": step_and_reset,
-        **LEARNING,
-    },
+    "classic, the stepping of our learners": {"how": step_and_restart, **LEARNING},
+    "classic, `step` and a partial `reset`": {"how": step_and_reset, **LEARNING},
     "`dense_reward=True`": {"dense_reward": True},
     "`points`": {"points": [7, 1, 18, 3, 14, 5, 16, 2, 9]},
     '`illegal="nearest"`': {"illegal": "nearest"},
@@ -86,7 +75,7 @@ def vector_timer(
     game: str = NINE,
     games: int = 1024,
     calls: int = 300,
-    how: Callable[[Any, np.ndarray], None] = step,
+    how: Callable[[Any, np.ndarray], object] = step,
     clock: Callable[[], float] = time.process_time,
     **keywords: Any,
 ) -> Callable[[], float]:
@@ -100,9 +89,13 @@ def vector_timer(
         recorded.append(random_actions(envs, generator))
         how(envs, recorded[-1])
 
+    def replay() -> None:
+        for actions in recorded:
+            how(envs, actions)
+
     def timer() -> float:
         _ = envs.reset(seed=0) if start is None else envs.restore(start)
-        took = seconds(lambda: [how(envs, actions) for actions in recorded], clock)
+        took = seconds(replay, clock)
         return took / (games * calls)
 
     return timer

@@ -99,7 +99,13 @@ def test_a_kernel_is_compiled_for_a_large_call_or_once_small_ones_add_up(monkeyp
 
 
 def test_all_rules_share_a_few_kernels_whose_constants_hold():
-    rule_sets = [{}, {"tiles": 12}, {"flip": "thai"}, *map(random_rules, range(40))]
+    rule_sets = [
+        {},
+        {"tiles": 12},
+        {"game": "ShutTheBoxLevels-v0"},
+        {"flip": "thai"},
+        *map(random_rules, range(40)),
+    ]
     kinds = []
     for rules in rule_sets:
         engine = engine_for(stb_env.Game(**rules))
@@ -107,5 +113,5 @@ def test_all_rules_share_a_few_kernels_whose_constants_hold():
         tables = unpack(pack(engine))
         assert CONSTANTS[kinds[-1]].items() <= engine.tables._asdict().items()
         assert list(tables.word_fits) == engine.tables.word_fits
-    assert kinds[:3] == [0, 0, 1]
-    assert set(kinds) == {0, 1, 2}
+    assert kinds[:4] == [0, 0, 1, 2]
+    assert set(kinds) == {0, 1, 2, 3}

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from stb_agents import BoxVecEnv, MaskedDQN, MaskedPPO, make_vec_env
 from stb_agents._common.networks import ReturnScale
-from stb_env import Game, StbError, evaluate, wrappers
+from stb_env import Game, ShutTheBoxVectorEnv, StbError, evaluate, wrappers
 from stb_training._runs.config import read_config
 from stb_training._runs.loop import learner_for
 
@@ -324,6 +324,36 @@ def test_the_compiled_time_limit_is_a_cut():
     steps = buffer.draw(99, 2, 0.5, np.random.default_rng(0))
     assert len(steps.discounts) > 90 and (steps.discounts == 0.5).all()
     assert (steps.next_observations[:, :9].sum(axis=1) < 9).all()  # not the next game's full box
+
+
+class CountingGames(ShutTheBoxVectorEnv):
+    calls = 0
+
+    def step(self, actions):
+        self.calls += 1
+        return super().step(actions)
+
+
+class KeepInfos(BaseCallback):
+    def _on_training_start(self):
+        self.infos = []
+
+    def _on_step(self):
+        self.infos += [info | {"episode": None} for info in self.locals["infos"]]  # it has a clock
+        return True
+
+
+@pytest.mark.parametrize("algorithm", TINY)
+def test_the_quick_step_teaches_and_tells_the_same_and_passes_by_no_users_step(algorithm):
+    keywords = {"autoreset_mode": "Disabled", "max_episode_steps": 3}
+    plain, subclass = ShutTheBoxVectorEnv(4, **keywords), CountingGames(4, **keywords)
+    wrapped = gym.vector.VectorWrapper(CountingGames(4, **keywords))
+    runs = []
+    for envs in (plain, subclass, wrapped):
+        model = tiny(algorithm, env=BoxVecEnv(envs)).learn(128, callback := KeepInfos())
+        runs.append((model.values(*some_decisions()), callback.infos))
+    assert subclass.calls == wrapped.env.calls == 32
+    np.testing.assert_equal(runs[1:], [runs[0]] * 2)
 
 
 def test_box_vec_env_needs_autoreset_off_and_fresh_arrays():

@@ -175,7 +175,12 @@ def test_without_copies_the_same_arrays_hold_the_same_results(game, mode):
 
 @pytest.mark.parametrize(
     ("game", "keywords"),
-    [(NINE, {}), (NINE, {"max_episode_steps": 3}), (MATCH, {"opponents": "random", "limit": 15})],
+    [
+        (NINE, {}),
+        (NINE, {"max_episode_steps": 3}),
+        ("ShutTheBoxLevels-v0", {}),
+        (MATCH, {"opponents": "random", "limit": 15}),
+    ],
     ids=str,
 )
 def test_step_and_restart_equals_a_step_and_a_reset(game, keywords):
@@ -184,14 +189,11 @@ def test_step_and_restart_equals_a_step_and_a_reset(game, keywords):
     generator, cuts = np.random.default_rng(0), 0
     for _ in range(12):
         actions = random_legal(generator, plain.action_masks())
-        observations, masks, *results, final = quick.step_and_restart(actions)
-        last, *expected, info = plain.step(actions)
-        assert_same(results, expected)
-        assert (final is not None) == expected[2].any()
-        if final:
-            assert_same(final, (last, info["action_mask"] == 1))
-            cuts += 1
-        restarted, _ = plain.reset(options={"reset_mask": expected[1] | expected[2]})
+        last, observations, masks = quick.step_and_restart(actions)
+        *expected, info = plain.step(actions)
+        assert_same(last, (*expected, {key: info[key] for key in info if key[0] != "_"}))
+        cuts += expected[3].any()
+        restarted, _ = plain.reset(options={"reset_mask": expected[2] | expected[3]})
         assert_same((observations, masks), (restarted, plain.action_masks()))
     assert bool(cuts) == ("max_episode_steps" in keywords)
 

@@ -21,8 +21,9 @@ from stb_env._support.jit import emits, inlined
 from stb_env._support.types import Array
 
 _USUAL_BOX = {"bytes": 2, "twins": 0, "dice": 2, "sides": 6, "few_moves": 1}
-_CLASSIC = _USUAL_BOX | {"reads_faces": 0, "low_dice": 2, "void_below": 0, "levels": 0}
-CONSTANTS: tuple[dict[str, int], ...] = (_CLASSIC, _USUAL_BOX, {})
+_USUAL_RULES = _USUAL_BOX | {"reads_faces": 0, "low_dice": 2, "void_below": 0}
+_CLASSIC, _LEVELS = _USUAL_RULES | {"levels": 0}, _USUAL_RULES | {"tiles": 9}
+CONSTANTS: tuple[dict[str, int], ...] = (_CLASSIC, _LEVELS, _USUAL_BOX, {})
 """A game takes the first that fits it. Each is compiled apart, so they are few."""
 
 _NAMES = Tables._fields

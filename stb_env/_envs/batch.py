@@ -100,12 +100,12 @@ class Batch:
             self.states[...] = self._prepared(np.flatnonzero(chosen), seed, positions)
         self._keyed = self._ready = True
         views = self.views()
-        self._start(chosen, 0 if any(positions) else RESTART, views)
+        self._start(chosen, SHOW if any(positions) else RESTART | SHOW, views)
         return Outputs(views[0], *new_results(self.size, np.zeros), self.info(views))
 
-    def restart(self, views: Views) -> None:
+    def restart(self, views: Views, show: int = SHOW) -> None:
         """Starts the ended games anew, and brings their rows of `views` up to date."""
-        self._start(self.ended, RESTART | ONLY_CHOSEN, views)
+        self._start(self.ended, RESTART | ONLY_CHOSEN | show, views)
 
     def snapshot(self) -> Array:
         """The states and, under a time limit, one more column with each episode's steps."""
@@ -190,10 +190,10 @@ class Batch:
 
     def _start(self, chosen: Array, stages: int, views: Views) -> None:
         if self.settings.opponents:
-            self._run(stages, chosen)
+            self._run(stages & ~SHOW, chosen)
             play_other_seats(self.engine, self.settings.opponents, self.states)
             stages &= ~RESTART
-        self._run(stages | SHOW, chosen, views=views)
+        self._run(stages, chosen, views=views)
         if self.max_episode_steps:
             self._lengths[chosen] = 0
         np.greater(self.ended, chosen, self.ended)
@@ -258,7 +258,7 @@ class Batch:
         return [None if one is None else whole("each seed", one, 0) for one in seed]
 
     def _as_actions(self, given: Any) -> Array:
-        """A copy of the actions, as the one type of array that the kernels are compiled for."""
+        """As the one type of array that the kernels are compiled for."""
         self.check_ready()
         actions = np.asarray(given)
         if actions.shape != (self.size,) or actions.dtype.kind not in "iu":
@@ -266,7 +266,8 @@ class Batch:
                 f"actions must be {self.size} integers, not {actions.dtype} of shape "
                 f"{actions.shape}: {shown(given)}"
             )
-        return actions.astype(_INT64, "C")
+        is_ready = self._in_one_call and actions.dtype is _INT64 and actions.flags.carray
+        return actions if is_ready else actions.astype(_INT64, "C")  # `replace_illegal` writes
 
     def _refusal(self, row: int, actions: Array) -> IllegalActionError:
         try:

@@ -39,8 +39,10 @@ ACT = 8  # play an action in the others
 VETTED = 16  # `replace_illegal` has seen the actions
 PAY = 32  # fill the results; a chosen game has played nothing
 DENSE = 64
-SHOW = 128  # fill the views
-ONLY_CHOSEN = 256  # of the chosen games, leaving the others' as they are
+SHOW_DECISIONS = 128  # fill the observations and masks
+SHOW_INFO = 256  # and the other views
+SHOW = SHOW_DECISIONS | SHOW_INFO
+ONLY_CHOSEN = 512  # of the chosen games, leaving the others' as they are
 _PLAIN_STEP = RESTART | ACT | PAY | SHOW
 
 ALL_ACCEPTED = -1
@@ -204,7 +206,8 @@ def step(
                     clear(observations, row, row + np.uint64(1))
                     clear(masks, mask_at, mask_at + t.actions)
                 write_view(t, c, s, own, scales, scratch, observations[row], own_masks, mask_at)
-            for place in places:  # again, since one loop has more arrays than there are registers
+            # A loop of its own, since one would have more arrays than there are registers.
+            for place in places if stages & SHOW_INFO else range(np.uint64(0)):
                 row = np.uint64(order[place]) if only else np.uint64(start) + place
                 s = row_of(states, row)
                 box, showing, slip = s[BOX], s[FACES], s[ILLEGAL]

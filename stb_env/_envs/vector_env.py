@@ -11,11 +11,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from stb_env._envs.batch import Batch
+from stb_env._envs.kernels import SHOW_DECISIONS
 from stb_env._envs.outputs import Views, decisions_in, new_results, new_views
 from stb_env._envs.settings import Settings
 from stb_env._envs.traits import Configured
 from stb_env._render.viewer import RENDER_FPS, Viewer
-from stb_env._support.checks import flag, shown, unknown, whole
+from stb_env._support.checks import flag, read_autoreset_mode, shown, whole
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -44,7 +45,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         self._everyone = np.ones(self.num_envs, np.bool_)
         self.copy = copy
         self.render_mode = self.settings.render_mode
-        self.autoreset_mode = _read_mode(autoreset_mode)
+        self.autoreset_mode = read_autoreset_mode(autoreset_mode)
         self.metadata = {
             "autoreset_mode": self.autoreset_mode,
             "render_modes": ["rgb_array", "ansi"],
@@ -123,28 +124,27 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
 
     def step_and_restart(
         self, actions: Array
-    ) -> tuple[Array, Array, Array, Array, Array, tuple[Array, Array] | None]:
-        """The quickest step for a learner: ended games restart at once, and no info is built.
+    ) -> tuple[tuple[Array, Array, Array, Array, dict[str, Array]], Array, Array]:
+        """The quickest step for a learner: `step`, and a `reset` of the ended games, in one.
 
-        It plays as `step` followed by a `reset` of the ended games. Wrappers do not see it.
+        Wrappers do not see it, nor does a subclass's `step`. All that it returns is in new arrays.
 
         Args:
             actions: `num_envs` integers.
 
         Returns:
-            The observations and the bool masks of the next decisions; the rewards, terminated
-                and truncated; and, if any game was truncated, the observations and masks from
-                before the restart, to bootstrap from, or else None. All are new arrays.
+            What `step` returns with autoreset disabled, without the `_key` arrays of its info;
+                then the observations and the bool masks of the next decisions.
 
         Raises:
             IllegalActionError: as for `step`.
         """
         batch, views = self._batch, new_views(self._engine, self.num_envs)
         results = batch.play(actions, False, new_results(self.num_envs), views)
-        observations, masks = decisions_in(views)
-        final = (observations.copy(), masks.copy()) if np.count_nonzero(results[2]) else None
-        batch.restart(views)
-        return observations, masks, *results, final
+        last = views[0], *results, batch.info(views)
+        restarted = views[0].copy(), views[1].copy(), *views[2:]
+        batch.restart(restarted, SHOW_DECISIONS)
+        return last, *decisions_in(restarted)
 
     def snapshot(self) -> Array:
         """Returns every game with its coming dice, as an int64 `[num_envs, slots]`."""
@@ -227,10 +227,3 @@ def _read_time_limit(steps: Any) -> int | None:
     """`gym.make` takes -1 for no limit, too."""
     is_off = steps is None or (isinstance(steps, int) and steps == -1)
     return None if is_off else whole("max_episode_steps", steps, 1)
-
-
-def _read_mode(mode: Any) -> AutoresetMode:
-    for known in AutoresetMode:
-        if mode in (known, known.value, known.name, known.name.lower()):
-            return known
-    raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode])

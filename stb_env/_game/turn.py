@@ -159,12 +159,11 @@ def is_open(t: Tables, box: int, action: int) -> bool:
 
 
 def is_legal_move(t: Tables, box: int, roll: int, action: int) -> bool:
-    roll = as_read(t, roll)
+    is_rolled, roll = False, as_read(t, roll)  # no early return, as in `has_move`
     while roll:
         target, roll = next_target(roll)
-        if target == t.target[action]:
-            return is_open(t, box, action)
-    return False
+        is_rolled |= target == t.target[action]
+    return is_rolled & is_open(t, box, action)
 
 
 def chosen_dice(t: Tables, action: int) -> int:

@@ -8,6 +8,8 @@ import reprlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from gymnasium.vector import AutoresetMode
+
 from stb_env.errors import StbError, TooLargeError
 
 
@@ -16,6 +18,11 @@ def shown(value: object) -> str:
     short = reprlib.Repr()
     short.maxstring = short.maxother = 80
     return short.repr(value)
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, which a terminal or spreadsheet would act on."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> StbError:
@@ -66,3 +73,10 @@ def flag(name: str, value: object) -> bool:
     if type(value).__name__ not in ("bool", "bool_"):
         raise StbError(f"{name} must be true or false, not {shown(value)}")
     return bool(value)
+
+
+def read_autoreset_mode(mode: Any) -> AutoresetMode:
+    for known in AutoresetMode:
+        if mode in (known, known.value, known.name, known.name.lower()):
+            return known
+    raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode])

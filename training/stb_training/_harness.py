@@ -211,6 +211,18 @@ class VectorCountSteps(VectorWrapper):
         masks: Array = self.unwrapped.action_masks()  # type: ignore[attr-defined]
         return masks
 
+    @property
+    def step_and_restart(self) -> Callable[[Array], Any]:
+        """The environment's own, counted; missing where the environment has none."""
+        quick = self.env.step_and_restart  # type: ignore[attr-defined]
+
+        def counted(actions: Array) -> Any:
+            self._harness.spend(self.num_envs)
+            self._ended[:] = False
+            return quick(actions)
+
+        return counted
+
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         self._ended[(options or {}).get("reset_mask", ...)] = False
         return self.env.reset(seed=seed, options=options)

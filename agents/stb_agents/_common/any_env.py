@@ -13,8 +13,8 @@ from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_suppo
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from stb_agents._common.observations import each
-from stb_agents._common.stepping import Cut, Step
-from stb_agents._common.vec_env import BoxVecEnv, Info
+from stb_agents._common.stepping import Cut, Info, Step
+from stb_agents._common.vec_env import BoxVecEnv
 from stb_env import Game, StbError
 from stb_env._support.types import Array
 
@@ -42,7 +42,7 @@ def step_with_masks(
 ) -> tuple[Step, Sequence[Info], list[Info]]:
     """The step, its infos, and those of the last `logged` episodes that ended in it."""
     if isinstance(env, BoxVecEnv):
-        step, lazy, _ = env._step(actions)
+        step, lazy = env._step(actions)
         return step, lazy, lazy.of_ended(np.flatnonzero(step.dones)[-logged:])
     with _reporting_final_masks(env):
         observations, rewards, dones, infos = env.step(actions)

@@ -8,7 +8,12 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from stb_agents._common.observations import Observations, take
+from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.types import Array
+
+Info = dict[str, Any]
+Last = tuple[Observations, Array, Array, Array, Info]
+"""What `step` returned, before any game restarted."""
 
 
 class Cut(NamedTuple):
@@ -29,25 +34,38 @@ class Step(NamedTuple):
     cut: Cut | None = None
 
 
-def masks_of(info: dict[str, Array]) -> Array:
+def masks_of(info: Info) -> Array:
     return info["action_mask"].astype(np.bool_)
 
 
-def step_and_restart(
-    envs: VectorEnv[Any, Any, Any], actions: Any
-) -> tuple[Step, tuple[Any, ...], dict[str, Any]]:
-    """Needs autoreset disabled. Also gives what `step` returned, and the restarts' info."""
-    last = observations, rewards, terminated, truncated, info = envs.step(actions)
+def step_and_restart(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Last]:
+    """Needs autoreset disabled. The quick way would pass by a wrapper's or a subclass's `step`."""
+    quick = getattr(envs, "step_and_restart", None)
+    if quick and type(envs.unwrapped) is ShutTheBoxVectorEnv:
+        last, observations, masks = quick(actions)
+        return _step_of(last, observations, masks), last
+    return step_and_reset(envs, actions)[:2]
+
+
+def step_and_reset(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Last, Info]:
+    """The same by Gymnasium's calls alone, which also give the restarts' info."""
+    last = observations, _, terminated, truncated, info = envs.step(actions)
     dones, masks = terminated | truncated, masks_of(info)
-    cut = None
-    if truncated.any():
-        # A game that runs into its own cap has paid its result, and offers only the pass.
-        rows = np.flatnonzero(truncated & ~terminated & masks[:, 1:].any(axis=1))
-        cut = Cut(rows, take(observations, rows), masks[rows]) if len(rows) else None
     if dones.any():
         observations, info = envs.reset(options={"reset_mask": dones.copy()})
         masks[dones] = info["action_mask"][dones]
-    return Step(observations, masks, rewards, dones, cut), last, info
+    return _step_of(last, observations, masks), last, info
+
+
+def _step_of(last: Last, observations: Observations, masks: Array) -> Step:
+    final, rewards, terminated, truncated, info = last
+    cut = None
+    if np.count_nonzero(truncated):
+        # A game that runs into its own cap has paid its result, and offers only the pass.
+        final_masks = masks_of(info)
+        rows = np.flatnonzero(truncated & ~terminated & final_masks[:, 1:].any(axis=1))
+        cut = Cut(rows, take(final, rows), final_masks[rows]) if len(rows) else None
+    return Step(observations, masks, rewards, terminated | truncated, cut)
 
 
 def spawn_seeds(seed: int, count: int) -> list[int]:

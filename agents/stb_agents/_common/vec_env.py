@@ -14,13 +14,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from stb_agents._common.observations import take
-from stb_agents._common.stepping import Step, step_and_restart
+from stb_agents._common.stepping import Info, Last, Step, step_and_reset, step_and_restart
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.checks import is_list
 from stb_env._support.types import Array
 from stb_env.errors import StbError
-
-Info = dict[str, Any]
 
 
 def make_vec_env(
@@ -101,17 +99,22 @@ class BoxVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        step, infos, fresh = self._step(self._actions)
+        step, last, fresh = step_and_reset(self.vector_env, self._actions)
+        infos = self._account(step, last)
         for game in np.flatnonzero(step.dones).tolist():
             self.reset_infos[game] = {k: column[game] for k, column in fresh.items() if k[0] != "_"}
         return step.observations, step.rewards.astype(np.float32), step.dones, list(infos)
 
-    def _step(self, actions: Array) -> tuple[Step, _Infos, Info]:
-        step, last, fresh = step_and_restart(self.vector_env, actions)
+    def _step(self, actions: Array) -> tuple[Step, _Infos]:
+        """For our own models, which need no `reset_infos` and seldom any infos."""
+        step, last = step_and_restart(self.vector_env, actions)
+        return step, self._account(step, last)
+
+    def _account(self, step: Step, last: Last) -> _Infos:
         returns, lengths = self._returns + step.rewards, self._lengths + 1
         self._returns, self._lengths = returns * ~step.dones, lengths * ~step.dones
         self._masks = step.masks
-        return step, _Infos(last, (returns, lengths, time.time() - self._started)), fresh
+        return _Infos(last, (returns, lengths, time.time() - self._started))
 
     def action_masks(self) -> Array:
         """Returns the legal actions of every game, as a bool `[n_envs, A]`."""
@@ -149,7 +152,7 @@ class BoxVecEnv(VecEnv):
 class _Infos(Sequence[Info]):
     """A step's infos. They cost far more than the games do, so they are made when asked for."""
 
-    def __init__(self, last: tuple[Any, ...], episodes: tuple[Array, Array, float]) -> None:
+    def __init__(self, last: Last, episodes: tuple[Array, Array, float]) -> None:
         self._last, self._episodes = last, episodes
 
     def __len__(self) -> int:

@@ -103,7 +103,7 @@ class QLearner(Learner):
             actions = np.where(masks, agent.table[rows], -np.inf).argmax(axis=1)
             random = self._generator.random(len(rows)) < epsilon
             actions[random] = random_legal(self._generator, masks[random])
-            step, _, _ = step_and_restart(self._envs, actions)
+            step, _ = step_and_restart(self._envs, actions)
             next_rows = agent.rows_for(step.observations)
             ahead = np.where(step.masks, agent.table[next_rows], -np.inf).max(axis=1) * ~step.dones
             if cut := step.cut:
