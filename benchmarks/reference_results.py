@@ -20,7 +20,7 @@ from stb_training._benchmark.jobs import perform
 from stb_training._benchmark.suite import SUITES, read_suite
 from stb_training._report import figures, tables
 from stb_training._report.charts import draw_curves
-from stb_training._report.reference import COLUMNS
+from stb_training._report.reference import POINT_COLUMNS, RUN_COLUMNS
 from stb_training._report.summary import summarise
 from stb_training._runs.config import game_of
 
@@ -28,8 +28,8 @@ HARDNESS = ["game", "decisions", "legal moves", "median gap", "rule of thumb", "
 PICTURES = Path(__file__).parents[1] / "docs" / "img"
 
 
-def rounded(value):
-    return float(f"{value:.6g}") if isinstance(value, float) else value
+def rounded(value, digits):
+    return float(f"{value:.{digits}g}") if isinstance(value, float) else value
 
 
 def commands_for(runs):
@@ -56,14 +56,12 @@ def ship(folder):
         "versions": json.loads(versions),
         "games": core.games,
         "notes": {run["algorithm"]: run["notes"] for run in runs},
-        "columns": [*COLUMNS, "curve_steps", "curve_regrets", "curve_is_exact"],
+        "columns": [*RUN_COLUMNS, POINT_COLUMNS],
     }
     rows = [
         [
-            *(rounded(run[column]) for column in COLUMNS),
-            [point["steps"] for point in run["curve"]],
-            [float(f"{point['regret']:.4g}") for point in run["curve"]],
-            all(point["exact"] for point in run["curve"]),
+            *(rounded(run[column], 6) for column in RUN_COLUMNS),
+            [[rounded(point[column], 4) for column in POINT_COLUMNS] for point in run["curve"]],
         ]
         for run in sorted(runs, key=lambda run: (run["algorithm"], run["game"], run["seed"]))
     ]

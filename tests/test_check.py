@@ -1,6 +1,7 @@
 """`check`: it names planted bugs, passes correct learners, and never judges too little learning."""
 
 import json
+import os
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +15,7 @@ from stb_training import check
 from stb_training._check.envs import Stage
 from stb_training._check.hypotheses import experience_of, fixed_points
 from stb_training._check.probes import EDGE, GAME, LADDER, views_of
+from stb_training._cli import run
 from tabular_learners import monte_carlo, sarsa
 
 PROBES = {probe.name: probe for probe in LADDER}
@@ -131,6 +133,17 @@ def test_the_command_prints_verdicts_and_exits_with_1_only_on_a_failure(stb):
     stb("check pppo").assert_refused("ppo")
     stb("check qlearning --set gamma=0.9").assert_refused("its own gamma")
     stb("check qlearning --set seed").assert_refused("KEY=VALUE")
+
+
+def chatters_and_crashes(*arguments):
+    os.write(1, b"chatter")
+    raise ValueError("\x1b[2J")
+
+
+def test_a_learners_output_and_escape_codes_stay_out_of_the_result(capfd):
+    assert run(["check", f"{__name__}:chatters_and_crashes", "--json"]) == 1
+    out, err = capfd.readouterr()
+    assert "ValueError: \\x1b[2J" in json.loads(out)["probes"][0]["message"] and "chatter" in err
 
 
 @pytest.mark.parametrize(

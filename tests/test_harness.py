@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from stb_env import Game, StbError, afterstates, evaluate, ground_truth
+from stb_training import check
 from stb_training._benchmark.jobs import perform
 from stb_training._benchmark.suite import read_suite
 from stb_training._harness import Harness, builder_for
@@ -41,13 +42,14 @@ def test_steps_are_counted_in_every_kind_of_environment_and_in_copies():
             same_step.step([0] * 8)  # a forfeit ends every game, so next_step restarts in turn
             next_step.step([0] * 100)
             sb3.step(np.zeros(3, int))
+            same_step.step_and_restart([0] * 8)
         with pytest.raises(StbError, match="another process"):
             pickle.dumps(single)
         return "late"
 
     counted, recorded = harness(1000)
     counted.run(algorithm)
-    assert recorded == [(2, "early"), (2 + 4 * 8 + 2 * 100 + 4 * 3, "late")]
+    assert recorded == [(2, "early"), (2 + 8 * 8 + 2 * 100 + 4 * 3, "late")]
 
 
 def test_a_watched_policy_is_graded_on_the_grid_before_it_learns_from_later_steps():
@@ -108,11 +110,11 @@ def constant_critic(make_env, steps, seed, checkpoint, guess):
 def test_the_critics_error_is_recorded_and_a_broken_critic_costs_no_score(capsys):
     truth = ground_truth(lambda o, m: m.argmax(1), tiles=6)
     errors = -3 - truth.values
-    found = run({"function": constant_critic, "guess": -3})["critic_error"]
-    assert found["bias"] == pytest.approx(np.average(errors, weights=truth.visits))
-    assert found["rmse"] ** 2 == pytest.approx(np.average(errors**2, weights=truth.visits))
+    found = run({"function": constant_critic, "guess": -3})["curve"][-1]
+    assert found["critic_bias"] == pytest.approx(np.average(errors, weights=truth.visits))
+    assert found["critic_rmse"] ** 2 == pytest.approx(np.average(errors**2, weights=truth.visits))
     broken = run({"function": constant_critic, "guess": "nan"})
-    assert broken["critic_error"] is None and broken["final"]["regret"] > 0
+    assert "critic_rmse" not in broken["curve"][-1] and broken["final"]["regret"] > 0
     assert "NaN" in capsys.readouterr().err
 
 
@@ -151,7 +153,11 @@ def test_an_sb3_model_is_graded_as_it_plays(kind):
 
     assert result["final"]["regret"] == pytest.approx(evaluate(by_hand, tiles=6).regret)
     assert [point["steps"] for point in result["curve"]] == [0, 512, 1024, 1536, 2048]
-    assert result["critic_error"]["rmse"] > abs(result["critic_error"]["bias"]) > 0
+    errors = [point["critic_rmse"] for point in result["curve"]]
+    assert errors[0] > errors[-1] > abs(result["curve"][-1]["critic_bias"]) > 0
+    if kind == "unmasked":
+        truth = ground_truth(model, tiles=6, illegal="nearest")
+        assert errors[-1] == pytest.approx(truth.critic_error(model).rmse)
 
 
 def test_a_model_with_a_memory_fails_by_name():
@@ -174,6 +180,13 @@ def test_the_plain_torch_example_learns_within_its_budget():
 
     Harness(builder_for(Game("ShutTheBox-v0")), 100_000, 0, record, 20).run(reinforce)
     assert len(regrets) == 21 and regrets[-1] < 1 < regrets[0]
+
+
+@pytest.mark.slow
+def test_the_plain_torch_example_passes_every_probe():
+    reinforce = runpy.run_path(str(EXAMPLES / "my_algorithm.py"))["reinforce"]
+    result = check(reinforce, progress=False, games=16)
+    assert {probe.verdict for probe in result.probes} == {"pass"}, result
 
 
 def test_the_optuna_example_prunes_and_leaves_nothing_behind(tmp_path, monkeypatch):

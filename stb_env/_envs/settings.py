@@ -13,11 +13,12 @@ from stb_env._envs.opponents import Opponents
 from stb_env._game import play
 from stb_env._game.bits import STREAM_MASK
 from stb_env._game.engine import Engine
+from stb_env._game.games import Game
 from stb_env._game.play import RANDOM_SEAT
 from stb_env._game.state import BOX, FORFEITED, REPLACED, ROLL, SIDE_STREAM, STREAM, State
 from stb_env._render.viewer import RENDER_MODES
 from stb_env._support.answers import nearest_legal
-from stb_env._support.checks import one_of, shown, whole
+from stb_env._support.checks import flag, one_of, shown, whole
 from stb_env.errors import IllegalActionError, StbError
 
 
@@ -46,6 +47,12 @@ class Settings:
             return {}
         seat = "random" if self.seat == RANDOM_SEAT else self.seat
         return {"seat": seat, "opponents": self.opponents.given}
+
+
+def read_dense_reward(dense: Any, game: Game) -> bool:
+    if flag("dense_reward", dense) and not (game.one_turn and game.rules.objective == "score"):
+        raise StbError("dense_reward=True is for one-turn games with objective='score' only")
+    return bool(dense)
 
 
 def read_illegal(illegal: Any) -> str:

@@ -6,11 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from stb_env._envs.opponents import Opponents
-from stb_env._envs.settings import Settings, read_illegal, read_render_mode, read_seat
+from stb_env._envs.settings import (
+    Settings,
+    read_dense_reward,
+    read_illegal,
+    read_render_mode,
+    read_seat,
+)
 from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._policies.adapter import as_policy
-from stb_env._support.checks import flag
 from stb_env.errors import PolicyError, StbError, TooLargeError
 
 ENV_KEYWORDS = ("illegal", "dense_reward", "seat", "opponents", "render_mode")
@@ -53,9 +58,7 @@ def seat_opponents(given: Any, engine: Engine, deterministic: bool = True) -> Op
 def read_settings(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Settings:
     rules = {name: value for name, value in keywords.items() if name not in ENV_KEYWORDS}
     engine = engine_for(as_game(game, rules, also=(*ENV_KEYWORDS, *also)))
-    dense = flag("dense_reward", keywords.get("dense_reward", False))
-    if dense and (engine.contest or engine.tables.shut_is_aim):
-        raise StbError("dense_reward=True is for one-turn games with objective='score' only")
+    dense = read_dense_reward(keywords.get("dense_reward", False), engine.game)
     seat, opponents = keywords.get("seat"), keywords.get("opponents")
     every_seat = isinstance(seat, str) and seat == "all"
     if every_seat and opponents is not None:

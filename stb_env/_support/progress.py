@@ -54,9 +54,9 @@ class Progress:
         from rich import progress
         from rich.console import Console
 
-        console = Console(stderr=True, markup=False, highlight=False)
+        console = Console(stderr=True)
         if not (console.is_terminal or console.is_jupyter):
-            console.print(f"{self._label}: {self._done / self._total:.0%} {note}".rstrip())
+            print(f"{self._label}: {self._done / self._total:.0%} {note}".rstrip(), file=sys.stderr)
             self._due = _clock() + _SECONDS_PER_LINE
             return
         self._bar = progress.Progress(

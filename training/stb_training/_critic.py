@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict
+from dataclasses import astuple, fields
 from typing import Any
 
 import stb_env
 
 _MOST_POSITIONS = 2**13  # boxes x standings or levels
 
+CRITIC_COLUMNS = tuple(f"critic_{field.name}" for field in fields(stb_env.CriticError))
+
 
 def critic_error(
     policy: Any, evaluator: stb_env.Evaluator, **keywords: Any
-) -> dict[str, float | None] | None:
-    """`CriticError` as plain JSON. `keywords` are for `ground_truth`.
+) -> dict[str, float | None]:
+    """`CRITIC_COLUMNS` for a point of a curve, or nothing. `keywords` are for `ground_truth`.
 
     Values are held against those of the stochastic policy, and Q-values against those of the
     greedy one, which is what each estimates. The discount is the policy's `gamma`, or else 1.
@@ -23,7 +25,7 @@ def critic_error(
     greedy = hasattr(adapted, "q_values")
     has_critic = greedy or callable(getattr(adapted, "values", None))
     if not (has_critic and evaluator.solvable and evaluator.size <= _MOST_POSITIONS):
-        return None
+        return {}
     truth = stb_env.ground_truth(
         policy,
         evaluator.game,
@@ -34,5 +36,5 @@ def critic_error(
         progress=False,
         **keywords,
     )
-    error = asdict(truth.critic_error(policy))
-    return {name: None if math.isnan(value) else value for name, value in error.items()}
+    errors = (None if math.isnan(value) else value for value in astuple(truth.critic_error(policy)))
+    return dict(zip(CRITIC_COLUMNS, errors, strict=True))

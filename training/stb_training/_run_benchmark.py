@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from stb_env import StbError
-from stb_env._support.checks import shown, whole
+from stb_env._support.checks import printable, shown, whole
 from stb_env._support.extras import require_extra
 from stb_env._support.progress import Progress
 from stb_env._support.threads import thread_count
 from stb_training._benchmark import store
 from stb_training._benchmark.cluster import check_cluster, run_on_ray
 from stb_training._benchmark.local import run_locally
-from stb_training._benchmark.plan import Job, Suite, printable
+from stb_training._benchmark.plan import Job, Suite
 from stb_training._benchmark.suite import read_suite
 from stb_training._files import held, holds_files
 from stb_training._report.write import report

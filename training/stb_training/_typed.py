@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import Any
 
 from stb_env._support.checks import shown
@@ -78,3 +79,14 @@ def read_names(text: str) -> str | list[str]:
     """One name, or several with commas between them."""
     names = [name.strip() for name in text.split(",")]
     return names[0] if len(names) == 1 else names
+
+
+def read_assignment(setting: str, reserved: Collection[str] = ()) -> tuple[str, str]:
+    """The key and the value's text in a `--set KEY=VALUE`."""
+    key, equals, text = setting.partition("=")
+    key = key.strip().replace("-", "_")
+    if not (equals and key):
+        raise StbError(f"--set takes KEY=VALUE, as in n_envs=64, not {shown(setting)}")
+    if key in reserved:
+        raise StbError(f"{key} is not a setting that --set takes")
+    return key, text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -53,15 +53,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return raw.decode("utf-32")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
     try:
-        return raw.decode("utf-8")
-    except UnicodeDecodeError:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:  # configs that users have stored may be in Windows' code page
         return raw.decode("cp1252", errors="replace")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stb_env._envs.settings import read_dense_reward
 from stb_env._game.games import Game, base_env
 from stb_env._game.tables import PASS
 from stb_env._grading.checked_policy import CheckedPolicy
@@ -18,8 +19,8 @@ from stb_env._grading.truth.critics import Adapt, estimates_of
 from stb_env._grading.truth.process import Decisions, Process, process_for
 from stb_env._grading.truth.sweeps import settle
 from stb_env._policies.adapter import game_for
-from stb_env._support.answers import to_array
-from stb_env._support.checks import flag, shown
+from stb_env._support.answers import as_chances, to_array
+from stb_env._support.checks import shown
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError, StbError
 
@@ -72,12 +73,8 @@ def ground_truth(
     evaluator = Evaluator(
         game, seat=seat, opponents=opponents, illegal=illegal, progress=progress, **rules
     )
-    settled = evaluator.game
-    if flag("dense_reward", dense_reward) and (
-        not settled.one_turn or settled.rules.objective != "score"
-    ):
-        raise StbError("dense_reward=True is for one-turn games with objective='score' only")
-    process = process_for(settled, evaluator._seat, dense_reward, progress)
+    dense = read_dense_reward(dense_reward, evaluator.game)
+    process = process_for(evaluator.game, evaluator._seat, dense, progress)
     chances = process.chance.copy()
     if seated := evaluator._settings.opponents:
         opponent = CheckedPolicy(seated.policies[0], process.engine, who="the opponent")
@@ -109,12 +106,13 @@ def _batches(rows: int, size: int) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, rows, size))
 
 
-def _as_chances(masks: Array, answer: Array) -> Array:
-    return answer if answer.ndim == 2 else answer[:, None] == np.arange(masks.shape[1])
+def _tables(answers: _Answers) -> Iterator[tuple[Array, Array]]:
+    """Masks and chances, a batch at a time, since all at once may not fit in memory."""
+    return ((masks, as_chances(answer, masks.shape[1])) for masks, answer in answers)
 
 
 def _edge_chances(answers: _Answers) -> Array:
-    return np.concatenate([np.empty(0), *(_as_chances(m, answer)[m] for m, answer in answers)])
+    return np.concatenate([np.empty(0), *(chances[masks] for masks, chances in _tables(answers))])
 
 
 @dataclass(frozen=True)
@@ -182,7 +180,7 @@ class GroundTruth:
     @cached_property
     def probabilities(self) -> Array:
         """`[S, A]`: the policy's."""
-        batches = [_as_chances(masks, answer) for masks, answer in self._answers]
+        batches = [chances for _, chances in _tables(self._answers)]
         passing = self.masks[len(self._process.own.nodes) :]
         return np.concatenate([*batches, passing], dtype=np.float64)
 
@@ -331,7 +329,7 @@ class GroundTruth:
     def _expected(self, by_edge: Array, on_forfeit: Array, discounts: Array) -> Array:
         """By node, the policy's expected discounted sum of these."""
         process, constants = self._process, self._chances * by_edge
-        illegal = [np.sum(_as_chances(m, answer), axis=1, where=~m) for m, answer in self._answers]
+        illegal = [chances.sum(axis=1, where=~masks) for masks, chances in _tables(self._answers)]
         constants[process.first[process.own.nodes]] += np.concatenate([[], *illegal]) * on_forfeit
         return settle(process.first, process.target, self._chances * discounts, constants)
 

@@ -46,6 +46,9 @@ class _Grade(_Part):
 class _Point(_Grade):
     steps: Count
     seconds: Number
+    critic_rmse: Number | None = None
+    critic_bias: Number | None = None
+    critic_explained_variance: Number | None = None
 
 
 class _Mistake(_Part):
@@ -77,16 +80,9 @@ class _Overestimation(_Part):
     mean: Number
 
 
-class _CriticError(_Part):
-    rmse: Number
-    bias: Number
-    explained_variance: Number | None
-
-
 class _Run(_Part):
     final: _Report
     overestimation: _Overestimation | None
-    critic_error: _CriticError | None = None
     curve: Annotated[list[_Point], Field(min_length=1)]
     versions: dict[str, str | None]
     nearest: bool = False

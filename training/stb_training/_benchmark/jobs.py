@@ -11,8 +11,8 @@ from typing import Any
 
 import stb_env
 from stb_env import StbError
+from stb_env._support.checks import printable
 from stb_env._support.references import import_reference
-from stb_training._benchmark.plan import printable
 from stb_training._critic import critic_error
 from stb_training._harness import Harness, builder_for
 from stb_training._players import find_opponents
@@ -82,17 +82,24 @@ def _run(task: Task) -> Result:
 
     from stb_training._runs.folder import library_versions
     from stb_training._runs.function import config_function
-    from stb_training._runs.loop import point_of, torch_threads
+    from stb_training._runs.loop import torch_threads
 
     grader_for = cache(lambda illegal: _grader(task, illegal))
+    say_once = cache(lambda text: print(printable(text), file=sys.stderr))
     curve: dict[int, dict[str, Any]] = {}
 
     def illegal() -> str:
         return "nearest" if harness.nearest else "forfeit"
 
     def record(policy: Any, steps: int) -> None:
-        grade = grader_for(illegal()).quick(policy)
-        curve[steps] = point_of(steps, time.perf_counter() - started, grade)
+        grader = grader_for(illegal())
+        point = {"steps": steps, "seconds": round(time.perf_counter() - started, 3)}
+        curve[steps] = point | grader.quick(policy)._asdict()
+        try:
+            rewards = {"illegal": illegal(), "dense_reward": harness.dense_reward}
+            curve[steps] |= critic_error(policy, grader.evaluator, **rewards)
+        except Exception as error:  # a critic that cannot be read does not cost a run its score
+            say_once(f"the critic is not graded: {failure(error)['error']}")
 
     function = find_function(task["function"]) if "function" in task else config_function(task)
     table = grader_for("forfeit").evaluator
@@ -106,9 +113,6 @@ def _run(task: Task) -> Result:
         return {
             "final": grader.final(policy, exploitability=False).summary,
             "overestimation": _overestimation(policy, grader.evaluator),
-            "critic_error": _critic_error(
-                policy, grader.evaluator, illegal=illegal(), dense_reward=harness.dense_reward
-            ),
             "curve": list(curve.values()),
             "nearest": harness.nearest,
             "afterstates": harness.used_afterstates,
@@ -123,15 +127,6 @@ def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, floa
     if not value_based or evaluator.game.levels or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
         return None
     return asdict(evaluator.overestimation(policy))
-
-
-def _critic_error(policy: Any, evaluator: stb_env.Evaluator, **keywords: Any) -> Result | None:
-    """A critic that cannot be read does not cost a run its score."""
-    try:
-        return critic_error(policy, evaluator, **keywords)
-    except Exception as error:
-        print(printable(f"the critic is not graded: {failure(error)['error']}"), file=sys.stderr)
-        return None
 
 
 def _fixed_name(policy: Any) -> str | None:

@@ -39,8 +39,3 @@ class Suite:
 
     def baseline_job(self, game: str) -> Job:
         return Job("", game, 0, self.games[game])
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, which a terminal or spreadsheet would act on."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 import stb_env
-from stb_env._support.checks import is_list, unknown
+from stb_env._support.checks import is_list, read_autoreset_mode
 from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError
 from stb_training._check.probes import GAME, OVER, Episode, Probe, views_of
@@ -135,7 +135,7 @@ class ProbeVectorEnv(_LooksLikeTheGame, VectorEnv[Array, Array, Array]):
 
     def __init__(self, stage: Stage, strict: bool, num_envs: int, mode: Any) -> None:
         model = self._describe()
-        self.num_envs, self.autoreset_mode = num_envs, _read_mode(mode)
+        self.num_envs, self.autoreset_mode = num_envs, read_autoreset_mode(mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
         self.single_observation_space = model.observation_space
         self.single_action_space = model.action_space
@@ -188,10 +188,3 @@ class ProbeVectorEnv(_LooksLikeTheGame, VectorEnv[Array, Array, Array]):
             for values in info.values():
                 values[~rows] = 0
         return self._views.observations[states], info | {f"_{key}": rows.copy() for key in info}
-
-
-def _read_mode(mode: Any) -> AutoresetMode:
-    for known in AutoresetMode:
-        if mode in (known, known.value, known.name, known.name.lower()):
-            return known
-    raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode])

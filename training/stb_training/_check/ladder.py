@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stb_env._support.checks import shown, whole
+from stb_env._support.checks import printable, shown, whole
 from stb_env._support.progress import Progress
 from stb_env._support.references import import_reference, is_reference
 from stb_env.errors import IllegalActionError, StbError
@@ -237,8 +237,8 @@ def _crash(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     ours = str(Path(__file__).parents[1]) + os.sep
     place = next((f for f in reversed(frames) if not f.filename.startswith(ours)), frames[-1])
-    return (
-        f"the learner raised {type(error).__name__}: {error} "
+    return printable(
+        f"the learner raised {type(error).__name__}: {' '.join(str(error).split())} "
         f"({Path(place.filename).name}, line {place.lineno})"
     )
 

@@ -16,6 +16,7 @@ import gymnasium
 import numpy as np
 
 import stb_env
+from stb_env._support.answers import nearest_legal
 from stb_env._support.types import Array
 
 GAME = stb_env.Game("ShutTheBox-v0", tiles=12, dice=1, sides=3)
@@ -108,9 +109,8 @@ def views_of(states: tuple[State, ...]) -> Views:
     shown = [env.reset(seed=0, options=at) for at in [*positions, {"open": [3], "roll": 1}]]
     infos = {key: np.array([info[key] for _, info in shown]) for key in shown[0][1]}
     masks = infos["action_mask"].astype(np.bool_)
-    actions = np.arange(masks.shape[1])
-    gaps = np.where(masks[:, None, :], np.abs(actions[:, None] - actions), np.inf)
-    return Views(np.array([row for row, _ in shown]), masks, infos, gaps.argmin(axis=2))
+    played = [nearest_legal(np.full(len(masks), action), masks) for action in range(masks.shape[1])]
+    return Views(np.array([row for row, _ in shown]), masks, infos, np.transpose(played))
 
 
 def _forced(reward: float, to: int = OVER, ends: bool = False, roll: int = 1) -> State:

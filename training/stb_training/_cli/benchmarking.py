@@ -12,12 +12,11 @@ import typer
 
 import stb_training
 from stb_env import StbError
-from stb_env._support.checks import shown
-from stb_training._benchmark.plan import printable
+from stb_env._support.checks import printable
 from stb_training._cli.options import Json
 from stb_training._cli.output import print_json, print_table
 from stb_training._process import stdout_to_stderr
-from stb_training._typed import read_scalar
+from stb_training._typed import read_assignment, read_scalar
 
 SOME_RUNS_FAILED = 1
 
@@ -98,10 +97,8 @@ def _with_settings(algorithms: list[str] | None, settings: list[str]) -> dict[st
         raise StbError("--set needs an --algorithm to apply to")
     grid: dict[str, list[Any]] = {}
     for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not (equals and key.strip()):
-            raise StbError(f"--set takes KEY=VALUE, not {shown(setting)}")
-        grid.setdefault(key.strip().replace("-", "_"), []).append(read_scalar(value))
+        key, text = read_assignment(setting)
+        grid.setdefault(key, []).append(read_scalar(text))
     return {name: {"grid": grid} for name in algorithms}
 
 

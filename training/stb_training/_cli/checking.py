@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
 from typing import Annotated
 
 import typer
 
 import stb_training
-from stb_env._support.checks import shown
-from stb_env.errors import StbError
 from stb_training._cli.options import Json
 from stb_training._cli.output import print_json
-from stb_training._typed import read_scalar, read_setting
+from stb_training._process import stdout_to_stderr
+from stb_training._typed import read_assignment, read_scalar, read_setting
 
 FAILED = 1
 
@@ -35,12 +32,9 @@ def check(
     """Look for bugs in a learner. The exit status is 1 if a probe fails."""
     values = {}
     for setting in settings or []:
-        key, equals, text = setting.partition("=")
-        key = key.strip().replace("-", "_")
-        if not equals or key in ("algorithm", "seed", "steps", "progress"):
-            raise StbError(f"--set takes KEY=VALUE for the learner, not {shown(setting)}")
+        key, text = read_assignment(setting, ("algorithm", "seed", "steps", "progress"))
         values[key] = read_setting(key, text)
-    with contextlib.redirect_stdout(sys.stderr):  # a learner's own printing is not the result
+    with stdout_to_stderr():  # a learner's own printing is not the result
         result = stb_training.check(
             algorithm, seed, steps=None if steps is None else read_scalar(steps), **values
         )

@@ -12,7 +12,7 @@ import stb_training
 from stb_env.errors import StbError
 from stb_training._cli.options import Json, with_game
 from stb_training._cli.output import number, print_json, print_table
-from stb_training._typed import read_setting
+from stb_training._typed import read_assignment, read_setting
 
 if TYPE_CHECKING:
     from stb_training._runs.folder import Run
@@ -66,12 +66,7 @@ def train(
     overrides = dict(rules)
     named = {"seed": seed, "steps": steps, "device": device}
     for setting in [*(f"{k}={v}" for k, v in named.items() if v is not None), *(settings or [])]:
-        key, equals, text = setting.partition("=")
-        key = key.strip().replace("-", "_")
-        if not equals or key in _NOT_CONFIG_KEYS:
-            raise StbError(
-                f"--set takes a config key and a value, as in steps=1e6, not {setting!r}"
-            )
+        key, text = read_assignment(setting, _NOT_CONFIG_KEYS)
         if key in overrides:
             raise StbError(f"the key {key!r} is given twice")
         overrides[key] = read_setting(key, text)

@@ -86,6 +86,9 @@ def scorecard(summary: Row) -> Figure:
             ends = np.maximum([score["low"], score["high"]], LOWEST_DRAWN)
             overall.plot(ends, [height, height], color=colour, lw=2)
     _log_scores(overall, "scaled regret over all games, 95% interval")
+    # An interval that reaches 0 runs off the edge, rather than squeeze all the others.
+    best = min(row["final"]["iqm"] for row in rows)
+    overall.set_xlim(left=max(overall.get_xlim()[0], best / 10))
     overall.set_ylim(len(rows) - 0.5, -0.5)
     _name_rows(overall, rows)
     version = f" v{summary['version']}" if summary["version"] else ""

@@ -7,14 +7,16 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from stb_training._benchmark.suite import SUITES
+from stb_training._critic import CRITIC_COLUMNS
 from stb_training._report.ranking import Row
 from stb_training._runs.config import game_of
 
-COLUMNS = (
+RUN_COLUMNS = (
     *("algorithm", "game", "seed", "steps", "seconds", "value", "regret", "illegal_probability"),
-    *("overestimation", "critic_rmse", "critic_bias", "critic_explained_variance"),
+    "overestimation",
 )
-"""A stored run is a list of these, and then its curve's steps, regrets and whether it is exact."""
+POINT_COLUMNS = ("steps", "regret", "exact", *CRITIC_COLUMNS)
+"""A stored run lists its `RUN_COLUMNS` and then its curve, each point as a list of these."""
 
 
 def stored_runs(games: Mapping[str, Row], taken: Collection[str]) -> tuple[Row | None, list[Row]]:
@@ -33,14 +35,15 @@ def _task(game: Row | None) -> Row | None:
 
 
 def _run(values: list[Any], notes: Mapping[str, list[str]], taken: Collection[str]) -> Row:
-    *cells, steps, regrets, exact = values
-    run = dict(zip(COLUMNS, cells, strict=True))
+    *cells, points = values
+    run = dict(zip(RUN_COLUMNS, cells, strict=True))
     name = run["algorithm"]
-    curve = [{"steps": s, "regret": r, "exact": exact} for s, r in zip(steps, regrets, strict=True)]
+    curve = [dict(zip(POINT_COLUMNS, point, strict=True)) for point in points]
     return run | {
         "algorithm": f"{name} (stored)" if name in taken else name,
         "stored": True,
         "notes": notes[name],
+        **{key: curve[-1][key] for key in CRITIC_COLUMNS},
         "curve": curve,
         "score_distribution": {},
         "mistakes": [],

@@ -5,8 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from stb_env._support.checks import printable
 from stb_training._benchmark import store
-from stb_training._benchmark.plan import Job, printable
+from stb_training._benchmark.plan import Job
+from stb_training._critic import CRITIC_COLUMNS
 from stb_training._harness import most_steps
 from stb_training._report import ranking, reference
 from stb_training._report.ranking import Row
@@ -62,7 +64,7 @@ def _failure(job: Job, result: Row) -> Row:
 
 
 def _run(job: Job, result: Row) -> Row:
-    final, curve, critic = result["final"], result["curve"], result.get("critic_error") or {}
+    final, curve = result["final"], result["curve"]
     named_as_algorithm = job.algorithm == job.config.get("algorithm")
     notes = {
         "knows moves": job.config.get("policy") == "afterstate" or result.get("afterstates"),
@@ -79,9 +81,9 @@ def _run(job: Job, result: Row) -> Row:
         "seconds": curve[-1]["seconds"],
         **{key: final[key] for key in ("value", "regret", "illegal_probability")},
         "overestimation": (result["overestimation"] or {}).get("mean"),
-        **{f"critic_{key}": critic.get(key) for key in ("rmse", "bias", "explained_variance")},
+        **{key: curve[-1].get(key) for key in CRITIC_COLUMNS},
         "fixed_policy": result.get("fixed_policy"),
-        "curve": [{key: point[key] for key in ("steps", "regret", "exact")} for point in curve],
+        "curve": [{key: point.get(key) for key in reference.POINT_COLUMNS} for point in curve],
         **{key: final[key] for key in ("score_distribution", "mistakes")},
         "versions": result["versions"],
     }

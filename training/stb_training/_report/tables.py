@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from stb_training._critic import CRITIC_COLUMNS
 from stb_training._report.ranking import Row, legend, remarks
 from stb_training._report.scores import with_interval
 
@@ -94,7 +95,7 @@ def _flat_run(run: Row) -> Row:
     columns = (
         *("algorithm", "game", "kind", "seed", "steps", "seconds", "value", "optimal_value"),
         *("regret", "illegal_probability", "scaled_regret", "scaled_area", "overestimation"),
-        *("critic_rmse", "critic_bias", "critic_explained_variance", "flag", "stored"),
+        *(*CRITIC_COLUMNS, "flag", "stored"),
     )
     return {column: run[column] for column in columns}
 

@@ -73,8 +73,7 @@ class Grader:
             point["train_regret"] = self._grade(self._own_for_curve, policy, episodes).regret
         # After self-play the critic values another game than the one that is graded.
         if self.solvable and not self._self_play and self.evaluator.size <= _CRITIC_POSITIONS:
-            error = critic_error(policy, self.evaluator) or {}
-            point |= {f"critic_{name}": value for name, value in error.items()}
+            point |= critic_error(policy, self.evaluator)
         return point
 
     def baselines(self) -> dict[str, Grade]:

@@ -15,7 +15,7 @@ from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.progress import Progress
 from stb_training._players import SELF_PLAY, find_opponents
 from stb_training._runs.config import Config
-from stb_training._runs.grader import Grade, Grader
+from stb_training._runs.grader import Grader
 
 CHECKPOINT_SECONDS = 30.0
 _PARTS = 200  # of a run, for the progress bar; they change nothing that is learnt
@@ -44,10 +44,6 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def point_of(steps: int, seconds: float, grade: Grade) -> Point:
-    return {"steps": steps, "seconds": round(seconds, 3), **grade._asdict()}
 
 
 def next_point(steps: int, config: Config) -> int:
