@@ -107,18 +107,27 @@ def test_an_error_in_the_learner_fails_the_probe_that_brings_it_out():
 
 
 @pytest.mark.slow
-def test_an_sb3_model_is_checked_as_it_is():
+def test_an_sb3_model_is_checked_as_it_is_and_both_its_bugs_are_named():
     from sb3_contrib import MaskablePPO
+    from stable_baselines3.common.vec_env import VecEnvWrapper
+
+    class HidesTimeLimits(VecEnvWrapper):
+        def reset(self):
+            return self.venv.reset()
+
+        def step_wait(self):
+            *outcome, infos = self.venv.step_wait()
+            return *outcome, [info | {"TimeLimit.truncated": False} for info in infos]
 
     def learner(make_env, steps, seed, checkpoint, gamma):
-        envs, settings = make_env(num_envs=16, api="sb3"), {"n_steps": 8, "batch_size": 128}
+        envs = HidesTimeLimits(make_env(num_envs=16, api="sb3"))
         # Ignoring gamma, as by forgetting to pass it on, leaves SB3's 0.99.
-        model = MaskablePPO("MlpPolicy", envs, 1e-2, n_epochs=3, seed=seed, **settings)
+        model = MaskablePPO("MlpPolicy", envs, 5e-3, 8, 128, n_epochs=3, seed=seed)
         return model.learn(steps)
 
-    result = check(learner, steps=1024, progress=False)
-    assert verdicts(result, "fail") == {"discount": "fail"}, result
-    assert result.probes[2].cause == "other discount" and result.probes[1].verdict == "pass"
+    result = check(learner, steps=2048, progress=False)
+    causes = {probe.name: probe.cause for probe in result.probes if probe.verdict == "fail"}
+    assert causes == {"discount": "other discount", "time limit": "time limit as end"}, result
 
 
 def test_the_command_prints_verdicts_and_exits_with_1_only_on_a_failure(stb):

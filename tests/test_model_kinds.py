@@ -13,7 +13,7 @@ from gymnasium import wrappers
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecNormalize
 
 import model_kinds
 from helpers import Z, assert_agrees, linear_policy, vector_returns
@@ -101,8 +101,9 @@ def test_a_model_is_graded_as_it_plays(kind, entry):
 )
 def test_a_model_is_refused_by_name(kind, entry):
     model, cause = KINDS[kind]()
-    with pytest.raises(StbError, match=cause):
+    with pytest.raises(StbError, match=cause) as refusal:
         ENTRIES[entry](model)
+    assert "a copy failed" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -250,6 +251,28 @@ def test_vector_wrappers_are_applied_or_refused():
         )
     with pytest.raises(StbError, match="TimeAwareObservation changes observations"):
         evaluate(policy, wrappers.TimeAwareObservation(gym.make(NINE, max_episode_steps=20)))
+
+
+class CountsEpisodes(VecEnvWrapper):
+    episodes = 0
+
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        outcome = self.venv.step_wait()
+        self.episodes += outcome[2].sum()
+        return outcome
+
+
+def test_a_users_sb3_wrapper_that_only_watches_is_graded_through_and_left_alone():
+    env = CountsEpisodes(VecNormalize(CountsEpisodes(make_vec_env(NINE, 2))))
+    model = model_kinds.trained(env)
+    before = env.episodes, env.venv.venv.episodes, env.obs_rms.count
+    scale = model_kinds.standardised(env.obs_rms)
+    truth = by_hand(model, lambda observations: scale(observations).clip(-10, 10))
+    assert evaluate(model).value == pytest.approx(evaluate(truth).value)
+    assert (env.episodes, env.venv.venv.episodes, env.obs_rms.count) == before
 
 
 @pytest.mark.slow

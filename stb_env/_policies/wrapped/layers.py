@@ -76,9 +76,17 @@ def twin(layer: Any, copies: dict[int, Any] | None = None) -> Any:
         engine = settings.engine
         quick = settings.opponents and Opponents("random", [RandomPolicy(engine.game)], engine)
         copies[id(settings)] = replace(settings, opponents=quick, render_mode=None)
-    copies[id(layer)] = copied = inner[0] if only_watches(layer) else copy.deepcopy(layer, copies)
-    if vars(copied).get("venv", True) is None:  # VecNormalize leaves it out of a copy
-        copied.set_venv(inner[0])
+    copies[id(layer)] = copied = inner[0] if only_watches(layer) else _deep_copy(layer, copies)
     if vars(copied).get("render_mode"):
         copied.render_mode = None
+    return copied
+
+
+def _deep_copy(layer: Any, copies: dict[int, Any]) -> Any:
+    """SB3's wrappers hold their class's members, and forward the look-ups that `deepcopy` makes."""
+    if (members := vars(layer).get("class_attributes")) is None:
+        return copy.deepcopy(layer, copies)
+    copies[id(members)] = members
+    copies[id(layer)] = copied = object.__new__(type(layer))
+    vars(copied).update(copy.deepcopy(vars(layer), copies))
     return copied
