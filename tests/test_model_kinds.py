@@ -33,6 +33,7 @@ from stb_env import (
     Evaluator,
     Game,
     StbError,
+    as_policy,
     evaluate,
     exploitability,
     ground_truth,
@@ -211,6 +212,24 @@ def test_overestimation_reads_statistics_rewards_and_quantiles():
     assert overestimation(model) == means
     with pytest.raises(StbError, match="needs an agent with Q-values"):
         overestimation(KINDS["same_masks"]()[0])
+
+
+@pytest.mark.parametrize(
+    "game", [Game(tiles=6), Game("ShutTheBoxLevels-v0", tiles=4, levels=3)], ids=str
+)
+def test_a_model_of_dense_rewards_is_held_against_dense_returns(game):
+    env = gym.make(game.id, **game.keywords(), dense_reward=True, illegal="nearest")
+    model = DQN("MlpPolicy", env, gamma=1, seed=0).learn(200)
+    truth = ground_truth(model, game, deterministic=True, dense_reward=True)
+    believed = as_policy(model).q_values(truth.observations, truth.masks)
+    greedy = ground_truth(lambda o, m: believed[truth.index(o)].argmax(1), env)
+    weights = greedy.visits * ~greedy.masks[:, 0]
+    excess = np.average(believed.max(1) - greedy.optimal_values, weights=weights)
+    for form in (model, reloaded(model), as_policy(reloaded(model))):
+        assert ground_truth(form, deterministic=True).value == truth.value
+        assert overestimation(form).mean == pytest.approx(excess)
+    plain = ground_truth(model, gym.make(game.id, **game.keywords()), deterministic=True)
+    assert plain.value == pytest.approx(evaluate(model).value) and plain.value < 0 < truth.value
 
 
 class EndsEarly(gym.Wrapper):

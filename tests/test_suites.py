@@ -151,6 +151,11 @@ def test_a_damaged_file_is_refused_or_run_again(tmp_path, stb):
     stb("report out").assert_refused("benchmark.json is damaged", "jobs")
 
 
+def test_only_a_name_that_picks_among_configs_counts_as_tuned_per_game():
+    suite = read_suite({"games": GAMES, "seeds": 1}, ["ppo", "ppo-mlp", "qlearning", "sb3-ppo"])
+    assert [job.algorithm for job in suite.jobs if job.tuned] == ["ppo"]
+
+
 def test_core_is_pinned():
     """If this fails, the games have changed, which makes a new version with results of its own."""
     core = read_suite("core")

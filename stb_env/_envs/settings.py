@@ -38,6 +38,7 @@ class Settings:
             "id": game.id,
             "keywords": game.keywords(),
             "illegal": self.illegal,
+            "dense_reward": self.dense_reward,
         }
         return space
 

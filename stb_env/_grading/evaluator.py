@@ -23,6 +23,7 @@ from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead, Overestimation
 from stb_env._grading.sampling import estimate, sample_returns, simulate_seats
 from stb_env._grading.solution import Solution
+from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import adapt, resolve
 from stb_env._policies.sb3 import is_sb3_model
 from stb_env._policies.seating import ENV_KEYWORDS, check_seating, default_opponent, seat_opponents
@@ -258,7 +259,8 @@ class Evaluator:
             own = outcome_chances(player, self._progress)
             both = [own, self._opponent] if self._opponent else [own]
             visits = follow_play(own.graph, both, first_turns(self._seat), self._progress)[0][0]
-        found = measure_overestimation(greedy, player, self._values, visits, self._progress)
+        dense = learnt_dense_rewards(adapted)
+        found = measure_overestimation(greedy, dense, player, self._values, visits, self._progress)
         player.confirm()
         return found
 

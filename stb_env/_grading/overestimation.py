@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from stb_env._game.state import BETTING
+from stb_env._game.turn import score_in
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.policy_pass import PolicyPass
 from stb_env._grading.results import Overestimation
@@ -32,7 +33,12 @@ class GreedyOnEstimates:
 
 
 def measure_overestimation(
-    greedy: GreedyOnEstimates, player: CheckedPolicy, values: Values, visits: Array, progress: bool
+    greedy: GreedyOnEstimates,
+    dense: bool,
+    player: CheckedPolicy,
+    values: Values,
+    visits: Array,
+    progress: bool,
 ) -> Overestimation:
     """`visits` says how often `player`, which asks `greedy`, meets each standing."""
     sums = np.zeros(3)
@@ -42,6 +48,10 @@ def measure_overestimation(
     ) -> None:
         for part, observations, masks in player.views(states, turns, boxes, rolls, phase):
             believed = greedy.estimates(observations, masks).max(axis=1)
+            if dense:  # such a return counts from the score as it stands
+                believed = believed - score_in(
+                    player.engine.arrays, states[turns[part]].T, boxes[part]
+                )  # type: ignore[arg-type]
             excess = believed - values.q_values(observations).max(axis=1)
             weight = reach[part]
             sums[:] += weight @ excess, weight @ np.abs(excess), weight.sum()

@@ -49,3 +49,8 @@ class AdaptedPolicy:
     def _estimate(self, function: Policy, observations: Array, masks: Array) -> Array:
         estimates = to_array(function(self.reading.apply(observations, masks), masks))
         return estimates * prod(map(float, self.reading.reward_scales))
+
+
+def learnt_dense_rewards(policy: Policy) -> bool:
+    """Whether a model's estimates are of the score that is yet to be shut, as far as is known."""
+    return isinstance(policy, AdaptedPolicy) and policy.reading.dense_reward

@@ -37,10 +37,11 @@ def preprocessing_of(model: Any, engine: Engine, of_game: Reading, statistics: A
     own = read_environment(getattr(model, "env", None))
     uses_games = of_game.transforms and (of_game.normalises or not own.normalises)
     reading = replace(own, transforms=of_game.transforms) if uses_games else own
-    illegal = own.illegal if own.game else tag_of(model).get("illegal")
+    trained_with = vars(own) if own.game else tag_of(model)
     reading = replace(
         reading,
-        illegal=illegal or "forfeit",
+        illegal=trained_with.get("illegal", "forfeit"),
+        dense_reward=trained_with.get("dense_reward", False),
         reward_scales=own.reward_scales or of_game.reward_scales,
     )
     reading = with_statistics(reading, statistics)

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from stb_env._envs.settings import read_dense_reward
-from stb_env._game.games import Game, base_env
+from stb_env._game.games import Game
 from stb_env._game.tables import PASS
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.evaluator import Evaluator
 from stb_env._grading.truth.critics import Adapt, estimates_of
 from stb_env._grading.truth.process import Decisions, Process, process_for
 from stb_env._grading.truth.sweeps import settle
+from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import game_for
 from stb_env._support.answers import as_chances, to_array
 from stb_env._support.checks import shown
@@ -49,7 +50,8 @@ def ground_truth(
         gamma: the discount for each step of the environment, from 0 to 1.
         deterministic: whether a model or loaded agent plays greedily. By default it plays its own
             stochastic policy, which is the one that its critic estimates.
-        dense_reward: as in `gym.make`; by default that of `game`, if it is an environment.
+        dense_reward: as in `gym.make`; by default that of `game` if it is an environment, and
+            otherwise that of a model's own.
         illegal: as for `evaluate`.
         seat: at a table, 0, 1 or `"random"`.
         opponents: at a table, the other player, who is then part of the game.
@@ -67,19 +69,24 @@ def ground_truth(
     """
     if isinstance(gamma, bool) or not isinstance(gamma, numbers.Real) or not 0 <= float(gamma) <= 1:
         raise StbError(f"gamma must be a number from 0 to 1, not {shown(gamma)}")
-    game = game_for(policy, game)
-    if dense_reward is None:
-        dense_reward = getattr(base_env(game), "dense_reward", False)
     evaluator = Evaluator(
-        game, seat=seat, opponents=opponents, illegal=illegal, progress=progress, **rules
+        game_for(policy, game),
+        seat=seat,
+        opponents=opponents,
+        illegal=illegal,
+        progress=progress,
+        **rules,
     )
+    player, of_game = evaluator._checked(policy, deterministic, statistics), evaluator._reading
+    if dense_reward is None:
+        dense_reward = of_game.dense_reward if of_game.game else learnt_dense_rewards(player.policy)
     dense = read_dense_reward(dense_reward, evaluator.game)
     process = process_for(evaluator.game, evaluator._seat, dense, progress)
     chances = process.chance.copy()
     if seated := evaluator._settings.opponents:
         opponent = CheckedPolicy(seated.policies[0], process.engine, who="the opponent")
         chances[process.other.edges] = _edge_chances(_answers(opponent, process.other))
-    answers = _answers(evaluator._checked(policy, deterministic, statistics), process.own)
+    answers = _answers(player, process.own)
     return GroundTruth(
         process,
         chances,

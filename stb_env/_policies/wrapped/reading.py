@@ -36,6 +36,7 @@ class Reading:
     transforms: tuple[Transform, ...] = ()  # from the inside out
     reward_scales: tuple[RewardScale, ...] = ()
     not_the_game: str = ""  # why a grade in `game` would not be one in this environment
+    dense_reward: bool = False
 
     @property
     def normalises(self) -> bool:
@@ -84,7 +85,7 @@ def _read_game(env: Any, trial_steps: int) -> Reading:
             game, not_the_game="" if is_ours else f"{type(env).__name__} has rules of its own"
         )
     reading = _cut(
-        Reading(game, settings.illegal),
+        Reading(game, settings.illegal, dense_reward=settings.dense_reward),
         "max_episode_steps",
         getattr(env, "max_episode_steps", None),
     )

@@ -112,7 +112,9 @@ def _run(task: Task) -> Result:
         grader = grader_for(illegal())
         return {
             "final": grader.final(policy, exploitability=False).summary,
-            "overestimation": _overestimation(policy, grader.evaluator),
+            "overestimation": None
+            if harness.dense_reward
+            else _overestimation(policy, grader.evaluator),
             "curve": list(curve.values()),
             "nearest": harness.nearest,
             "afterstates": harness.used_afterstates,

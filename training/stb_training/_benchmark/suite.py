@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import stb_env
+from stb_agents import ALGORITHMS
 from stb_env import StbError
 from stb_env._support.checks import is_list, shown, unknown, whole, wholes
 from stb_env._support.references import is_reference
@@ -18,7 +19,15 @@ from stb_training._benchmark import sources
 from stb_training._benchmark.jobs import STOCK, find_function
 from stb_training._benchmark.plan import Job, Suite
 from stb_training._players import SELF_PLAY
-from stb_training._runs.config import SHIPPED, find_file, game_of, parsed, read_config, run_settings
+from stb_training._runs.config import (
+    SHIPPED,
+    find_file,
+    game_of,
+    parsed,
+    read_config,
+    run_settings,
+    shipped_names,
+)
 from stb_training._yaml_file import read_yaml
 
 SUITES = SHIPPED / "suites"
@@ -149,6 +158,8 @@ def _jobs(
         settings = parsed(settings)
         for key in settings.keys() & {*_GAME_KEYS, "seed", "threads"}:
             raise StbError(f"{key} is the suite's to set, so that every algorithm gets the same")
+    # An algorithm's name picks a config by the game, where it has several.
+    tuned = source in ALGORITHMS and any(one.startswith(f"{source}-") for one in shipped_names())
     for game_name, game in games.items():
         task = {key: value for key, value in game.items() if key != "kind"}
         if function:
@@ -156,7 +167,6 @@ def _jobs(
         else:
             overrides = settings | task | {"threads": 1}
             config = read_config(source, overrides, folder, own_game=False).flat()
-        tuned = source == config.get("algorithm")  # such a name picks a config by the game
         yield from (Job(name, game_name, s, config | {"seed": s}, digest, tuned) for s in seeds)
 
 
