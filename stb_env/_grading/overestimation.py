@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from stb_env._game.state import BETTING
@@ -49,9 +51,8 @@ def measure_overestimation(
         for part, observations, masks in player.views(states, turns, boxes, rolls, phase):
             believed = greedy.estimates(observations, masks).max(axis=1)
             if dense:  # such a return counts from the score as it stands
-                believed = believed - score_in(
-                    player.engine.arrays, states[turns[part]].T, boxes[part]
-                )  # type: ignore[arg-type]
+                games: Any = states[turns[part]].T, boxes[part]
+                believed = believed - score_in(player.engine.arrays, *games)
             excess = believed - values.q_values(observations).max(axis=1)
             weight = reach[part]
             sums[:] += weight @ excess, weight @ np.abs(excess), weight.sum()

@@ -34,7 +34,7 @@ class Step(NamedTuple):
     cut: Cut | None = None
 
 
-def masks_of(info: Info) -> Array:
+def masks_of(info: dict[str, Array]) -> Array:
     return info["action_mask"].astype(np.bool_)
 
 
