@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 import stb_env  # noqa: F401
-from stb_agents._common.stepping import step_and_reset, step_and_restart
+from stb_agents._common.stepping import step_and_restart
 from timing import header, medians, rate, row, seconds
 
 NINE = "ShutTheBox-v0"
@@ -21,6 +21,11 @@ LEARNING = {"autoreset_mode": "Disabled", "illegal": "raise"}
 
 def step(envs: Any, actions: np.ndarray) -> None:
     envs.step(actions)
+
+
+def step_and_reset(envs: Any, actions: np.ndarray) -> None:
+    _, _, terminated, truncated, _ = envs.step(actions)
+    envs.reset(options={"reset_mask": terminated | truncated})
 
 
 CASES: dict[str, dict[str, Any]] = {

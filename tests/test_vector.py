@@ -189,12 +189,14 @@ def test_step_and_restart_equals_a_step_and_a_reset(game, keywords):
     generator, cuts = np.random.default_rng(0), 0
     for _ in range(12):
         actions = random_legal(generator, plain.action_masks())
-        last, observations, masks = quick.step_and_restart(actions)
-        *expected, info = plain.step(actions)
-        assert_same(last, (*expected, {key: info[key] for key in info if key[0] != "_"}))
-        cuts += expected[3].any()
-        restarted, _ = plain.reset(options={"reset_mask": expected[2] | expected[3]})
-        assert_same((observations, masks), (restarted, plain.action_masks()))
+        outcome = quick.step_and_restart(actions)
+        last, rewards, terminated, truncated, info = plain.step(actions)
+        ended, cuts = terminated | truncated, cuts + truncated.any()
+        restarted, _ = plain.reset(options={"reset_mask": ended})
+        shown = {key: info[key] for key in info if key[0] != "_"}
+        shown["action_mask"] = plain.action_masks().view(np.int8)
+        final = last[ended], info["action_mask"][ended]
+        assert_same(outcome, (restarted, rewards, terminated, truncated, shown, *final))
     assert bool(cuts) == ("max_episode_steps" in keywords)
 
 

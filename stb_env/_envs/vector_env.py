@@ -124,7 +124,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
 
     def step_and_restart(
         self, actions: Array
-    ) -> tuple[tuple[Array, Array, Array, Array, dict[str, Array]], Array, Array]:
+    ) -> tuple[Array, Array, Array, Array, dict[str, Array], Array, Array]:
         """The quickest step for a learner: `step`, and a `reset` of the ended games, in one.
 
         Wrappers do not see it, nor does a subclass's `step`. All that it returns is in new arrays.
@@ -133,18 +133,20 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
             actions: `num_envs` integers.
 
         Returns:
-            What `step` returns with autoreset disabled, without the `_key` arrays of its info;
-                then the observations and the bool masks of the next decisions.
+            The observations, the rewards, terminated, truncated and the info; then the last
+                observations and masks of the games that ended, a row for each. The observations
+                and `info["action_mask"]` are those of the next decisions. The rest of the info is
+                from before the restart, and has no `_key` arrays.
 
         Raises:
             IllegalActionError: as for `step`.
         """
         batch, views = self._batch, new_views(self._engine, self.num_envs)
         results = batch.play(actions, False, new_results(self.num_envs), views)
-        last = views[0], *results, batch.info(views)
-        restarted = views[0].copy(), views[1].copy(), *views[2:]
-        batch.restart(restarted, SHOW_DECISIONS)
-        return last, *decisions_in(restarted)
+        info, (rows,) = batch.info(views), batch.ended.nonzero()
+        final = views[0].take(rows, 0), info["action_mask"].take(rows, 0)
+        batch.restart(views, SHOW_DECISIONS)
+        return views[0], *results, info, *final
 
     def snapshot(self) -> Array:
         """Returns every game with its coming dice, as an int64 `[num_envs, slots]`."""

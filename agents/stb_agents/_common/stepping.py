@@ -12,8 +12,6 @@ from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.types import Array
 
 Info = dict[str, Any]
-Last = tuple[Observations, Array, Array, Array, Info]
-"""What `step` returned, before any game restarted."""
 
 
 class Cut(NamedTuple):
@@ -34,38 +32,53 @@ class Step(NamedTuple):
     cut: Cut | None = None
 
 
+class Outcome(NamedTuple):
+    """As `ShutTheBoxVectorEnv.step_and_restart` returns it."""
+
+    observations: Observations
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    info: Info
+    final_observations: Observations
+    final_masks: Array
+
+
 def masks_of(info: dict[str, Array]) -> Array:
     return info["action_mask"].astype(np.bool_)
 
 
-def step_and_restart(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Last]:
+def step_and_restart(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Outcome]:
     """Needs autoreset disabled. The quick way would pass by a wrapper's or a subclass's `step`."""
     quick = getattr(envs, "step_and_restart", None)
     if quick and type(envs.unwrapped) is ShutTheBoxVectorEnv:
-        last, observations, masks = quick(actions)
-        return _step_of(last, observations, masks), last
+        outcome = Outcome._make(quick(actions))
+        return _step_of(outcome, outcome.info["action_mask"].view(np.bool_)), outcome
     return step_and_reset(envs, actions)[:2]
 
 
-def step_and_reset(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Last, Info]:
+def step_and_reset(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Outcome, Info]:
     """The same by Gymnasium's calls alone, which also give the restarts' info."""
-    last = observations, _, terminated, truncated, info = envs.step(actions)
-    dones, masks = terminated | truncated, masks_of(info)
-    if dones.any():
-        observations, info = envs.reset(options={"reset_mask": dones.copy()})
-        masks[dones] = info["action_mask"][dones]
-    return _step_of(last, observations, masks), last, info
+    observations, rewards, terminated, truncated, info = envs.step(actions)
+    dones, masks, fresh = terminated | truncated, masks_of(info), info
+    rows = np.flatnonzero(dones)
+    final = take(observations, rows), masks.take(rows, 0)
+    if len(rows):
+        observations, fresh = envs.reset(options={"reset_mask": dones})
+        masks[rows] = fresh["action_mask"].take(rows, 0)
+    outcome = Outcome(observations, rewards, terminated, truncated, info, *final)
+    return _step_of(outcome, masks), outcome, fresh
 
 
-def _step_of(last: Last, observations: Observations, masks: Array) -> Step:
-    final, rewards, terminated, truncated, info = last
-    cut = None
+def _step_of(outcome: Outcome, masks: Array) -> Step:
+    observations, rewards, terminated, truncated, _, final, final_masks = outcome
+    dones, cut = terminated | truncated, None
     if np.count_nonzero(truncated):
         # A game that runs into its own cap has paid its result, and offers only the pass.
-        final_masks = masks_of(info)
-        rows = np.flatnonzero(truncated & ~terminated & final_masks[:, 1:].any(axis=1))
-        cut = Cut(rows, take(final, rows), final_masks[rows]) if len(rows) else None
-    return Step(observations, masks, rewards, terminated | truncated, cut)
+        is_cut = ~terminated[dones] & final_masks[:, 1:].any(axis=1)
+        if is_cut.any():
+            cut = Cut(np.flatnonzero(dones)[is_cut], take(final, is_cut), final_masks[is_cut] != 0)
+    return Step(observations, masks, rewards, dones, cut)
 
 
 def spawn_seeds(seed: int, count: int) -> list[int]:

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from stb_agents._common.observations import take
-from stb_agents._common.stepping import Info, Last, Step, step_and_reset, step_and_restart
+from stb_agents._common.stepping import Info, Outcome, Step, step_and_reset, step_and_restart
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.checks import is_list
 from stb_env._support.types import Array
@@ -99,22 +99,22 @@ class BoxVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        step, last, fresh = step_and_reset(self.vector_env, self._actions)
-        infos = self._account(step, last)
+        step, outcome, fresh = step_and_reset(self.vector_env, self._actions)
+        infos = self._account(step, outcome)
         for game in np.flatnonzero(step.dones).tolist():
             self.reset_infos[game] = {k: column[game] for k, column in fresh.items() if k[0] != "_"}
         return step.observations, step.rewards.astype(np.float32), step.dones, list(infos)
 
     def _step(self, actions: Array) -> tuple[Step, _Infos]:
         """For our own models, which need no `reset_infos` and seldom any infos."""
-        step, last = step_and_restart(self.vector_env, actions)
-        return step, self._account(step, last)
+        step, outcome = step_and_restart(self.vector_env, actions)
+        return step, self._account(step, outcome)
 
-    def _account(self, step: Step, last: Last) -> _Infos:
+    def _account(self, step: Step, outcome: Outcome) -> _Infos:
         returns, lengths = self._returns + step.rewards, self._lengths + 1
         self._returns, self._lengths = returns * ~step.dones, lengths * ~step.dones
         self._masks = step.masks
-        return _Infos(last, (returns, lengths, time.time() - self._started))
+        return _Infos(outcome, (returns, lengths, time.time() - self._started))
 
     def action_masks(self) -> Array:
         """Returns the legal actions of every game, as a bool `[n_envs, A]`."""
@@ -152,18 +152,19 @@ class BoxVecEnv(VecEnv):
 class _Infos(Sequence[Info]):
     """A step's infos. They cost far more than the games do, so they are made when asked for."""
 
-    def __init__(self, last: Last, episodes: tuple[Array, Array, float]) -> None:
-        self._last, self._episodes = last, episodes
+    def __init__(self, outcome: Outcome, episodes: tuple[Array, Array, float]) -> None:
+        self._outcome, self._episodes = outcome, episodes
 
     def __len__(self) -> int:
-        return len(self._last[1])
+        return len(self._outcome.rewards)
 
     def __getitem__(self, index: Any) -> Any:
         return self._all[index]
 
     def of_ended(self, games: Array) -> list[Info]:
         """Only what SB3's logger reads."""
-        (returns, lengths, seconds), successes = self._episodes, self._last[-1].get("is_success")
+        returns, lengths, seconds = self._episodes
+        successes = self._outcome.info.get("is_success")
         return [
             {"episode": {"r": float(returns[game]), "l": int(lengths[game]), "t": seconds}}
             | ({} if successes is None else {"is_success": successes[game]})
@@ -172,11 +173,13 @@ class _Infos(Sequence[Info]):
 
     @cached_property
     def _all(self) -> list[Info]:
-        final, _, terminated, truncated, info = self._last
-        infos = _by_game(info | {"TimeLimit.truncated": (truncated & ~terminated).tolist()})
-        ended = np.flatnonzero(terminated | truncated)
-        for game, facts in zip(ended.tolist(), self.of_ended(ended), strict=True):
-            infos[game] |= facts | {"terminal_observation": take(final, game)}
+        _, _, terminated, truncated, info, final, final_masks = self._outcome
+        ended, masks = np.flatnonzero(terminated | truncated), info["action_mask"].copy()
+        masks[ended] = final_masks
+        cuts = (truncated & ~terminated).tolist()
+        infos = _by_game(info | {"action_mask": masks, "TimeLimit.truncated": cuts})
+        for row, (game, facts) in enumerate(zip(ended.tolist(), self.of_ended(ended), strict=True)):
+            infos[game] |= facts | {"terminal_observation": take(final, row)}
         return infos
 
 
