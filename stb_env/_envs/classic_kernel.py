@@ -34,7 +34,6 @@ from stb_env._support.types import Array
 def step_plain_rows(
     t: Tables,
     states: Array,
-    ended: Array,
     chosen: Array,
     actions: Array,
     rewards: Array,
@@ -76,6 +75,7 @@ def step_plain_rows(
         masks[np.uint64(at + PASS)] = over
         store_bits(masks, at + t.word_action[total], fits)
         rewards[row] = turn.turn_return(t, score) * paid + 0.0
-        terminated[row] = ended[row] = paid
-        boxes[row], scores[row], faces[row, 0], faces[row, 1] = box, score, one, other
+        terminated[row] = paid
+        pair = row_of(faces, row)
+        boxes[row], scores[row], pair[0], pair[1] = box, score, one, other
     return last

@@ -148,9 +148,11 @@ def step(
                 clear(successes, start, cleared)
                 clear(illegal, start, cleared)
             start = step_plain_rows(
-                t, states, ended, chosen, actions, rewards, terminated,
+                t, states, chosen, actions, rewards, terminated,
                 observations, masks, boxes, faces, scores, start, cleared - (cleared == last),
             )  # fmt: skip
+            for row in range(np.uint64(stop), np.uint64(start)):
+                ended[row] = terminated[row]
             # What stopped it is left to the general code; more, if that happens all the time.
             span = 0 if start == cleared else 1 if start - stop > 4 else 16
         stop = start + span if start + span < last else last
