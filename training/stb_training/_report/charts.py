@@ -14,6 +14,7 @@ from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, COLOURS, s
 
 LOWEST_DRAWN = 1e-4
 """A log scale has no place for perfect play, so lower scaled regrets are drawn here."""
+PERFECT_COLOUR = "#d9d9d9"
 _MOST_BARS = 60
 
 
@@ -44,11 +45,8 @@ def draw_curves(axes: Axes, summary: Row, game: str) -> None:
         curves = [np.array([(p["steps"], p["regret"] / scale) for p in r["curve"]]).T for r in own]
         steps = np.unique(np.concatenate([curve[0] for curve in curves]))
         scores = np.maximum([np.interp(steps, *curve) for curve in curves], LOWEST_DRAWN)
-        colour, stored, marker = (
-            colours[algorithm],
-            own[0]["stored"],
-            "o" * (len(steps) <= len(own)),
-        )
+        colour, stored = colours[algorithm], own[0]["stored"]
+        marker = "o" * all(len(run["curve"]) == 1 for run in own)  # these would draw no line
         axes.plot(steps, np.median(scores, 0), color=colour, lw=1 if stored else 2, marker=marker)
         if not stored:
             axes.fill_between(steps, scores.min(0), scores.max(0), color=colour, alpha=0.15, lw=0)
@@ -75,7 +73,7 @@ def draw_distributions(axes: Axes, summary: Row, game: str) -> None:
     def binned(chances: Mapping[str, float]) -> Array:
         return np.histogram(list(map(int, chances)), edges, weights=list(chances.values()))[0]
 
-    axes.stairs(binned(best), edges, fill=True, color="#d9d9d9")
+    axes.stairs(binned(best), edges, fill=True, color=PERFECT_COLOUR)
     for algorithm, own in found.items():
         axes.stairs(np.mean(list(map(binned, own)), 0), edges, color=colours[algorithm], lw=1.2)
     axes.set(

@@ -21,7 +21,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
 from stb_env._support.storage import atomic_file
-from stb_training._report.charts import LOWEST_DRAWN, colours_of, draw_curves, draw_distributions
+from stb_training._report.charts import (
+    LOWEST_DRAWN,
+    PERFECT_COLOUR,
+    colours_of,
+    draw_curves,
+    draw_distributions,
+)
 from stb_training._report.ranking import Row, remarks
 from stb_training._runs.plot import BASELINE_STYLES
 
@@ -107,7 +113,8 @@ def improvement(summary: Row) -> Figure:
     names = [row["algorithm"] for row in rows]
     cells = np.array([[chances[name][other] for other in names] for name in names])
     np.fill_diagonal(cells, np.nan)
-    _heatmap(axes, cells, names, "RdBu", Normalize(0, 1))
+    columns = [name.rpartition(":")[2] or name for name in names]  # a module would not fit
+    _heatmap(axes, cells, columns, "RdBu", Normalize(0, 1))
     _name_rows(axes, rows)
     axes.set_xlabel("probability that a run of the row beats one of the column")
     return figure
@@ -140,12 +147,17 @@ def panels(draw: Draw, summary: Row) -> Figure:
         if draw is draw_curves or not (row["stored"] or row["fixed"])
     ]
     across, down = min(3, len(games)), -(-len(games) // 3)
-    figure = _figure(max(6, 3.4 * across), 2.5 * down + 0.38 * -(-len(rows) // max(2, across)))
+    figure = _figure(max(6, 3.4 * across), 2.5 * down + 0.38 * (1 + len(rows) // max(2, across)))
     for index, game in enumerate(games):
         axes = figure.add_subplot(down, across, index + 1, title=_name(game))
         draw(axes, summary, game)
     lines, labels = _lines(summary, rows), list(map(_label, rows))
-    if rows:
+    if draw is draw_distributions:
+        lines, labels = (
+            [*lines, Line2D([], [], color=PERFECT_COLOUR, lw=8)],
+            [*labels, "perfect play"],
+        )
+    if lines:
         figure.legend(
             lines, labels, loc="outside lower center", ncols=max(2, across), frameon=False
         )
