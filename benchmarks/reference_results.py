@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 
 import stb_env
 import stb_training
-from stb_env.errors import TooLargeError
 from stb_training._benchmark import store
 from stb_training._benchmark.jobs import perform
 from stb_training._benchmark.suite import SUITES, read_suite
@@ -77,14 +76,11 @@ def print_table(headers, rows):
 
 
 def hardness_row(name, game):
-    """With levels it is of the first hundred test levels, but the rules' score is of them all."""
+    """It is of the first hundred test levels and of seat 0, but the rules' score is of them all."""
     played = game_of(game | {"levels": 0} if "levels" in game else game)
     random, *rules = (grade["regret"] for grade in game["baselines"].values())
     rule = f"{min(rules) / random:.2g}"
-    try:
-        found = stb_env.hardness(played, opponents=game.get("opponents"), seat=game.get("seat"))
-    except TooLargeError:
-        return [name, "-", "-", "-", rule, "-"]
+    found = stb_env.hardness(played, opponents=game.get("opponents"))
     sizes = f"{found.decisions:,}", f"{found.mean_legal_moves:.1f}", f"{found.median_gap:.2g}"
     return [name, *sizes, rule, f"{found.one_step:.2g}"]
 

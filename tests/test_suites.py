@@ -161,7 +161,20 @@ def test_core_is_pinned():
     core = read_suite("core")
     played = {n: {k: v for k, v in game.items() if v is not None} for n, game in core.games.items()}
     digest = hashlib.sha256(json.dumps(played, sort_keys=True).encode()).hexdigest()[:16]
-    assert (core.version, digest) == (1, "24e913ea57ce35a9")
+    assert (core.version, digest) == (1, "1fe27fdd287782d5")
+
+
+@pytest.mark.slow
+def test_a_stored_run_is_made_again():
+    summary = benchmark("core", algorithms={"again": "dqn-mlp"}, games=["classic"], seeds=1)
+    again, stored = (
+        next(run for run in summary["runs"] if run["algorithm"] == name)
+        for name in ("again", "dqn-mlp")
+    )
+    assert [p["steps"] for p in again["curve"]] == [p["steps"] for p in stored["curve"]]
+    # Another kind of CPU rounds differently, and so learns as another seed would.
+    assert again["curve"][0]["regret"] == pytest.approx(stored["curve"][0]["regret"], rel=1e-3)
+    assert stored["regret"] / 2 < again["regret"] < stored["regret"] * 2
 
 
 @pytest.mark.slow
@@ -182,12 +195,14 @@ def test_only_the_users_algorithm_runs_and_is_ranked_among_the_stored(performed)
     rows = {row["algorithm"]: row for row in summary["leaderboard"]}
     assert len(performed) == 1 and not rows["ppo"]["stored"] and rows["fewest-tiles"]["fixed"]
     assert {name: row["runs"] for name, row in rows.items() if row["stored"]} == {
-        **dict.fromkeys(["ppo (stored)", "dqn"], 4),
-        **dict.fromkeys(["sb3-maskable-ppo", "sb3-ppo", "sb3-dqn"], 4),
+        **dict.fromkeys(["ppo (stored)", "dqn", "ppo-mlp", "dqn-mlp"], 10),
+        **dict.fromkeys(["sb3-maskable-ppo", "sb3-ppo", "sb3-dqn"], 5),
     }
     assert rows["dqn"]["notes"] == ["stored", "knows moves", "tuned per game"]
     assert rows["sb3-dqn"]["notes"] == ["stored", "nearest"]
     assert rows["dqn"]["rank"] < rows["ppo"]["rank"] and all(row["area"] for row in rows.values())
+    stored = [run for run in summary["runs"] if run["stored"]]
+    assert all(point["critic_rmse"] > 0 for run in stored for point in run["curve"])
     shorter = benchmark("core", out="shorter", steps=200, **options)
     assert shorter["reference"] is None and len(shorter["leaderboard"]) == 1
 
