@@ -55,8 +55,3 @@ def info_in(views: Views) -> dict[str, Array]:
         "is_success": successes,
         "illegal_action": illegal,
     }
-
-
-def decisions_in(views: Views) -> tuple[Array, Array]:
-    """The observations, and the masks as bool."""
-    return views[0], views[1].view(_BOOL).reshape(len(views[0]), -1)

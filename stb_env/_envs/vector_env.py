@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 
 from stb_env._envs.batch import Batch
 from stb_env._envs.kernels import SHOW_DECISIONS
-from stb_env._envs.outputs import Views, decisions_in, new_results, new_views
+from stb_env._envs.outputs import Views, info_in, new_results, new_views
 from stb_env._envs.settings import Settings
 from stb_env._envs.traits import Configured
 from stb_env._render.viewer import RENDER_FPS, Viewer
@@ -170,7 +170,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
 
     def action_masks(self) -> Array:
         """The legal actions of every game, as bool."""
-        return decisions_in(self._batch.show())[1]
+        return info_in(self._batch.show())["action_mask"].view(np.bool_)
 
     def render(self) -> tuple[Any, ...]:
         """Returns a text or a picture for each game, as `render_mode` says."""

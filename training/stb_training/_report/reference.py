@@ -43,7 +43,6 @@ def _run(values: list[Any], notes: Mapping[str, list[str]], taken: Collection[st
         "algorithm": f"{name} (stored)" if name in taken else name,
         "stored": True,
         "notes": notes[name],
-        **{key: curve[-1][key] for key in CRITIC_COLUMNS},
         "curve": curve,
         "score_distribution": {},
         "mistakes": [],

@@ -81,7 +81,6 @@ def _run(job: Job, result: Row) -> Row:
         "seconds": curve[-1]["seconds"],
         **{key: final[key] for key in ("value", "regret", "illegal_probability")},
         "overestimation": (result["overestimation"] or {}).get("mean"),
-        **{key: curve[-1].get(key) for key in CRITIC_COLUMNS},
         "fixed_policy": result.get("fixed_policy"),
         "curve": [{key: point.get(key) for key in reference.POINT_COLUMNS} for point in curve],
         **{key: final[key] for key in ("score_distribution", "mistakes")},
@@ -92,6 +91,7 @@ def _run(job: Job, result: Row) -> Row:
 def _scored(run: Row, game: Row) -> Row:
     scale = game["baselines"]["random"]["regret"]
     return run | {
+        **{key: run["curve"][-1][key] for key in CRITIC_COLUMNS},
         "kind": game["kind"],
         "optimal_value": game["optimal"]["optimal_value"],
         "scaled_regret": run["regret"] / scale,
