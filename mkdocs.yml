@@ -4,7 +4,7 @@ strict: true
 use_directory_urls: false  # so that the built site opens from disk
 validation:
   anchors: warn
-  omitted_files: warn
+  omitted_files: info
 exclude_docs: __pycache__/
 hooks: [docs/site_hooks.py]
 theme:

@@ -6,6 +6,7 @@ from . import wrappers as wrappers
 from ._entry.single import ShutTheBoxEnv as ShutTheBoxEnv
 from ._entry.vector import ShutTheBoxVectorEnv as ShutTheBoxVectorEnv
 from ._game.games import Game as Game
+from ._game.games import GameLike as GameLike
 from ._game.rules import Rules as Rules
 from ._grading.evaluator import Evaluator as Evaluator
 from ._grading.functions import evaluate as evaluate
@@ -29,6 +30,7 @@ from ._policies.adapter import as_policy as as_policy
 from ._policies.afterstates import Afterstates as Afterstates
 from ._policies.afterstates import afterstates as afterstates
 from ._support.types import Policy as Policy
+from ._support.types import PolicyLike as PolicyLike
 from .errors import StbError as StbError
 
 __version__: str

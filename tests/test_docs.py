@@ -13,7 +13,7 @@ from stb_training._benchmark.suite import read_suite
 from stb_training._runs.config import read_config
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def fences(page, language):

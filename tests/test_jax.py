@@ -18,7 +18,7 @@ from helpers import MATCH, Z, assert_agrees, random_legal
 from reference import random_rules
 from stb_env import Model, StbError
 from stb_env._game import play
-from stb_env._support.answers import nearest_legal
+from stb_env._support.policy_output import nearest_legal
 from stb_env.jax._draws import draw, draw_below
 
 LEVELS = "ShutTheBoxLevels-v0"

@@ -8,7 +8,7 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 import stb_env
-from stb_env._support.checks import whole
+from stb_env._support.checks import check_int
 
 
 class RegretCallback(BaseCallback):
@@ -43,7 +43,7 @@ class RegretCallback(BaseCallback):
         **keywords: Any,
     ) -> None:
         super().__init__(verbose)
-        self._game, self._every, self._stop = game, whole("every", every, 1), stop
+        self._game, self._every, self._stop = game, check_int("every", every, 1), stop
         self._keywords = {"mistakes": False, "progress": False, **keywords}
         self._stopped = False
         self.history: list[tuple[int, float]] = []

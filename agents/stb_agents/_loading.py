@@ -10,7 +10,7 @@ from stb_agents._common.agent import Agent
 from stb_agents._common.settings import DeviceError, Task
 from stb_agents._registry import ALGORITHMS
 from stb_env import Game
-from stb_env._support.checks import unknown
+from stb_env._support.checks import unknown_name
 from stb_env._support.storage import AGENT_FILE, load_arrays
 from stb_env._support.types import Array
 from stb_env.errors import MissingExtraError, StbError
@@ -59,7 +59,7 @@ def _find(name_or_path: str | os.PathLike[str]) -> Path:
         return path
     if len(path.parts) > 1 or path.suffix:
         raise StbError(f"there is no run folder or agent file at {path}")
-    raise unknown("run folder or agent", name, pretrained())
+    raise unknown_name("run folder or agent", name, pretrained())
 
 
 def _build(header: dict[str, Any], weights: dict[str, Array], device: str) -> Agent:

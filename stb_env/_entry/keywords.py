@@ -3,37 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from stb_env._support.types import GameKeywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class GameKeywords(TypedDict, total=False):
-    """Their defaults depend on the id."""
-
-    tiles: int | Sequence[int]
-    dice: int
-    sides: int
-    one_die: str
-    flip: str
-    max_flip: int | None
-    scoring: str
-    objective: str
-    out_of_box: float
-    out_of_box_penalty: str
-    points: Sequence[int] | None
-    levels: int
-    start_level: int
-    players: int
-    limit: int
-    rounds: int
-    shut_resets: bool
-    shut_wins: bool
-    stack: int
-    ante: int
-    raise_size: int
-    max_raises: int
 
 
 def names_game_keywords(function: Function) -> Function:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from stb_env._entry.keywords import GameKeywords, names_game_keywords
+from stb_env._entry.keywords import names_game_keywords
 from stb_env._envs.single_env import SingleEnv
 from stb_env._game.games import DEFAULT_ID
 from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+from stb_env._support.types import GameKeywords
 
 
 class ShutTheBoxEnv(SingleEnv):

@@ -6,10 +6,11 @@ from typing import Any, Unpack
 
 from gymnasium.vector import AutoresetMode
 
-from stb_env._entry.keywords import GameKeywords, names_game_keywords
+from stb_env._entry.keywords import names_game_keywords
 from stb_env._envs.vector_env import CompiledVectorEnv
 from stb_env._game.games import DEFAULT_ID
 from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+from stb_env._support.types import GameKeywords
 
 _VECTOR_KEYWORDS = ("autoreset_mode", "threads", "copy", "max_episode_steps", "disable_env_checker")
 

@@ -18,8 +18,8 @@ from stb_env._envs.settings import Settings, key_streams, masked_out, read_actio
 from stb_env._game import play
 from stb_env._game.positions import arrange_for_own_seat, position_in
 from stb_env._game.state import LEVEL, PAID, TOTALS
-from stb_env._support.checks import is_list, shown, whole
-from stb_env._support.threads import share_out, split, thread_count
+from stb_env._support.checks import check_int, is_list, short_repr
+from stb_env._support.threads import run_work_queue, split_range, thread_count
 from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
 
@@ -47,20 +47,20 @@ class Batch:
             raise StbError("seat='all' is for single environments")
         self.settings, self.max_episode_steps = settings, max_episode_steps
         self.engine = engine = settings.engine
-        self.size = size = whole("num_envs", size, 1)
+        self.size = size = check_int("num_envs", size, 1)
         row_bytes = engine.tables.actions + 4 * engine.observation_size + 8 * engine.state_slots
         if size * row_bytes > MAX_STEP_BYTES:
             raise TooLargeError(
                 f"num_envs={size:,} needs {size * row_bytes / 2**30:,.0f} GiB a step for "
                 f"{engine.game}; the limit is {MAX_STEP_BYTES >> 30} GiB"
             )
-        threads = thread_count() if threads is None else whole("threads", threads, 1, 256)
+        threads = thread_count() if threads is None else check_int("threads", threads, 1, 256)
         self._threads = max(1, min(threads, size // ROWS_PER_THREAD))
         self.states: Array = np.zeros((size, engine.state_slots), np.int64)
         self.ended = np.zeros(size, np.bool_)
         """Whose episode has been reported as terminated or truncated."""
         self._game = pack(engine), engine.contest, self.states
-        self._parts = [self._part(*rows) for rows in split(size, size // ROWS_PER_THREAD)]
+        self._parts = [self._part(*rows) for rows in split_range(size, size // ROWS_PER_THREAD)]
         self._check = CHECK | kernels.STRICT * (settings.illegal == "raise")
         self._act = ACT | kernels.VETTED * (settings.illegal == "nearest")
         self._pay = PAY | kernels.DENSE * settings.dense_reward
@@ -229,7 +229,7 @@ class Batch:
     ) -> None:
         rest = (stages, chosen, actions, *results, *(views or self._no_views))
         if len(self._parts) > 1:
-            share_out(lambda part: kernels.step(*part + rest), self._parts, self._threads)
+            run_work_queue(lambda part: kernels.step(*part + rest), self._parts, self._threads)
         elif (row := kernels.step(*self._parts[0] + rest)) != ALL_ACCEPTED:
             raise self._refusal(row, actions)
 
@@ -251,11 +251,11 @@ class Batch:
         if seed is None:
             return [None] * self.size
         if not is_list(seed):
-            first = whole("seed", seed, 0)
+            first = check_int("seed", seed, 0)
             return range(first, first + self.size)
         if len(seed) != self.size:
             raise StbError(f"{len(seed)} seeds were given for {self.size} environments")
-        return [None if one is None else whole("each seed", one, 0) for one in seed]
+        return [None if one is None else check_int("each seed", one, 0) for one in seed]
 
     def _as_actions(self, given: Any) -> Array:
         """As the one type of array that the kernels are compiled for."""
@@ -264,7 +264,7 @@ class Batch:
         if actions.shape != (self.size,) or actions.dtype.kind not in "iu":
             raise IllegalActionError(
                 f"actions must be {self.size} integers, not {actions.dtype} of shape "
-                f"{actions.shape}: {shown(given)}"
+                f"{actions.shape}: {short_repr(given)}"
             )
         is_ready = self._in_one_call and actions.dtype is _INT64 and actions.flags.carray
         return actions if is_ready else actions.astype(_INT64, "C")  # `replace_illegal` writes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stb_env._game.engine import Engine
-from stb_env._support.answers import first_illegal, read_answer, sample
+from stb_env._support.policy_output import check_policy_output, first_illegal, sample
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError
 
@@ -36,7 +36,7 @@ class Opponents:
 
     def _ask(self, place: int, observations: Array, masks: Array, uniforms: Array) -> Array:
         try:
-            answer = read_answer(self.policies[place](observations, masks.copy()), masks)
+            answer = check_policy_output(self.policies[place](observations, masks.copy()), masks)
         except PolicyError as error:
             raise PolicyError(f"opponent {place}: {error}") from error
         if illegal := first_illegal(answer, masks):

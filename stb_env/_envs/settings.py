@@ -17,8 +17,8 @@ from stb_env._game.games import Game
 from stb_env._game.play import RANDOM_SEAT
 from stb_env._game.state import BOX, FORFEITED, REPLACED, ROLL, SIDE_STREAM, STREAM, State
 from stb_env._render.viewer import RENDER_MODES
-from stb_env._support.answers import nearest_legal
-from stb_env._support.checks import flag, one_of, shown, whole
+from stb_env._support.checks import check_bool, check_choice, check_int, short_repr
+from stb_env._support.policy_output import nearest_legal
 from stb_env.errors import IllegalActionError, StbError
 
 
@@ -51,17 +51,19 @@ class Settings:
 
 
 def read_dense_reward(dense: Any, game: Game) -> bool:
-    if flag("dense_reward", dense) and not (game.one_turn and game.rules.objective == "score"):
+    if check_bool("dense_reward", dense) and not (
+        game.one_turn and game.rules.objective == "score"
+    ):
         raise StbError("dense_reward=True is for one-turn games with objective='score' only")
     return bool(dense)
 
 
 def read_illegal(illegal: Any) -> str:
-    return one_of("illegal", illegal, ("forfeit", "raise", "nearest"))
+    return check_choice("illegal", illegal, ("forfeit", "raise", "nearest"))
 
 
 def read_render_mode(mode: Any) -> str | None:
-    return None if mode is None else one_of("render_mode", mode, RENDER_MODES)
+    return None if mode is None else check_choice("render_mode", mode, RENDER_MODES)
 
 
 def read_seat(seat: Any, players: int) -> int:
@@ -71,7 +73,7 @@ def read_seat(seat: Any, players: int) -> int:
                 f"seat must be a number from 0 to {players - 1} or 'random', not {seat!r}"
             )
         return RANDOM_SEAT
-    return whole(f"with {players} players, seat", 0 if seat is None else seat, 0, players - 1)
+    return check_int(f"with {players} players, seat", 0 if seat is None else seat, 0, players - 1)
 
 
 def read_action(action: Any, count: int) -> int:
@@ -81,7 +83,7 @@ def read_action(action: Any, count: int) -> int:
         index = -1
     if not 0 <= index < count:
         raise IllegalActionError(
-            f"action {shown(action)} is outside the action space, the integers 0..{count - 1}"
+            f"action {short_repr(action)} is outside the action space, the integers 0..{count - 1}"
         )
     return index
 

@@ -16,7 +16,7 @@ from stb_env._envs.outputs import Views, info_in, new_results, new_views
 from stb_env._envs.settings import Settings
 from stb_env._envs.traits import Configured
 from stb_env._render.viewer import RENDER_FPS, Viewer
-from stb_env._support.checks import flag, read_autoreset_mode, shown, whole
+from stb_env._support.checks import check_bool, check_int, read_autoreset_mode, short_repr
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -40,7 +40,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
             raise StbError("a vector environment has no render_mode='human'; use 'rgb_array'")
         self._engine = self.settings.engine
         limit = _read_time_limit(max_episode_steps)
-        self._batch = Batch(self.settings, num_envs, threads, flag("copy", copy), limit)
+        self._batch = Batch(self.settings, num_envs, threads, check_bool("copy", copy), limit)
         self.num_envs = self._batch.size
         self._everyone = np.ones(self.num_envs, np.bool_)
         self.copy = copy
@@ -73,7 +73,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
     @np_random.setter
     def np_random(self, generator: np.random.Generator) -> None:
         if not isinstance(generator, np.random.Generator):
-            raise StbError(f"np_random must be a numpy Generator, not {shown(generator)}")
+            raise StbError(f"np_random must be a numpy Generator, not {short_repr(generator)}")
         self._np_random, self._np_random_seed = generator, -1
         self._batch.key(generator)
 
@@ -95,7 +95,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         chosen = options.get("reset_mask") if isinstance(options, Mapping) else None
         chosen = np.array(self._everyone if chosen is None else chosen)
         if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
-            raise StbError(f"reset_mask must be {self.num_envs} bools, not {shown(chosen)}")
+            raise StbError(f"reset_mask must be {self.num_envs} bools, not {short_repr(chosen)}")
         outputs = self._batch.reset(seed, options, chosen)
         if isinstance(seed, int):
             super().reset(seed=seed)
@@ -228,4 +228,4 @@ def _companions(*keys: str) -> list[str]:
 def _read_time_limit(steps: Any) -> int | None:
     """`gym.make` takes -1 for no limit, too."""
     is_off = steps is None or (isinstance(steps, int) and steps == -1)
-    return None if is_off else whole("max_episode_steps", steps, 1)
+    return None if is_off else check_int("max_episode_steps", steps, 1)

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from stb_env._game.levels import LAST_LEVEL, TEST_LEVELS, Levels, level_points, read_levels
 from stb_env._game.rules import RULE_KEYWORDS, Rules
-from stb_env._support.checks import flag, shown, unknown, whole
+from stb_env._support.checks import check_bool, check_int, short_repr, unknown_name
 from stb_env.errors import StbError
 
 DEFAULT_ID = "ShutTheBox-v0"
@@ -102,8 +102,8 @@ class Game:
             for name, only in (("points", None), ("scoring", "sum"), ("objective", "score")):
                 if getattr(self.rules, name) != only:
                     raise StbError(
-                        f"{name}={shown(settled[name])} has no meaning in {game_id}, where each "
-                        "level gives the points that an open tile costs"
+                        f"{name}={short_repr(settled[name])} has no meaning in {game_id}, where "
+                        "each level gives the points that an open tile costs"
                     )
 
     def rules_of(self, level: int) -> Rules:
@@ -120,7 +120,7 @@ class Game:
         """
         if self.levels is None:
             raise StbError(f"{self.id} has no levels; {LEVELS_ID} has")
-        level, distinct = whole("level", level, 0, LAST_LEVEL), sorted(set(self.rules.tiles))
+        level, distinct = check_int("level", level, 0, LAST_LEVEL), sorted(set(self.rules.tiles))
         points = [level_points(level, distinct.index(tile)) for tile in self.rules.tiles]
         return Rules(**self.rules.keywords(), points=points)
 
@@ -159,6 +159,17 @@ class Game:
         return [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults.get(k)]
 
 
+class HasActionSpace(Protocol):
+    """A Shut the Box environment under any wrappers, or a model that was trained in one."""
+
+    @property
+    def action_space(self) -> object: ...
+
+
+GameLike: TypeAlias = str | Game | Rules | HasActionSpace
+"""A registered id, a `Game`, a `Rules`, an environment, or a model that was trained in one."""
+
+
 def as_game(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
     """`Game(game, **keywords)`; `also` lists the caller's own keywords, for the hint at a typo."""
     _check_keywords(_id_and_keywords(game)[0], keywords, also)
@@ -171,10 +182,12 @@ def _id_and_keywords(game: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(game, str):
         game = game.removeprefix("stb_env:")
         if (game_id := game if game in GAMES else f"{game}-v0") not in GAMES:
-            raise unknown("game", game, GAMES)
+            raise unknown_name("game", game, GAMES)
         return game_id, {}
     if (found := game if isinstance(game, Game) else own_game(game)) is None:
-        raise StbError(f"a game is an id, a Rules or a Shut the Box environment, not {shown(game)}")
+        raise StbError(
+            f"a game is an id, a Rules or a Shut the Box environment, not {short_repr(game)}"
+        )
     return found.id, found.keywords()
 
 
@@ -187,7 +200,7 @@ def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -
         if name == "objective" and set(own) & set(Contest._fields):
             raise StbError(f"objective applies to one-turn games only, not to {game_id}")
         if name not in Game.KEYWORDS:
-            raise unknown("keyword", name, (*RULE_KEYWORDS, *own, *also))
+            raise unknown_name("keyword", name, (*RULE_KEYWORDS, *own, *also))
 
 
 def own_game(thing: Any) -> Game | None:
@@ -216,7 +229,7 @@ def _own_keywords(game_id: str) -> tuple[str, ...]:
 
 def _contest(keywords: dict[str, Any]) -> Contest:
     checked: dict[str, Any] = {
-        name: whole(name, value, *_RANGES[name]) if name in _RANGES else flag(name, value)
+        name: check_int(name, value, *_RANGES[name]) if name in _RANGES else check_bool(name, value)
         for name, value in keywords.items()
     }
     contest = Contest(**checked)

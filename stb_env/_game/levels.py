@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from stb_env._support.checks import whole
+from stb_env._support.checks import check_int
 from stb_env.errors import StbError
 
 TEST_LEVELS = range(10**9, 10**9 + 1_000)
@@ -29,13 +29,13 @@ class Levels(NamedTuple):
 
 
 def read_levels(count: Any, start: Any) -> Levels:
-    levels = Levels(whole("levels", count, 0), whole("start_level", start, 0, LAST_LEVEL))
+    levels = Levels(check_int("levels", count, 0), check_int("start_level", start, 0, LAST_LEVEL))
     if not levels.drawn:
         raise StbError(
             f"levels=0 draws from below {TEST_LEVELS.start:,}, so start_level={levels.start:,} "
             "leaves none; say how many levels"
         )
-    whole("the last level, start_level + levels - 1,", levels.drawn[-1], 0, LAST_LEVEL)
+    check_int("the last level, start_level + levels - 1,", levels.drawn[-1], 0, LAST_LEVEL)
     return levels
 
 

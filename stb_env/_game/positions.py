@@ -27,7 +27,14 @@ from stb_env._game.state import (
     TOTALS,
     State,
 )
-from stb_env._support.checks import flag, is_list, shown, unknown, whole, wholes
+from stb_env._support.checks import (
+    check_bool,
+    check_int,
+    check_ints,
+    is_list,
+    short_repr,
+    unknown_name,
+)
 from stb_env.errors import StbError
 
 CONTEST_KEYS = ("totals", "seat", "round", "stakes", "betting", "raises")
@@ -50,7 +57,7 @@ def arrange(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
         if not _has_meaning(key, engine.game):
             raise StbError(f"{key} has no meaning in a position of {engine.game.id}")
     if "level" in position:
-        turn.enter_level(engine.tables, state, whole("level", position["level"], 0, LAST_LEVEL))
+        turn.enter_level(engine.tables, state, check_int("level", position["level"], 0, LAST_LEVEL))
     if contest:
         _arrange_contest(contest, state, position)
     if state[PHASE] == BETTING:
@@ -73,7 +80,7 @@ def state_at(engine: Engine, keywords: Mapping[str, Any]) -> list[int]:
     """The position of a caller who has no dice, and so must leave no level to chance."""
     for key in keywords:
         if key not in POSITION_KEYS:
-            raise unknown("position keyword", key, POSITION_KEYS)
+            raise unknown_name("position keyword", key, POSITION_KEYS)
     state, position = engine.new_state(), position_in(keywords)
     if engine.tables.levels > 1 and "level" not in position:
         raise StbError(f"a position of {engine.game.id} needs its level; give level")
@@ -118,7 +125,7 @@ def _has_meaning(key: str, game: Game) -> bool:
 def _box(engine: Engine, open_tiles: Any) -> int:
     tiles = engine.game.rules.tiles
     box = 0
-    for tile, count in Counter(wholes("open", open_tiles, 1)).items():
+    for tile, count in Counter(check_ints("open", open_tiles, 1)).items():
         if tile not in tiles:
             highest = max(open_tiles)
             hint = f"; for tiles up to {highest}, set tiles={highest} (--tiles {highest})"
@@ -137,11 +144,11 @@ def _faces(engine: Engine, box: int, roll: Any) -> list[int]:
     allowed = sorted({turn.dice_for(t, box) or count for count in (1, t.dice)}, reverse=True)
     wanted = " or ".join(map(str, allowed)) + (" die" if allowed == [1] else " dice")
     if is_list(roll):
-        faces = [face for face in wholes("roll", roll, 0, t.sides) if face]
+        faces = [face for face in check_ints("roll", roll, 0, t.sides) if face]
         if faces and len(faces) not in allowed:
-            raise StbError(f"this box is rolled with {wanted}, but roll is {shown(faces)}")
+            raise StbError(f"this box is rolled with {wanted}, but roll is {short_repr(faces)}")
         return faces
-    total = whole("roll", roll, 1)
+    total = check_int("roll", roll, 1)
     for dice in allowed:
         if dice <= total <= dice * t.sides:
             if t.reads_faces and dice > 1:
@@ -165,15 +172,15 @@ def example_faces(engine: Engine, box: int, roll: int) -> tuple[int, ...]:
 
 
 def _per_player(c: Contest, name: str, values: Any, low: int, high: int) -> list[int]:
-    numbers = wholes(name, values if is_list(values) else [values], low, high)
+    numbers = check_ints(name, values if is_list(values) else [values], low, high)
     if len(numbers) != c.players:
-        raise StbError(f"{name} needs one number a player ({c.players}), not {shown(numbers)}")
+        raise StbError(f"{name} needs one number a player ({c.players}), not {short_repr(numbers)}")
     return numbers
 
 
 def _arrange_contest(c: Contest, s: State, position: Mapping[str, Any]) -> None:
-    s[SEAT] = whole("seat", position.get("seat", 0), 0, c.players - 1)
-    s[ROUND] = whole("round", position.get("round", 1), 1, c.rounds or 1000)
+    s[SEAT] = check_int("seat", position.get("seat", 0), 0, c.players - 1)
+    s[ROUND] = check_int("round", position.get("round", 1), 1, c.rounds or 1000)
     if "totals" in position:
         for seat, total in enumerate(_per_player(c, "totals", position["totals"], 0, MAX_LIMIT)):
             s[TOTALS + seat] = total
@@ -181,7 +188,7 @@ def _arrange_contest(c: Contest, s: State, position: Mapping[str, Any]) -> None:
                 s[STILL_IN] &= ~(1 << seat)
         if not is_in(s, s[SEAT]) or s[STILL_IN].bit_count() < min(2, c.players):
             raise StbError(
-                f"totals {shown(position['totals'])} leave seat {s[SEAT]} no game: "
+                f"totals {short_repr(position['totals'])} leave seat {s[SEAT]} no game: "
                 f"a player is out at limit={c.limit}"
             )
     if c.stack:
@@ -197,8 +204,8 @@ def _arrange_bets(c: Contest, s: State, position: Mapping[str, Any]) -> None:
     top = top_stake(c, s)
     lowest = min(stake for seat, stake in enumerate(stakes) if is_in(s, seat))
     owed = (top - lowest) // c.raise_size
-    raises = whole("raises", position.get("raises", owed), 0)
-    if not flag("betting", position.get("betting", raises > 0)) and not (owed or raises):
+    raises = check_int("raises", position.get("raises", owed), 0)
+    if not check_bool("betting", position.get("betting", raises > 0)) and not (owed or raises):
         return
     possible = (
         owed <= raises <= min(c.max_raises, (top - c.ante) // c.raise_size)

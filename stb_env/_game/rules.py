@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from stb_env._support.checks import is_list, one_of, shown, unknown, whole, wholes
+from stb_env._support.checks import (
+    check_choice,
+    check_int,
+    check_ints,
+    is_list,
+    short_repr,
+    unknown_name,
+)
 from stb_env.errors import StbError, TooLargeError
 
 MAX_TILES = 62  # a box is a bitmask in a signed 64-bit integer
@@ -75,20 +82,20 @@ class Rules:
         **misspelt: Any,
     ) -> None:
         for name in misspelt:
-            raise unknown("rule keyword", name, RULE_KEYWORDS)
+            raise unknown_name("rule keyword", name, RULE_KEYWORDS)
         numbers = _tile_numbers(tiles)
         vars(self).update(
             tiles=tuple(sorted(numbers)),
             points=None if points is None else _points_by_tile(numbers, points),
-            dice=whole("dice", dice, 1, MAX_DICE),
-            sides=whole("sides", sides, 1, MAX_SIDES),
-            one_die=one_of("one_die", one_die, ONE_DIE),
-            flip=one_of("flip", flip, ("total", "thai")),
-            max_flip=None if max_flip is None else whole("max_flip", max_flip, 1),
-            scoring=one_of("scoring", scoring, ("sum", "count", "digits")),
-            objective=one_of("objective", objective, ("score", "shut")),
+            dice=check_int("dice", dice, 1, MAX_DICE),
+            sides=check_int("sides", sides, 1, MAX_SIDES),
+            one_die=check_choice("one_die", one_die, ONE_DIE),
+            flip=check_choice("flip", flip, ("total", "thai")),
+            max_flip=None if max_flip is None else check_int("max_flip", max_flip, 1),
+            scoring=check_choice("scoring", scoring, ("sum", "count", "digits")),
+            objective=check_choice("objective", objective, ("score", "shut")),
             out_of_box=_chance_below_one(out_of_box),
-            out_of_box_penalty=one_of(
+            out_of_box_penalty=check_choice(
                 "out_of_box_penalty", out_of_box_penalty, ("reopen", "end_turn")
             ),
         )
@@ -125,14 +132,14 @@ RULE_KEYWORDS = tuple(field.name for field in fields(Rules))
 def _tile_numbers(tiles: Any) -> tuple[int, ...]:
     if not is_list(tiles):
         if not isinstance(tiles, numbers.Real):
-            raise StbError(f"tiles must be a number or a list of numbers, not {shown(tiles)}")
-        return tuple(range(1, whole("tiles", tiles, 1, MAX_TILES) + 1))
-    whole("the number of tiles", len(tiles), 1, MAX_TILES)
-    return tuple(wholes("tiles", tiles, 1, MAX_TILE_NUMBER))
+            raise StbError(f"tiles must be a number or a list of numbers, not {short_repr(tiles)}")
+        return tuple(range(1, check_int("tiles", tiles, 1, MAX_TILES) + 1))
+    check_int("the number of tiles", len(tiles), 1, MAX_TILES)
+    return tuple(check_ints("tiles", tiles, 1, MAX_TILE_NUMBER))
 
 
 def _points_by_tile(tiles: tuple[int, ...], given: Any) -> tuple[int, ...]:
-    points = wholes("points", given, 1, MAX_POINTS)
+    points = check_ints("points", given, 1, MAX_POINTS)
     if len(points) != len(tiles):
         raise StbError(f"points needs one number for each of {len(tiles)} tiles, not {len(points)}")
     by_tile: dict[int, int] = {}
@@ -146,5 +153,5 @@ def _points_by_tile(tiles: tuple[int, ...], given: Any) -> tuple[int, ...]:
 
 def _chance_below_one(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < 1:
-        raise StbError(f"out_of_box must be a chance from 0 to below 1, not {shown(value)}")
+        raise StbError(f"out_of_box must be a chance from 0 to below 1, not {short_repr(value)}")
     return float(value)

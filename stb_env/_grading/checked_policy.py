@@ -9,7 +9,12 @@ import numpy as np
 from stb_env._game.engine import Engine
 from stb_env._grading.view_kernel import observe
 from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
-from stb_env._support.answers import as_chances, first_illegal, nearest_legal, read_answer
+from stb_env._support.policy_output import (
+    as_probabilities,
+    check_policy_output,
+    first_illegal,
+    nearest_legal,
+)
 from stb_env._support.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError
@@ -104,8 +109,8 @@ class CheckedPolicy:
         self._probe, self.batch_rows = None, 1
 
     def chances(self, answer: Array) -> Array:
-        return as_chances(answer, self.engine.tables.actions)
+        return as_probabilities(answer, self.engine.tables.actions)
 
     def _call(self, observations: Array, masks: Array) -> Array:
         # Copies, since a policy may write to its arguments.
-        return read_answer(self.policy(observations.copy(), masks.copy()), masks)
+        return check_policy_output(self.policy(observations.copy(), masks.copy()), masks)

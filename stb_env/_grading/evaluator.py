@@ -32,7 +32,7 @@ from stb_env._solver.graph_values import first_turns
 from stb_env._solver.limits import check_gradable, check_solvable, is_gradable
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
-from stb_env._support.checks import whole
+from stb_env._support.checks import check_int
 from stb_env._support.steadiness import UnsteadyPolicyError
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError, StbError
@@ -331,4 +331,4 @@ def _played(players: list[CheckedPolicy], play: Callable[[], Result]) -> Result:
 
 
 def _sampling(episodes: Any, seed: Any) -> tuple[int, int]:
-    return whole("episodes", episodes, 2, MAX_EPISODES), whole("seed", seed, 0)
+    return check_int("episodes", episodes, 2, MAX_EPISODES), check_int("seed", seed, 0)

@@ -20,7 +20,7 @@ from stb_env._solver.mistakes import ROUNDING, new_heap, note_choices
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import Values
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -75,7 +75,7 @@ def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
     count, perfect = values.turn_count, perfect_for(player) is not None
     heap = _heap_for(values, player) if mistakes and not perfect else None
     (got, best), by_score, illegal = np.empty((2, count)), np.zeros(len(scores)), 0.0
-    with Progress("evaluating", count, progress and count > 1) as bar:
+    with ProgressBar("evaluating", count, progress and count > 1) as bar:
         for nodes in values.in_batches(np.arange(count)):
             turns = values.solved_turns(nodes)
             walk = (
@@ -188,7 +188,7 @@ def _find_mistakes(
     got = (own(turns) * values.outcome_values(turns)).sum(axis=1)
     costs = visits[turns] * (values.acting[turns] - got)
     order = np.argsort(-costs)[: np.count_nonzero(costs > 1e-14 * visits[turns])]
-    with Progress("listing mistakes", max(len(order), 1), progress) as bar:
+    with ProgressBar("listing mistakes", max(len(order), 1), progress) as bar:
         for first in range(0, len(order), values.turns_at_once):
             if costs[order[first]] <= heap.cost[0]:
                 break

@@ -16,7 +16,7 @@ from stb_env._solver.forward_pass import ForwardPass
 from stb_env._solver.graph import Graph
 from stb_env._solver.graph_kernels import carry_fixed_play
 from stb_env._solver.values import Values
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 
 
@@ -96,7 +96,7 @@ def reach(
     """
     met, asked = np.zeros((2, 2, graph.size), np.bool_)
     met[:, graph.start] = start > 0
-    with Progress("evaluating", len(graph.stages), progress) as bar:
+    with ProgressBar("evaluating", len(graph.stages), progress) as bar:
         while (met & ~asked).any():
             for stage in graph.stages:
                 for who, player in enumerate(players):

@@ -13,7 +13,7 @@ from stb_env._grading.policy_pass import PolicyPass
 from stb_env._grading.results import Overestimation
 from stb_env._solver.forward_kernels import TurnBatch
 from stb_env._solver.values import Values
-from stb_env._support.answers import to_array
+from stb_env._support.policy_output import to_array
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError
 

@@ -20,9 +20,9 @@ from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead
 from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import Values
-from stb_env._support.answers import sample
-from stb_env._support.intervals import Z_95, interval_of
-from stb_env._support.progress import Progress
+from stb_env._support.intervals import Z_95, confidence_interval
+from stb_env._support.policy_output import sample
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 
 _BULK_ROWS = 1_024
@@ -43,7 +43,7 @@ class Steps(NamedTuple):
 
 
 def _play(
-    player: CheckedPolicy, settings: Settings, episodes: int, seed: int, bar: Progress
+    player: CheckedPolicy, settings: Settings, episodes: int, seed: int, bar: ProgressBar
 ) -> Iterator[Steps]:
     generator, forget = np.random.default_rng(seed), getattr(player.policy, "reset", None)
     batch = None
@@ -73,7 +73,7 @@ def play_episodes(
     player: CheckedPolicy, settings: Settings, episodes: int, seed: int, progress: bool
 ) -> Iterator[Steps]:
     """Joins the steps of a policy that plays alone, so that they are graded in bulk."""
-    with Progress("sampling", episodes, progress) as bar:
+    with ProgressBar("sampling", episodes, progress) as bar:
         steps = _play(player, settings, episodes, seed, bar)
         while taken := list(islice(steps, max(1, _BULK_ROWS // player.batch_rows))):
             yield Steps(*map(np.concatenate, zip(*taken, strict=True)))
@@ -107,7 +107,7 @@ def estimate(
         # A longer game that was over before the policy's first decision cannot be forfeited.
         settled = step.masks[:, PASS] & (engine.contest is not None)
         forfeits += int(step.illegal_action[~settled].sum())
-    optimal, (low, high) = values.start_value(settings.seat), interval_of(losses)
+    optimal, (low, high) = values.start_value(settings.seat), confidence_interval(losses)
     # Episodes show how each turn ends only where there is a single turn.
     of_turns: dict[str, object] = {"score_distribution": {}} if engine.contest else {}
     of_turns["shut_probability"] = successes / episodes if engine.game.players == 1 else None

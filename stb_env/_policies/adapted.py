@@ -11,7 +11,7 @@ from typing import Any
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
 from stb_env._policies.wrapped.reading import Reading
-from stb_env._support.answers import nearest_legal, read_answer, to_array
+from stb_env._support.policy_output import check_policy_output, nearest_legal, to_array
 from stb_env._support.types import Array, Policy
 
 ESTIMATES = ("q_values", "values")
@@ -35,7 +35,7 @@ class AdaptedPolicy:
         if self.reading.illegal != "nearest":
             return choose(self.reading.apply(observations, masks), masks)
         answer = choose(self.reading.apply(observations, masks), masks.copy())
-        return nearest_legal(read_answer(answer, masks), masks)
+        return nearest_legal(check_policy_output(answer, masks), masks)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in (*ESTIMATES, "reset") or name not in self.extras:

@@ -14,7 +14,7 @@ from stb_env._policies.names import make
 from stb_env._policies.preprocessing import preprocessing_of, with_statistics
 from stb_env._policies.sb3 import Sb3Model, is_sb3_model
 from stb_env._policies.wrapped.reading import Reading, read_environment
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env._support.references import import_reference, is_reference
 from stb_env._support.types import Policy
 from stb_env.errors import PolicyError
@@ -78,7 +78,9 @@ def adapt(
     model = resolve(model)
     if isinstance(model, str) or hasattr(model, "policy_for"):  # these read plain observations
         if statistics not in (None, False):
-            raise PolicyError(f"{shown(model)} reads plain observations, so it takes no statistics")
+            raise PolicyError(
+                f"{short_repr(model)} reads plain observations, so it takes no statistics"
+            )
         return (
             make(model, game)
             if isinstance(model, str)
@@ -97,7 +99,7 @@ def adapt(
     if not callable(model):
         raise PolicyError(
             "a policy is a function (observations, masks) -> actions, an SB3 model or a name "
-            f"from stb_env.policies, not {shown(model)}"
+            f"from stb_env.policies, not {short_repr(model)}"
         )
     _check_signature(model)
     extras = {

@@ -6,7 +6,7 @@ from typing import Any
 
 from stb_env._game.games import DEFAULT_ID, as_game
 from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
-from stb_env._support.checks import unknown
+from stb_env._support.checks import unknown_name
 from stb_env._support.types import Policy
 
 NAMES = ("random", "highest-first", "fewest-tiles", "optimal", "lowest-score", "duel")
@@ -28,7 +28,7 @@ def make(name: str, game: Any = DEFAULT_ID, **rules: Any) -> Policy:
     """
     settled = as_game(game, rules)
     if name not in NAMES:
-        raise unknown("policy", name, NAMES)
+        raise unknown_name("policy", name, NAMES)
     if name == "random":
         return RandomPolicy(settled)
     if name in ("highest-first", "fewest-tiles"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from stb_env._game.engine import Engine
 from stb_env._policies.adapted import ESTIMATES
-from stb_env._support.answers import to_array
+from stb_env._support.policy_output import to_array
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError
 

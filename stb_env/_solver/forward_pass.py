@@ -12,7 +12,7 @@ from stb_env._solver.forward_kernels import Boxes, Choices, MistakeHeap, TurnBat
 from stb_env._solver.mistakes import first_best, new_heap, note_choices
 from stb_env._solver.scores import possible_scores
 from stb_env._solver.turn_solver import TurnSolver
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 from stb_env.errors import TooLargeError
 
@@ -61,7 +61,7 @@ class ForwardPass:
         mass = np.zeros(self._grid.size_for(len(self._start)))
         mass[self._start] = visits
         ended = np.zeros((len(self._start), len(self._scores) + 1))
-        with Progress("evaluating", self._engine.tables.tiles + 1, progress) as bar:
+        with ProgressBar("evaluating", self._engine.tables.tiles + 1, progress) as bar:
             source, counted = mass, ended
             if solver.cyclic:
                 # A box is met in many passes, so its decisions are looked at in one more.
@@ -72,7 +72,7 @@ class ForwardPass:
                     self._roll(batch, mass, counted, heap, visitor)
         return np.asarray(ended / ended.sum(axis=1, keepdims=True))
 
-    def _circle(self, mass: Array, ended: Array, bar: Progress) -> Array:
+    def _circle(self, mass: Array, ended: Array, bar: ProgressBar) -> Array:
         """Passes over the boxes until no mass is left, and returns their visits.
 
         Mass back at the full box would only repeat the whole walk, so it is dropped, and the
@@ -132,7 +132,7 @@ class ForwardPass:
             visitor(turns.states, turn, box, rolls, MOVING, reach * chances)
         return offsets
 
-    def _batches(self, mass: Array, bar: Progress) -> Iterator[Boxes]:
+    def _batches(self, mass: Array, bar: ProgressBar) -> Iterator[Boxes]:
         """Takes the boxes out of `mass`, fullest first, so that none comes before its sources."""
         g, t = self._grid, self._engine.tables
         room = min(len(mass), max(_BOXES_AT_ONCE, g.rows * g.lanes))

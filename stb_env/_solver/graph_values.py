@@ -15,7 +15,7 @@ from stb_env._solver.graph import Graph
 from stb_env._solver.graph_kernels import value_fixed_play
 from stb_env._solver.value_kernels import NO_MOVE
 from stb_env._solver.values import ContestValues
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -49,7 +49,7 @@ class GraphValues(ContestValues):
         self.acting = self._ahead[: graph.size]
         self.waiting = self._ahead[graph.size : 2 * graph.size]
         self._opponent, self._met = opponent, met
-        with Progress("solving", 1, progress) as bar:
+        with ProgressBar("solving", 1, progress) as bar:
             self._solve(bar)
 
     def start_value(self, seat: int) -> float:
@@ -75,7 +75,7 @@ class GraphValues(ContestValues):
     def outcome_values(self, nodes: Array) -> Array:
         return np.asarray(self._ahead[self.graph.successors(nodes)])
 
-    def _solve(self, bar: Progress) -> None:
+    def _solve(self, bar: ProgressBar) -> None:
         if not self.graph.cyclic:
             self._sweep(bar)
             return
@@ -86,7 +86,7 @@ class GraphValues(ContestValues):
         if not self._iterate_policies(bar) and not self._sweep_until_still(bar, np.inf):
             raise self.graph.too_long()
 
-    def _sweep_until_still(self, bar: Progress, slowest_rate: float) -> bool:
+    def _sweep_until_still(self, bar: ProgressBar, slowest_rate: float) -> bool:
         change = np.inf
         for sweep in range(_MAX_SWEEPS):
             before, change = change, self._sweep(None)
@@ -99,7 +99,7 @@ class GraphValues(ContestValues):
             _show(bar, change)
         return False
 
-    def _iterate_policies(self, bar: Progress) -> bool:
+    def _iterate_policies(self, bar: ProgressBar) -> bool:
         """Values greedy play exactly, until that changes nothing. A cyclic game has no bets."""
         graph, nodes = self.graph, np.arange(self.graph.size)
         order = np.concatenate(graph.stages[::-1])
@@ -119,7 +119,7 @@ class GraphValues(ContestValues):
             _show(bar, change)
         return False
 
-    def _sweep(self, bar: Progress | None) -> float:
+    def _sweep(self, bar: ProgressBar | None) -> float:
         before = self._ahead[: 2 * self.graph.size].copy()
         for nodes in reversed(self.graph.stages):
             if nodes[0] < self.turn_count:
@@ -141,5 +141,5 @@ class GraphValues(ContestValues):
         return np.where(following < both, swapped, -self._ahead[following])
 
 
-def _show(bar: Progress, change: float) -> None:
+def _show(bar: ProgressBar, change: float) -> None:
     bar.move_to(max(0.0, -np.log10(change) / 14), f"change {change:.0e}")

@@ -15,7 +15,7 @@ from stb_env._game.turn import enter_level
 from stb_env._solver.limits import check_gradable
 from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import Values
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -43,7 +43,7 @@ class LevelValues(Values):
     def optimal(self) -> Array:
         """The value of each graded level."""
         found, full = np.empty(len(self.states)), self.engine.tables.full
-        with Progress("solving", self.turn_count, self._progress) as bar:
+        with ProgressBar("solving", self.turn_count, self._progress) as bar:
             for nodes in self.in_batches(np.arange(self.turn_count)):
                 found[nodes] = self.solved_turns(nodes).values[
                     self.solver.offsets(nodes - nodes[0], full)

@@ -13,7 +13,7 @@ from stb_env._game.games import Contest
 from stb_env._game.levels import TEST_LEVELS
 from stb_env._game.observation import safe_lead
 from stb_env._solver.scores import possible_scores
-from stb_env._support.checks import whole
+from stb_env._support.checks import check_int
 from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 
@@ -31,7 +31,7 @@ _MATCH_SWEEPS = 20
 def memory_limit() -> int:
     """In bytes, for one table of values."""
     setting = os.environ.get("STB_SOLVER_GIB", "").strip() or str(DEFAULT_GIB)
-    return whole("STB_SOLVER_GIB", int(setting) if setting.isdecimal() else setting, 1) * 2**30
+    return check_int("STB_SOLVER_GIB", int(setting) if setting.isdecimal() else setting, 1) * 2**30
 
 
 def check_solvable(engine: Engine) -> None:

@@ -12,7 +12,7 @@ from stb_env._game.engine import Engine
 from stb_env._solver.forward_pass import ForwardPass
 from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import ContestValues
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -32,7 +32,7 @@ class SingleRoundValues(ContestValues):
         self._holder[players, :, 1:] = 1 / np.arange(1, players + 2)
         if engine.contest.shut_wins:
             self._holder[:, 0, 1] = 1.0
-        with Progress("solving", players, progress) as bar:
+        with ProgressBar("solving", players, progress) as bar:
             for seat in range(players - 1, 0, -1):
                 self._solve_seat(seat)
                 bar.advance()

@@ -8,8 +8,8 @@ from stb_env._game.engine import Engine
 from stb_env._game.turn import turn_return
 from stb_env._solver import value_kernels
 from stb_env._solver.grid import grid_for
-from stb_env._support.progress import Progress
-from stb_env._support.threads import in_parallel, split, thread_count
+from stb_env._support.progress import ProgressBar
+from stb_env._support.threads import in_parallel, split_range, thread_count
 from stb_env._support.types import Array
 from stb_env.errors import TooLargeError
 
@@ -51,7 +51,7 @@ class TurnSolver:
         """The value of every box before its roll, for each row of `payoffs`."""
         payoffs = np.pad(payoffs, ((0, -len(payoffs) % self.grid.turns_per_slot), (0, 0)), "edge")
         values = np.zeros(self.grid.size_for(len(payoffs)))
-        with Progress("solving", 1, progress) as bar:
+        with ProgressBar("solving", 1, progress) as bar:
             if self.cyclic:
                 self._solve_cyclic(payoffs, values, bar)
             else:
@@ -59,7 +59,7 @@ class TurnSolver:
         return values
 
     def _sweep(
-        self, payoffs: Array, values: Array, pinned: bool = False, bar: Progress | None = None
+        self, payoffs: Array, values: Array, pinned: bool = False, bar: ProgressBar | None = None
     ) -> float:
         g = self.grid
         blocks = np.arange(len(values) // (g.rows * g.lanes)).reshape(-1, len(g.block_open))
@@ -76,14 +76,14 @@ class TurnSolver:
             at_once = _BLOCKS_PER_REPORT * threads if bar and g.patterns > 1 else len(layer)
             for first in range(0, len(layer), at_once):
                 batch = layer[first : first + at_once]
-                shares = [batch[start:stop] for start, stop in split(len(batch), threads)]
+                shares = [batch[start:stop] for start, stop in split_range(len(batch), threads)]
                 gain = max(gain, *in_parallel(work, shares))
                 if bar:
                     bar.advance(len(batch) / blocks.size)
         return gain
 
     def _settle(
-        self, payoffs: Array, values: Array, sweeps: int, pinned: bool, bar: Progress
+        self, payoffs: Array, values: Array, sweeps: int, pinned: bool, bar: ProgressBar
     ) -> bool:
         """Sweeps up from the worst payoff. Rounding is monotone, so the values come to a stop."""
         worst, best = self._payoff_range(payoffs)
@@ -96,7 +96,7 @@ class TurnSolver:
             bar.move_to(max(0.0, -np.log10(gain) / 18), f"change {gain:.0e}")
         return False
 
-    def _solve_cyclic(self, payoffs: Array, values: Array, bar: Progress) -> None:
+    def _solve_cyclic(self, payoffs: Array, values: Array, bar: ProgressBar) -> None:
         # Where a turn hardly ever ends, plain sweeps would stall in rounding and look settled.
         if not self.mostly_void and self._settle(payoffs, values, _PLAIN_SWEEPS, False, bar):
             return

@@ -19,7 +19,7 @@ from stb_env._solver.play_kernels import make_best_moves, standings_of
 from stb_env._solver.scores import highest_score_that_matters, possible_scores
 from stb_env._solver.turn_solver import ONE_TURN, TurnSolver
 from stb_env._solver.value_kernels import NO_MOVE
-from stb_env._support.answers import nearest_legal
+from stb_env._support.policy_output import nearest_legal
 from stb_env._support.types import Array
 
 _CACHE_ENTRIES = 2**25

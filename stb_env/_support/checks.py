@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode
 from stb_env.errors import StbError, TooLargeError
 
 
-def shown(value: object) -> str:
+def short_repr(value: object) -> str:
     """A repr that stays short whatever the value."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = 80
@@ -25,32 +25,32 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> StbError:
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> StbError:
     """The error for a name that is not one of `known`, with the nearest that is."""
     names = list(known)
     by_lower = {known_name.lower(): known_name for known_name in names}
     near = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
     hint = f"did you mean {by_lower[near[0]]!r}?" if near else f"choose from {', '.join(names)}"
-    return StbError(f"unknown {kind} {shown(name)}; {hint}")
+    return StbError(f"unknown {kind} {short_repr(name)}; {hint}")
 
 
-def one_of(name: str, value: object, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise unknown(f"{name} value", value, choices)
+        raise unknown_name(f"{name} value", value, choices)
     return value
 
 
-def whole(name: str, value: Any, low: int, high: int | None = None) -> int:
+def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
     """`value` as an int in `low..high`."""
     is_whole = isinstance(value, numbers.Integral) or (
         isinstance(value, float) and value.is_integer()
     )
     if isinstance(value, bool) or not is_whole:
-        raise StbError(f"{name} must be a whole number, not {shown(value)}")
+        raise StbError(f"{name} must be a whole number, not {short_repr(value)}")
     if value < low:
-        raise StbError(f"{name} must be at least {low:,}, not {shown(int(value))}")
+        raise StbError(f"{name} must be at least {low:,}, not {short_repr(int(value))}")
     if high is not None and value > high:
-        raise TooLargeError(f"{name} must be at most {high:,}, not {shown(int(value))}")
+        raise TooLargeError(f"{name} must be at most {high:,}, not {short_repr(int(value))}")
     return int(value)
 
 
@@ -63,15 +63,15 @@ def is_list(value: object) -> bool:
     )
 
 
-def wholes(name: str, values: Any, low: int, high: int | None = None) -> list[int]:
+def check_ints(name: str, values: Any, low: int, high: int | None = None) -> list[int]:
     if not is_list(values):
-        raise StbError(f"{name} must be a list of whole numbers, not {shown(values)}")
-    return [whole(f"each of {name}", value, low, high) for value in values]
+        raise StbError(f"{name} must be a list of whole numbers, not {short_repr(values)}")
+    return [check_int(f"each of {name}", value, low, high) for value in values]
 
 
-def flag(name: str, value: object) -> bool:
+def check_bool(name: str, value: object) -> bool:
     if type(value).__name__ not in ("bool", "bool_"):
-        raise StbError(f"{name} must be true or false, not {shown(value)}")
+        raise StbError(f"{name} must be true or false, not {short_repr(value)}")
     return bool(value)
 
 
@@ -79,4 +79,4 @@ def read_autoreset_mode(mode: Any) -> AutoresetMode:
     for known in AutoresetMode:
         if mode in (known, known.value, known.name, known.name.lower()):
             return known
-    raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode])
+    raise unknown_name("autoreset_mode", mode, [known.value for known in AutoresetMode])

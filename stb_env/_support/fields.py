@@ -11,8 +11,8 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, BeforeValidator(_not_a_flag)]
-Count = Annotated[Whole, Field(ge=1)]
+Integer = Annotated[int, BeforeValidator(_not_a_flag)]
+Count = Annotated[Integer, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_not_a_flag), Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
-Share = Annotated[Number, Field(le=1)]
+Fraction = Annotated[Number, Field(le=1)]

@@ -9,7 +9,7 @@ from stb_env._support.types import Array
 Z_95 = 1.959963984540054
 
 
-def interval_of(samples: Array) -> tuple[float, float]:
+def confidence_interval(samples: Array) -> tuple[float, float]:
     """The 95% confidence interval of the mean."""
     margin = Z_95 * samples.std(ddof=1) / np.sqrt(len(samples))
     return float(samples.mean() - margin), float(samples.mean() + margin)

@@ -25,7 +25,7 @@ def _clock() -> float:
     return time.monotonic() - (timer.duration if timer and timer.done else 0.0)
 
 
-class Progress:
+class ProgressBar:
     """A bar in a terminal or notebook; elsewhere, such as a log, a line every few seconds."""
 
     def __init__(self, label: str, total: float, enabled: bool = True, done: float = 0) -> None:

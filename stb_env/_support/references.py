@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from stb_env._support.checks import unknown
+from stb_env._support.checks import unknown_name
 from stb_env.errors import StbError
 
 
@@ -29,7 +29,7 @@ def import_reference(reference: str) -> Any:
     for attribute in attributes.split("."):
         if not hasattr(found, attribute):
             public = [name for name in dir(found) if not name.startswith("_")]
-            raise unknown(f"name in module {module_name}:", attribute, public)
+            raise unknown_name(f"name in module {module_name}:", attribute, public)
         found = getattr(found, attribute)
     if not (callable(found) or hasattr(found, "predict")):
         raise StbError(f"{reference!r} is a {type(found).__name__}, not a function")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from stb_env._support.answers import as_chances
+from stb_env._support.policy_output import as_probabilities
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError
 
@@ -79,7 +79,7 @@ class SteadinessProbe:
         """Shuffled, and no more than `_SAMPLE_ROWS`."""
         observations, masks, answers = zip(*self._sample, strict=True)
         if len({answer.ndim for answer in answers}) > 1:
-            answers = tuple(as_chances(answer, masks[0].shape[1]) for answer in answers)
+            answers = tuple(as_probabilities(answer, masks[0].shape[1]) for answer in answers)
         rows = self._generator.permutation(sum(map(len, masks)))[
             : _SAMPLE_ROWS >> 2 * self._is_short
         ]
@@ -100,5 +100,5 @@ class SteadinessProbe:
 def _differs(one: Array, other: Array, masks: Array, tolerance: float) -> Array:
     if one.ndim == other.ndim == 1:
         return np.asarray(one != other)
-    gaps = as_chances(one, masks.shape[1]) - as_chances(other, masks.shape[1])
+    gaps = as_probabilities(one, masks.shape[1]) - as_probabilities(other, masks.shape[1])
     return np.asarray(np.abs(gaps).max(axis=1) > tolerance)

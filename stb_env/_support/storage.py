@@ -111,11 +111,11 @@ def _check_contents(archive: zipfile.ZipFile, path: Path) -> None:
         )
 
 
-def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+def add_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
-def within(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+def strip_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """The inverse of `under`."""
     start = f"{prefix}/"
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
-from stb_env._support.checks import whole
+from stb_env._support.checks import check_int
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,7 +18,7 @@ def thread_count() -> int:
     """`STB_THREADS`, else the cores that this process may use."""
     setting = os.environ.get("STB_THREADS", "").strip()
     if setting:
-        return whole("STB_THREADS", int(setting) if setting.isdecimal() else setting, 1)
+        return check_int("STB_THREADS", int(setting) if setting.isdecimal() else setting, 1)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -40,13 +40,13 @@ def in_parallel(work: Callable[[Item], Result], shares: Sequence[Item]) -> list[
     return [first, *(other.result() for other in others)]
 
 
-def share_out(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
+def run_work_queue(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
     """`work` on each item, by whichever thread is free, so that a slow core holds nobody up."""
     waiting = iter(items)
     in_parallel(lambda _: [work(item) for item in waiting], range(threads))
 
 
-def split(count: int, parts: int) -> list[tuple[int, int]]:
+def split_range(count: int, parts: int) -> list[tuple[int, int]]:
     """At most `parts` even, non-empty ranges that cover `count` items."""
     parts = max(1, min(parts, count))
     return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -1,11 +1,75 @@
-"""Type names shared by the whole package."""
+"""Types shared by the three packages."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+"""A numpy array. Docstrings give its shape and dtype."""
+
+Json: TypeAlias = "Mapping[str, Json] | Sequence[Json] | str | int | float | bool | None"
 
 Policy: TypeAlias = Callable[[Any, Array], Any]
-"""`(observations[N, D], masks[N, A] bool) -> actions[N] or probabilities[N, A]`, memoryless."""
+"""A function `(observations[N, D], masks[N, A]) -> actions[N] or probabilities[N, A]`.
+
+The masks are boolean. The result may be a numpy, torch or JAX array, or a list.
+"""
+
+
+class Predictor(Protocol):
+    """A stable-baselines3 model or policy, or any object with the same `predict` method."""
+
+    @property
+    def observation_space(self) -> object: ...
+
+    @property
+    def predict(self) -> Callable[..., tuple[Array, object]]: ...
+
+
+PolicyLike: TypeAlias = str | Policy | Predictor
+"""A policy function, a loaded agent, an SB3 model, a fixed policy's name or `"module:function"`."""
+
+
+@runtime_checkable
+class StateValueCritic(Protocol):
+    """A policy that also estimates V(s), with shape `[N]`."""
+
+    def values(self, observations: Any, masks: Array, /) -> Array: ...
+
+
+@runtime_checkable
+class ActionValueCritic(Protocol):
+    """A policy that also estimates Q(s, a), with shape `[N, A]`."""
+
+    def q_values(self, observations: Any, masks: Array, /) -> Array: ...
+
+
+Critic: TypeAlias = StateValueCritic | ActionValueCritic
+
+
+class GameKeywords(TypedDict, total=False):
+    """The keywords that define a game. Their defaults depend on the game's id."""
+
+    tiles: int | Sequence[int]
+    dice: int
+    sides: int
+    one_die: str
+    flip: str
+    max_flip: int | None
+    scoring: str
+    objective: str
+    out_of_box: float
+    out_of_box_penalty: str
+    points: Sequence[int] | None
+    levels: int
+    start_level: int
+    players: int
+    limit: int
+    rounds: int
+    shut_resets: bool
+    shut_wins: bool
+    stack: int
+    ante: int
+    raise_size: int
+    max_raises: int

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from stb_env._support.checks import one_of
+from stb_env._support.checks import check_choice
 from stb_env._support.types import Array
 from stb_env.wrappers._base import BoxVectorWrapper
 
@@ -52,7 +52,7 @@ class MaskInObservation(
     def __init__(self, env: gymnasium.Env[Any, Any], preset: str = "default") -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, preset=preset)
         gymnasium.Wrapper.__init__(self, env)
-        self._preset = _PRESETS[one_of("preset", preset, _PRESETS)]
+        self._preset = _PRESETS[check_choice("preset", preset, _PRESETS)]
         self.observation_space = self._preset.space(env.observation_space, env.action_space)
 
     def reset(
@@ -75,7 +75,7 @@ class VectorMaskInObservation(BoxVectorWrapper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], preset: str = "default") -> None:
         super().__init__(env)
-        self._preset = _PRESETS[one_of("preset", preset, _PRESETS)]
+        self._preset = _PRESETS[check_choice("preset", preset, _PRESETS)]
         single = self._preset.space(env.single_observation_space, env.single_action_space)
         self.single_observation_space = single
         self.observation_space = batch_space(single, env.num_envs)

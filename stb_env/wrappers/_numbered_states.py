@@ -9,7 +9,7 @@ import numpy as np
 from stb_env._game.engine import Engine
 from stb_env._game.state import CHOOSING_DICE, ROLLING
 from stb_env._grading.truth.turn_graph import TurnGraph, rolls_by_dice, turn_rewards
-from stb_env._support.answers import nearest_legal
+from stb_env._support.policy_output import nearest_legal
 from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 

@@ -16,10 +16,16 @@ import gymnasium
 import numpy as np
 
 import stb_env
-from stb_env._support.answers import as_chances, first_illegal, nearest_legal, read_answer, sample
-from stb_env._support.checks import one_of, shown, whole
+from stb_env._support.checks import check_choice, check_int, short_repr
 from stb_env._support.extras import require_extra
-from stb_env._support.progress import Progress
+from stb_env._support.policy_output import (
+    as_probabilities,
+    check_policy_output,
+    first_illegal,
+    nearest_legal,
+    sample,
+)
+from stb_env._support.progress import ProgressBar
 from stb_env._support.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError, StbError
@@ -75,14 +81,16 @@ def dataset(
         StbError: for a bad argument, or an id that is taken.
     """
     require_extra("minari", "a dataset")
-    episodes, seed = whole("episodes", episodes, 1, MAX_EPISODES), whole("seed", seed, 0)
+    episodes, seed = check_int("episodes", episodes, 1, MAX_EPISODES), check_int("seed", seed, 0)
     if not isinstance(error_rate, int | float) or not 0 <= error_rate <= 1:
-        raise StbError(f"error_rate must be a chance from 0 to 1, not {shown(error_rate)}")
+        raise StbError(f"error_rate must be a chance from 0 to 1, not {short_repr(error_rate)}")
     if keywords.get("dense_reward"):
         raise StbError(
             "a dataset holds the plain reward, as its reference scores do; drop dense_reward"
         )
-    illegal = one_of("illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest"))
+    illegal = check_choice(
+        "illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest")
+    )
     given = stb_env.Evaluator(game, **keywords)
     table = {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
     if not all(
@@ -141,7 +149,7 @@ class _Behaviour:
         self.forget = getattr(policy, "reset", lambda: None)
 
     def __call__(self, observations: Array, masks: Array) -> Array:
-        answer = read_answer(self._policy(observations.copy(), masks.copy()), masks)
+        answer = check_policy_output(self._policy(observations.copy(), masks.copy()), masks)
         if self._nearest:
             answer = nearest_legal(answer, masks)
         elif illegal := first_illegal(answer, masks):
@@ -150,7 +158,7 @@ class _Behaviour:
                 f"the policy chose the illegal action {illegal[1]} ({name}); to record an agent "
                 'without masks, use illegal="nearest"'
             )
-        intended = as_chances(answer, masks.shape[1])
+        intended = as_probabilities(answer, masks.shape[1])
         others = masks.sum(axis=1, keepdims=True) - 1
         slips = self._error_rate * (others > 0)
         return np.asarray(
@@ -182,7 +190,7 @@ def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str,
         names = (f"stb/{game_id.removesuffix('-v0')}-v{version}" for version in count())
         dataset_id = next(name for name in names if not path_of(name).exists())
     elif not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):
-        raise StbError(f"a dataset's id looks like stb/expert-v0, not {shown(dataset_id)}")
+        raise StbError(f"a dataset's id looks like stb/expert-v0, not {short_repr(dataset_id)}")
     elif path_of(dataset_id).exists():
         raise StbError(
             f"the dataset {dataset_id} exists, at {path_of(dataset_id)}; choose another id"
@@ -197,7 +205,7 @@ def _play(
     generator, game = np.random.default_rng(seed), behaviour.game
     probe = None if behaviour.plays_alone else SteadinessProbe(behaviour, "the policy", False)
     at_once = _EPISODES_AT_ONCE if probe else 1
-    with Progress("recording", episodes, progress) as bar:
+    with ProgressBar("recording", episodes, progress) as bar:
         for first in range(0, episodes, at_once):
             seeds = generator.integers(2**62, size=min(at_once, episodes - first)).tolist()
             envs = stb_env.ShutTheBoxVectorEnv(len(seeds), game, autoreset_mode="Disabled", **table)

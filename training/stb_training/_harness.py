@@ -16,7 +16,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 import stb_agents
 import stb_env
 from stb_env import StbError
-from stb_env._support.checks import one_of, unknown, whole
+from stb_env._support.checks import check_choice, check_int, unknown_name
 from stb_env._support.types import Array
 
 Build = Callable[..., Any]
@@ -161,13 +161,13 @@ class MakeEnv:
             keywords: `autoreset_mode`, `dense_reward`, `illegal` and `render_mode`.
         """
         for key in keywords.keys() - _OWN_KEYWORDS:
-            raise unknown("keyword of make_env", key, ("num_envs", "api", *_OWN_KEYWORDS))
-        if one_of("api", api, ("gymnasium", "sb3")) == "sb3":
+            raise unknown_name("keyword of make_env", key, ("num_envs", "api", *_OWN_KEYWORDS))
+        if check_choice("api", api, ("gymnasium", "sb3")) == "sb3":
             if "autoreset_mode" in keywords:
                 raise StbError("an SB3 VecEnv restarts games in one way; leave out autoreset_mode")
             count = 1 if num_envs is None else num_envs
             return stb_agents.BoxVecEnv(self(count, autoreset_mode="Disabled", **keywords))
-        count = 1 if num_envs is None else whole("num_envs", num_envs, 1)
+        count = 1 if num_envs is None else check_int("num_envs", num_envs, 1)
         env = self._build(num_envs, **keywords)
         self._harness.nearest |= keywords.get("illegal") == "nearest"
         self._harness.dense_reward |= bool(keywords.get("dense_reward"))

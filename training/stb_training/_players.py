@@ -7,7 +7,7 @@ from typing import Any
 
 import stb_agents
 from stb_env import policies
-from stb_env._support.checks import unknown
+from stb_env._support.checks import unknown_name
 from stb_env._support.references import is_reference
 from stb_training._sb3_file import is_sb3_file, load_sb3_file
 
@@ -23,7 +23,7 @@ def find_player(name: str, device: str = "cpu", allow_pickle: bool = False) -> A
     if is_sb3_file(path):
         return load_sb3_file(path, device, allow_pickle)
     if not (path.exists() or path.suffix or len(path.parts) > 1 or name in stb_agents.pretrained()):
-        raise unknown("agent or run folder", name, [*policies.NAMES, *stb_agents.pretrained()])
+        raise unknown_name("agent or run folder", name, [*policies.NAMES, *stb_agents.pretrained()])
     return stb_agents.load(name, device)
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from stb_env import StbError
-from stb_env._support.checks import printable, shown, whole
+from stb_env._support.checks import check_int, printable, short_repr
 from stb_env._support.extras import require_extra
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.threads import thread_count
 from stb_training._benchmark import store
 from stb_training._benchmark.cluster import check_cluster, run_on_ray
@@ -66,13 +66,13 @@ def benchmark(
     """
     require_extra("train", "a benchmark")
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
-        raise StbError(f"timeout must be a positive number of seconds, not {shown(timeout)}")
+        raise StbError(f"timeout must be a positive number of seconds, not {short_repr(timeout)}")
     wanted = read_suite(suite, algorithms, games, seeds, steps)
     if ray is not None:
         if workers is not None:
             raise StbError("workers counts local processes; on Ray, each free CPU takes a run")
         check_cluster(ray)
-    workers = thread_count() if workers is None else whole("workers", workers, 1, 1024)
+    workers = thread_count() if workers is None else check_int("workers", workers, 1, 1024)
     folder = Path("runs", wanted.name) if out is None else Path(out).expanduser()
     store.merged_plan(folder, wanted)  # refuses before the folder is made
     with held(folder):
@@ -90,7 +90,7 @@ def benchmark(
         if kept and progress:
             print(f"benchmark: keeping {kept} finished runs from {folder}", file=sys.stderr)
         try:
-            with Progress("benchmark", len(jobs), progress, len(jobs) - len(due)) as bar:
+            with ProgressBar("benchmark", len(jobs), progress, len(jobs) - len(due)) as bar:
                 _run_jobs(folder, due, workers, ray, timeout, bar)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note("finished runs are kept, and the same command goes on")
@@ -110,7 +110,7 @@ def _run_jobs(
     workers: int,
     ray: str | None,
     timeout: float | None,
-    bar: Progress,
+    bar: ProgressBar,
 ) -> None:
     def show(running: list[int]) -> None:
         names = [

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection
 from typing import Any
 
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env.errors import StbError
 
 _WHOLE = re.compile(
@@ -45,7 +45,7 @@ def read_numbers(name: str, text: str, ranges: bool = True) -> list[int]:
         found = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", word)
         if not found:
             example = "1,4,5,8 or 1-9" if ranges else "6,3"
-            raise StbError(f"{name} takes whole numbers, such as {example}, not {shown(text)}")
+            raise StbError(f"{name} takes whole numbers, such as {example}, not {short_repr(text)}")
         first, last = int(found[1]), int(found[2] or found[1])
         if found[2] and not ranges:
             numbers += [first, last]
@@ -86,7 +86,7 @@ def read_assignment(setting: str, reserved: Collection[str] = ()) -> tuple[str, 
     key, equals, text = setting.partition("=")
     key = key.strip().replace("-", "_")
     if not (equals and key):
-        raise StbError(f"--set takes KEY=VALUE, as in n_envs=64, not {shown(setting)}")
+        raise StbError(f"--set takes KEY=VALUE, as in n_envs=64, not {short_repr(setting)}")
     if key in reserved:
         raise StbError(f"{key} is not a setting that --set takes")
     return key, text

@@ -22,7 +22,7 @@ from stb_agents._common.settings import DeviceError, NetworkSettings, Task
 from stb_agents._common.soap import Soap
 from stb_agents._common.stepping import spawn_seeds
 from stb_agents._common.vec_env import BoxVecEnv, make_vec_env
-from stb_env._support.storage import generator_state, restore_generator, under, within
+from stb_env._support.storage import add_prefix, generator_state, restore_generator, strip_prefix
 from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 
@@ -169,9 +169,11 @@ class Sb3Learner(Learner):
 
     def snapshot(self) -> dict[str, Array]:
         model = self._model
-        arrays = under("policy", {n: to_numpy(t) for n, t in model.policy.state_dict().items()})
+        arrays = add_prefix(
+            "policy", {n: to_numpy(t) for n, t in model.policy.state_dict().items()}
+        )
         for index, moments in model.policy.optimizer.state_dict()["state"].items():
-            arrays |= under(f"optimizer/{index}", {n: to_numpy(t) for n, t in moments.items()})
+            arrays |= add_prefix(f"optimizer/{index}", {n: to_numpy(t) for n, t in moments.items()})
         return arrays | {
             "counters": np.array([model.num_timesteps, model._n_updates]),
             "generator": generator_state(model.generator),
@@ -180,10 +182,10 @@ class Sb3Learner(Learner):
 
     def restore(self, snapshot: dict[str, Array]) -> None:
         model, optimizer = self._model, self._model.policy.optimizer
-        model.policy.load_state_dict(_tensors(within("policy", snapshot)))
+        model.policy.load_state_dict(_tensors(strip_prefix("policy", snapshot)))
         state = optimizer.state_dict()
         for index in state["param_groups"][0]["params"]:
-            if moments := within(f"optimizer/{index}", snapshot):
+            if moments := strip_prefix(f"optimizer/{index}", snapshot):
                 state["state"][index] = _tensors(moments)
         optimizer.load_state_dict(state)
         model.num_timesteps, model._n_updates = snapshot["counters"].tolist()

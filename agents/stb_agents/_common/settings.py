@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from stb_env import Game, StbError
-from stb_env._support.fields import Count, Number, Positive, Share
+from stb_env._support.fields import Count, Fraction, Number, Positive
 
 LEAST_ROLLOUTS = 300
 _SMALLEST_ROLLOUT = 32
@@ -32,7 +32,7 @@ class Hyperparameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     n_envs: Annotated[Count, Field(le=2**20)] = 1024
-    gamma: Share = 1.0
+    gamma: Fraction = 1.0
 
     PACE: ClassVar[tuple[str, ...]] = ("n_envs",)
     """The settings that decide how many updates a budget holds."""

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from stb_agents._common.learner import Algorithm
 from stb_agents._common.settings import NetworkSettings, largest_rollout
-from stb_env._support.fields import Count, Share, Whole
+from stb_env._support.fields import Count, Fraction, Integer
 
 _SHORT_RUN, _SHORT_RUN_RATE = 4_000_000, 1.5e-3  # few updates must each go further
 
@@ -20,16 +20,16 @@ def _count_or_all(count: int) -> int:
 
 class DQNSettings(NetworkSettings):
     buffer_size: Count = 131_072
-    learning_starts: Annotated[Whole, Field(ge=0)] = 8192
+    learning_starts: Annotated[Integer, Field(ge=0)] = 8192
     train_freq: Count = 1
-    gradient_steps: Annotated[Whole, AfterValidator(_count_or_all)] = 1
+    gradient_steps: Annotated[Integer, AfterValidator(_count_or_all)] = 1
     target_update_interval: Count = 16_384
-    tau: Annotated[Share, Field(gt=0)] = 1.0
+    tau: Annotated[Fraction, Field(gt=0)] = 1.0
     n_steps: Annotated[Count, Field(le=100)] = 1
     double_q: bool = False
-    exploration_initial_eps: Share = 1.0
-    exploration_final_eps: Share = 0.1
-    exploration_fraction: Annotated[Share, Field(gt=0)] = 0.5
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.1
+    exploration_fraction: Annotated[Fraction, Field(gt=0)] = 0.5
     value_head: Literal["linear", "logistic"] = "linear"
 
     PACE: ClassVar = ("n_envs", "train_freq", "gradient_steps", "learning_starts")

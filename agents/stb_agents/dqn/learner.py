@@ -6,7 +6,7 @@ from stb_agents._common.agent import widths_of
 from stb_agents._common.sb3_learner import Sb3Agent, Sb3Learner
 from stb_agents._common.settings import Task
 from stb_agents.dqn.model import MaskedDQN
-from stb_env._support.storage import under, within
+from stb_env._support.storage import add_prefix, strip_prefix
 from stb_env._support.types import Array
 
 
@@ -27,12 +27,12 @@ class DQNLearner(Sb3Learner):
     agent_class = DQNAgent
 
     def snapshot(self) -> dict[str, Array]:
-        return super().snapshot() | under("replay", self._model.replay_buffer.snapshot())
+        return super().snapshot() | add_prefix("replay", self._model.replay_buffer.snapshot())
 
     def restore(self, snapshot: dict[str, Array]) -> None:
         super().restore(snapshot)
         model = self._model
-        model.replay_buffer.restore(within("replay", snapshot))
+        model.replay_buffer.restore(strip_prefix("replay", snapshot))
         model._n_calls = model.num_timesteps // model.n_envs
         model.exploration_rate = model.exploration_schedule(model._current_progress_remaining)
 

@@ -22,7 +22,7 @@ from stb_agents._common.observations import Observations, take
 from stb_agents._common.stepping import Step, random_legal
 from stb_agents.dqn import policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
-from stb_env._support.checks import one_of
+from stb_env._support.checks import check_choice
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -65,7 +65,7 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         **kwargs: Any,
     ) -> None:
         self.double_q = double_q
-        self.logistic = one_of("value_head", value_head, ("linear", "logistic")) == "logistic"
+        self.logistic = check_choice("value_head", value_head, ("linear", "logistic")) == "logistic"
         # Kept from SB3, which warns that it cannot apply n_steps to a buffer that is not its own.
         self.return_steps = n_steps
         kwargs["optimize_memory_usage"] = False  # ours always does, without SB3's false ends

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from stb_agents._common.learner import Algorithm
 from stb_agents._common.settings import NetworkSettings, largest_rollout
-from stb_env._support.fields import Count, Number, Positive, Share
+from stb_env._support.fields import Count, Fraction, Number, Positive
 
 
 class PPOSettings(NetworkSettings):
     n_steps: Annotated[Count, Field(le=2**16)] = 8
     n_epochs: Count = 1
-    gae_lambda: Share = 0.3
+    gae_lambda: Fraction = 0.3
     clip_range: Positive = 0.2
     ent_coef: Number = 0.05
     """Falls in a straight line to `final_ent_coef`."""

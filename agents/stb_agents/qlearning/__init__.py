@@ -6,14 +6,14 @@ from pydantic import Field
 
 from stb_agents._common.learner import Algorithm
 from stb_agents._common.settings import Hyperparameters
-from stb_env._support.fields import Share
+from stb_env._support.fields import Fraction
 
 
 class QLearningSettings(Hyperparameters):
-    step_size_power: Annotated[Share, Field(gt=0)] = 0.8
+    step_size_power: Annotated[Fraction, Field(gt=0)] = 0.8
     """The n-th update of a value has the step size `n ** -step_size_power`."""
-    exploration_initial_eps: Share = 1.0
-    exploration_final_eps: Share = 0.2
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.2
 
 
 ALGORITHM = Algorithm(QLearningSettings, "stb_agents.qlearning.learner:QLearner")

@@ -10,8 +10,8 @@ import numpy as np
 
 from stb_env._policies.adapter import resolve
 from stb_env._policies.sb3 import is_sb3_model
-from stb_env._support.answers import to_array
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
+from stb_env._support.policy_output import to_array
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError
 
@@ -57,7 +57,7 @@ def _takes_masks(function: Any) -> bool:
 def _no_estimates(critic: Any) -> PolicyError:
     return PolicyError(
         "a critic is a model with values or q_values, a function that gives them, or an array, "
-        f"not {shown(critic)}"
+        f"not {short_repr(critic)}"
     )
 
 

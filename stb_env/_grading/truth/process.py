@@ -15,7 +15,7 @@ from stb_env._game.state import BETTING, BOX, OWN_SEAT, PHASE, POINTS, ROLL, SEA
 from stb_env._game.turn import enter_level
 from stb_env._grading.truth.sweeps import settle
 from stb_env._grading.truth.turn_graph import TurnGraph, count_nodes, turn_rewards
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 from stb_env.errors import StbError, TooLargeError
 
@@ -60,7 +60,7 @@ class Process:
         self.engine, self._dense, self._turn_size = engine, dense, count_nodes(engine)
         levels = engine.game.levels
         self._refuse_more_than(len(levels.graded) if levels else 1)
-        with Progress("listing decisions", self._turn_size, progress) as bar:
+        with ProgressBar("listing decisions", self._turn_size, progress) as bar:
             self._turn = TurnGraph(engine.tables, bar=bar)
         starts, chances = _starts(engine, seat)
         if engine.contest:

@@ -20,8 +20,8 @@ from stb_env._grading.truth.process import Decisions, Process, process_for
 from stb_env._grading.truth.sweeps import settle
 from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import game_for
-from stb_env._support.answers import as_chances, to_array
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
+from stb_env._support.policy_output import as_probabilities, to_array
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError, StbError
 
@@ -68,7 +68,7 @@ def ground_truth(
         StbError: for a bad keyword, a wrapper that changes the game, or more than two players.
     """
     if isinstance(gamma, bool) or not isinstance(gamma, numbers.Real) or not 0 <= float(gamma) <= 1:
-        raise StbError(f"gamma must be a number from 0 to 1, not {shown(gamma)}")
+        raise StbError(f"gamma must be a number from 0 to 1, not {short_repr(gamma)}")
     evaluator = Evaluator(
         game_for(policy, game),
         seat=seat,
@@ -115,7 +115,7 @@ def _batches(rows: int, size: int) -> Iterator[slice]:
 
 def _tables(answers: _Answers) -> Iterator[tuple[Array, Array]]:
     """Masks and chances, a batch at a time, since all at once may not fit in memory."""
-    return ((masks, as_chances(answer, masks.shape[1])) for masks, answer in answers)
+    return ((masks, as_probabilities(answer, masks.shape[1])) for masks, answer in answers)
 
 
 def _edge_chances(answers: _Answers) -> Array:

@@ -26,7 +26,7 @@ from stb_env._game.state import (
     State,
 )
 from stb_env._game.tables import PASS, Tables
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 
 
@@ -56,7 +56,9 @@ class TurnGraph:
         start: the node of the full box.
     """
 
-    def __init__(self, t: Tables, boxes: Iterable[int] = (), bar: Progress | None = None) -> None:
+    def __init__(
+        self, t: Tables, boxes: Iterable[int] = (), bar: ProgressBar | None = None
+    ) -> None:
         nodes: list[tuple[int, int, int, int]] = []
         numbers: dict[tuple[int, int, int, int], int] = {}
         rolls, legal = rolls_by_dice(t), [0] * t.actions

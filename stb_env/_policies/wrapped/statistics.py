@@ -14,7 +14,7 @@ import numpy as np
 from stb_env._policies.wrapped.layers import inside
 from stb_env._policies.wrapped.reading import Reading
 from stb_env._policies.wrapped.transforms import Normalised, RewardScale
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env.errors import StbError
 
 MAX_BYTES = 2**24
@@ -48,7 +48,9 @@ def read_statistics(given: Any) -> Reading:
     if own.keys() >= {"mean", "var"}:
         source = SimpleNamespace(obs_rms=source, epsilon=_GYMNASIUM_EPSILON)
     elif not own.keys() & {"obs_rms", "norm_obs"}:
-        raise StbError(f"statistics={shown(given)} is not a VecNormalize or a NormalizeObservation")
+        raise StbError(
+            f"statistics={short_repr(given)} is not a VecNormalize or a NormalizeObservation"
+        )
     reading = Reading(reward_scales=(RewardScale(source),))
     return reading.then(Normalised(source)) if own.get("norm_obs", True) else reading
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from stb_env import StbError
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env._support.references import is_reference
 
 MAIN_ELSEWHERE = "stb_main_script"
@@ -28,7 +28,7 @@ def reference_to(function: Any) -> str:
     """`module:function`, by which a worker finds it."""
     reference = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '')}"
     if not is_reference(reference):
-        raise StbError(f"{shown(function)} must be a function at the top level of a module")
+        raise StbError(f"{short_repr(function)} must be a function at the top level of a module")
     return reference
 
 

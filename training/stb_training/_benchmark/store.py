@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stb_env import StbError
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_training._benchmark import formats
 from stb_training._benchmark.jobs import Result
 from stb_training._benchmark.plan import Job, Suite
@@ -61,8 +61,8 @@ def _refuse_change(folder: Path, what: str, before: dict[str, Any], now: dict[st
     for key in before | now:
         if before.get(key) != now.get(key):
             raise StbError(
-                f"{folder} holds {what} with {key}={shown(before.get(key))}, not "
-                f"{shown(now.get(key))}; use another name or another --out"
+                f"{folder} holds {what} with {key}={short_repr(before.get(key))}, not "
+                f"{short_repr(now.get(key))}; use another name or another --out"
             )
 
 

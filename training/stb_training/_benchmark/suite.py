@@ -13,7 +13,7 @@ from typing import Any
 import stb_env
 from stb_agents import ALGORITHMS
 from stb_env import StbError
-from stb_env._support.checks import is_list, shown, unknown, whole, wholes
+from stb_env._support.checks import check_int, check_ints, is_list, short_repr, unknown_name
 from stb_env._support.references import is_reference
 from stb_training._benchmark import sources
 from stb_training._benchmark.jobs import STOCK, find_function
@@ -54,12 +54,12 @@ def read_suite(
         path = find_file(source, "suite", SUITES)
         name, values, folder = path.stem, read_yaml(path), path.parent
     for key in values.keys() - _SUITE_KEYS:
-        raise unknown("suite key", key, _SUITE_KEYS)
+        raise unknown_name("suite key", key, _SUITE_KEYS)
     listed = _by_name("games", values.get("games"), "env")
     games = [games] if isinstance(games, str) else games
     for wanted in games or ():
         if wanted not in listed:
-            raise unknown("game of this suite", wanted, listed)
+            raise unknown_name("game of this suite", wanted, listed)
     settled = {
         n: _game_entry(n, entry, steps) for n, entry in listed.items() if n in (games or [n])
     }
@@ -76,7 +76,7 @@ def read_suite(
                 ]
         except StbError as error:
             raise StbError(f"algorithm {given!r}: {error}") from error
-    version = whole("version", values["version"], 1) if "version" in values else None
+    version = check_int("version", values["version"], 1) if "version" in values else None
     by_game = [job for game in settled for own in jobs.values() for job in own if job.game == game]
     return Suite(name, settled, by_game, version)
 
@@ -89,7 +89,7 @@ def _by_name(what: str, entries: Any, key: str) -> dict[str, Entry]:
         names = [sources.reference_to(entry) if callable(entry) else entry for entry in entries]
         if all(isinstance(name, str) for name in names):
             if len(set(names)) < len(names):
-                raise StbError(f"{what} lists a name twice: {shown(names)}")
+                raise StbError(f"{what} lists a name twice: {short_repr(names)}")
             entries = dict.fromkeys(names)
     if not isinstance(entries, Mapping) or not entries:
         raise StbError(f"a suite needs {what}: a list of names, or names with their settings")
@@ -103,15 +103,15 @@ def _by_name(what: str, entries: Any, key: str) -> dict[str, Entry]:
 
 def _seeds(seeds: Any) -> list[int]:
     if isinstance(seeds, list | tuple | range) and seeds:
-        return list(dict.fromkeys(wholes("seeds", seeds, 0, 2**32 - 1)))
-    return list(range(whole("seeds", seeds, 1, MAX_SEEDS)))
+        return list(dict.fromkeys(check_ints("seeds", seeds, 0, 2**32 - 1)))
+    return list(range(check_int("seeds", seeds, 1, MAX_SEEDS)))
 
 
 def _game_entry(name: str, entry: Entry, steps: Any) -> Entry:
     try:
         entry = parsed(entry)
         for key in entry.keys() - _GAME_KEYS:
-            raise unknown("key", key, _GAME_KEYS)
+            raise unknown_name("key", key, _GAME_KEYS)
         game = game_of(entry)
         run = run_settings(entry if steps is None else entry | {"steps": steps}, game)
         if game.players > 2 or run.opponents == SELF_PLAY:
@@ -134,10 +134,10 @@ def _grid(name: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
     entry.setdefault("config", entry.pop("function", name))
     grid = entry.pop("grid", {})
     if not isinstance(grid, Mapping) or not all(is_list(v) and len(v) for v in grid.values()):
-        raise StbError(f"grid takes a list of values for each setting, not {shown(grid)}")
+        raise StbError(f"grid takes a list of values for each setting, not {short_repr(grid)}")
     for key in grid.keys() & entry.keys():
         raise StbError(f"{key} is both set and in the grid")
-    whole("the grid's size", math.prod(map(len, grid.values())), 1, MAX_GRID)
+    check_int("the grid's size", math.prod(map(len, grid.values())), 1, MAX_GRID)
     for values in product(*grid.values()):
         point = dict(zip(grid, values, strict=True))
         label = ", ".join(f"{key}={value}" for key, value in point.items())

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stb_env._support.checks import printable, shown, whole
-from stb_env._support.progress import Progress
+from stb_env._support.checks import check_int, printable, short_repr
+from stb_env._support.progress import ProgressBar
 from stb_env._support.references import import_reference, is_reference
 from stb_env.errors import IllegalActionError, StbError
 from stb_training._check.judge_policy import chance_of_best, judge_choices, judge_logits
@@ -62,11 +62,11 @@ def check(
     Raises:
         StbError: if `algorithm` cannot be found, or does not keep to that contract.
     """
-    seed = whole("seed", seed, 0)
-    steps = None if steps is None else whole("steps", steps, 1, MAX_STEPS)
+    seed = check_int("seed", seed, 0)
+    steps = None if steps is None else check_int("steps", steps, 1, MAX_STEPS)
     if "gamma" in settings:
         raise StbError("each probe sets its own gamma; leave it out")
-    with Progress("checking", len(LADDER), progress) as bar:
+    with ProgressBar("checking", len(LADDER), progress) as bar:
         climb = _Climb(_function_of(algorithm), settings, seed, steps, bar)
         return CheckResult(tuple(climb.result(probe.name) for probe in LADDER))
 
@@ -78,7 +78,7 @@ def _function_of(algorithm: Any) -> Callable[..., Any]:
         algorithm = config_function(algorithm)
     if not callable(algorithm):
         raise StbError(
-            f"an algorithm is a function, its module:function or a config, not {shown(algorithm)}"
+            f"an algorithm is a function, module:function or config, not {short_repr(algorithm)}"
         )
     function: Callable[..., Any] = algorithm
     return function
@@ -99,7 +99,7 @@ class _Climb:
         settings: dict[str, Any],
         seed: int,
         steps: int | None,
-        bar: Progress,
+        bar: ProgressBar,
     ) -> None:
         self._knows_gamma = _mismatch(function, settings | {"gamma": 1.0}) is None
         if not self._knows_gamma and (mismatch := _mismatch(function, settings)):

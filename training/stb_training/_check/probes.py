@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 
 import stb_env
-from stb_env._support.answers import nearest_legal
+from stb_env._support.policy_output import nearest_legal
 from stb_env._support.types import Array
 
 GAME = stb_env.Game("ShutTheBox-v0", tiles=12, dice=1, sides=3)

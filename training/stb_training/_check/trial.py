@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import stb_env
-from stb_env._support.answers import read_answer, to_array
+from stb_env._support.policy_output import check_policy_output, to_array
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError
 from stb_training._check.envs import Stage
@@ -57,7 +57,7 @@ class Trial:
         masks = np.repeat((self.masks if masks is None else masks)[:-1], _ASKED_TIMES, axis=0)
         observations = np.repeat(self.observations[:-1], _ASKED_TIMES, axis=0)
         getattr(self._policy, "reset", lambda: None)()
-        answer = read_answer(self._policy(observations, masks.copy()), masks)
+        answer = check_policy_output(self._policy(observations, masks.copy()), masks)
         if answer.ndim == 1:
             answer = np.eye(masks.shape[1])[answer]
         means = answer.reshape(-1, _ASKED_TIMES, masks.shape[1]).mean(axis=1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stb_env import Evaluator, Game, Policy, StbError, as_policy
-from stb_env._support.checks import whole
+from stb_env._support.checks import check_int
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ def seat_players(
     own = (
         1
         if humans is None or watched is not None
-        else whole(f"in {game}, humans", humans, 1, players)
+        else check_int(f"in {game}, humans", humans, 1, players)
     )
-    first = whole(f"in {game}, seat", first, 0, players - 1)
+    first = check_int(f"in {game}, seat", first, 0, players - 1)
     if opponents is not None and own == players:
         raise StbError(f"no seat is left for --against in {game}; try --env ShutTheBoxMatch-v0")
     if opponents is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stb_env import Game, Model, Node, ShutTheBoxEnv
-from stb_env._support.answers import read_answer, sample
+from stb_env._support.policy_output import check_policy_output, sample
 from stb_training._play import keyboard
 from stb_training._play.coach import Coach
 from stb_training._play.recording import Recording
@@ -93,7 +93,7 @@ class _Session:
             action = keyboard.ask(model, node, seat.name, lambda: self.coach.hint(observation))
         else:
             time.sleep(self._delay)
-            answer = read_answer(
+            answer = check_policy_output(
                 seat.policy(observation[None].copy(), mask[None].copy()), mask[None]
             )
             action = int(sample(answer, self._env.np_random.random(1))[0])

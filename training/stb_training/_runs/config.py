@@ -15,8 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stb_agents import ALGORITHMS, Hyperparameters
 from stb_env import Evaluator, Game
-from stb_env._support.checks import one_of, shown, unknown
-from stb_env._support.fields import Count, Whole
+from stb_env._support.checks import check_choice, short_repr, unknown_name
+from stb_env._support.fields import Count, Integer
 from stb_env.errors import StbError
 from stb_training._players import SELF_PLAY
 from stb_training._runs.foreign_names import refuse_foreign_settings
@@ -34,7 +34,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class RunSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
+    seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
     steps: Annotated[Count, Field(le=10**13)] = 1_000_000
     evaluations: Annotated[Count, Field(le=10_000)] = 20
     """Points on the curve, evenly spaced."""
@@ -42,7 +42,7 @@ class RunSettings(BaseModel):
     threads: Annotated[Count, Field(le=256)] = 1
     """For torch. A fixed number keeps a seed's run the same on machines of any size."""
     opponents: str | list[str] | None = None
-    seat: Whole | Literal["random"] | None = None
+    seat: Integer | Literal["random"] | None = None
 
 
 _SHARED_KEYS = ("algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields)
@@ -67,9 +67,9 @@ class Config:
             any_own = {key for one in ALGORITHMS.values() for key in one.settings.model_fields}
             refuse_foreign_settings(values, {*_SHARED_KEYS, *any_own})
             for key in difflib.get_close_matches("algorithm", values, n=1):
-                raise unknown("config key", key, ["algorithm"])
+                raise unknown_name("config key", key, ["algorithm"])
             raise StbError(f"the config names no algorithm; add one of {', '.join(ALGORITHMS)}")
-        algorithm = one_of("algorithm", values["algorithm"], ALGORITHMS)
+        algorithm = check_choice("algorithm", values["algorithm"], ALGORITHMS)
         settings = ALGORITHMS[algorithm].settings
         known = [*_SHARED_KEYS, *settings.model_fields]
         refuse_foreign_settings(values, known)
@@ -78,7 +78,7 @@ class Config:
                 takers = [name for name, a in ALGORITHMS.items() if key in a.settings.model_fields]
                 if takers:
                     raise StbError(f"{key} is a setting of {' and '.join(takers)}, not {algorithm}")
-                raise unknown("config key", key, known)
+                raise unknown_name("config key", key, known)
         game = game_of(values)
         return cls(algorithm, game, run_settings(values, game), checked(settings, values))
 
@@ -86,7 +86,7 @@ class Config:
 def game_of(values: Mapping[str, Any]) -> Game:
     env = values.get("env", DEFAULT_ID)
     if not isinstance(env, str):
-        raise StbError(f"env must be a game's id, not {shown(env)}")
+        raise StbError(f"env must be a game's id, not {short_repr(env)}")
     return Game(env, **{key: values[key] for key in Game.KEYWORDS if key in values})
 
 
@@ -122,7 +122,9 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
         problem = error.errors()[0]
         key = str(problem["loc"][0])
         reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
-        raise StbError(f"{key} {reason[0].lower()}{reason[1:]}, not {shown(values[key])}") from None
+        raise StbError(
+            f"{key} {reason[0].lower()}{reason[1:]}, not {short_repr(values[key])}"
+        ) from None
 
 
 def parsed(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,7 +153,7 @@ def find_file(name: str | os.PathLike[str], kind: str, folder: Path, beside: Pat
         return path
     if path.suffix or len(Path(name).parts) > 1 or path.is_dir():
         raise StbError(f"there is no {kind} file at {path}")
-    raise unknown(kind, os.fspath(name), shipped_names(folder))
+    raise unknown_name(kind, os.fspath(name), shipped_names(folder))
 
 
 def _with_bases(
@@ -162,7 +164,7 @@ def _with_bases(
     own: dict[str, Any] = {}
     if (base := values.pop("extends", None)) is not None:
         if depth >= _DEEPEST_EXTENDS:
-            raise StbError(f"extends: {shown(base)} goes round in a circle")
+            raise StbError(f"extends: {short_repr(base)} goes round in a circle")
         found = find_file(str(base), "config", SHIPPED, beside=path.parent)
         shipped, own = _with_bases(parsed(read_yaml(found)), found, depth + 1)
     is_shipped = path.is_file() and path.parent.samefile(SHIPPED) and path.stem in shipped_names()
@@ -191,7 +193,7 @@ def read_config(
         path = find_file(source, "config", SHIPPED, beside)
         values = parsed(read_yaml(path))
     else:
-        raise StbError(f"a config is a name, a path or a dict, not {shown(source)}")
+        raise StbError(f"a config is a name, a path or a dict, not {short_repr(source)}")
     shipped, own = _with_bases(values, path)
     values = shipped | own
     if own_game and "env" in overrides:  # the file's game gives way, but for its own changes

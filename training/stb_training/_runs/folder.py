@@ -16,7 +16,7 @@ import yaml
 import stb_agents
 import stb_env
 from stb_env import Report
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env._support.storage import AGENT_FILE
 from stb_env.errors import StbError
 from stb_training._files import DamagedFileError, holds_files, read_json, write_json, write_text
@@ -103,7 +103,7 @@ def stored_config(folder: Path) -> Config:
     values = read_json(folder / RUN_FILE, "config")["config"]
     try:
         if not isinstance(values, dict):
-            raise StbError(f"its config is {shown(values)}")
+            raise StbError(f"its config is {short_repr(values)}")
         config = Config.from_flat(values)
         for key in config.flat().keys() - values.keys():
             raise StbError(f"its config has no {key!r}")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from stb_env import StbError
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 
 _OUR_NAMES = {
     "n_timesteps": "steps",
@@ -55,7 +55,7 @@ def _hint(key: str, value: Any, known: Collection[str]) -> str | None:
         ours = "afterstate" if value.startswith("afterstate") else "mlp"
         return f"policy is mlp (SB3's MlpPolicy) or afterstate: write policy: {ours}"
     if value.startswith("lin_"):
-        plain = f"for {shown(value)} write {key}: {value.removeprefix('lin_')}"
+        plain = f"for {short_repr(value)} write {key}: {value.removeprefix('lin_')}"
         falls = f"it falls in a straight line to final_{key}"
         return f"{plain} ({falls if f'final_{key}' in known else 'it has no schedule here'})"
     return None

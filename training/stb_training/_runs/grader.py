@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from stb_env import Evaluator, Game, Report
-from stb_env._support.intervals import interval_of
+from stb_env._support.intervals import confidence_interval
 from stb_training._critic import critic_error
 from stb_training._players import SELF_PLAY
 
@@ -100,7 +100,10 @@ class Grader:
         if not self.solvable:
             returns = self.evaluator.returns(policy, FINAL_EPISODES)
             unknown = {"optimal_value": None, "regret": None, "exact": False}
-            summary = {"value": float(returns.mean()), "value_interval": interval_of(returns)}
+            summary = {
+                "value": float(returns.mean()),
+                "value_interval": confidence_interval(returns),
+            }
             return FinalGrade(summary | unknown, None)
         report = self.evaluator.evaluate(policy)
         summary = report.to_dict()

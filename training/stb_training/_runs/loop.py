@@ -12,7 +12,7 @@ import torch
 
 from stb_agents import ALGORITHMS, Learner, Task
 from stb_env import ShutTheBoxVectorEnv
-from stb_env._support.progress import Progress
+from stb_env._support.progress import ProgressBar
 from stb_training._players import SELF_PLAY, find_opponents
 from stb_training._runs.config import Config
 from stb_training._runs.grader import Grader
@@ -70,7 +70,7 @@ def run_learner(
     started = time.perf_counter() - seconds
     saved = time.perf_counter()
     statistics: dict[str, float] = {}
-    with Progress(config.algorithm, budget, progress, done=learner.steps) as bar:
+    with ProgressBar(config.algorithm, budget, progress, done=learner.steps) as bar:
         while True:
             due = next_point(curve[-1]["steps"], config) if curve else 0
             graded = learner.steps >= due or learner.stopped

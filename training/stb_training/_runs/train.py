@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env._support.extras import require_extra
 from stb_env._support.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
 from stb_env.errors import StbError
@@ -114,7 +114,9 @@ def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[Point], Any]
         return
     for one in callback if isinstance(callback, list) else [callback]:
         if not hasattr(one, "on_step"):
-            raise StbError(f"callback must be a function or SB3's callbacks, not {shown(callback)}")
+            raise StbError(
+                f"callback must be a function or SB3's callbacks, not {short_repr(callback)}"
+            )
     with learner.calling(callback):
         yield lambda point: None
 
@@ -134,7 +136,7 @@ def _restore(learner: Learner, config: Config, folder: Path) -> dict[str, Any]:
         now = config.flat()
         for key, value in {**header.get("config", {})}.items():
             if key not in ("device", "threads") and now[key] != value:
-                raise ValueError(f"it was made with {key}={shown(value)}")
+                raise ValueError(f"it was made with {key}={short_repr(value)}")
         learner.restore(arrays)
     except (LookupError, ValueError, TypeError, RuntimeError) as error:
         reason = " ".join(str(error).split())[:200]

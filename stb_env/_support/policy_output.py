@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stb_env._support.checks import shown
+from stb_env._support.checks import short_repr
 from stb_env._support.nearest import nearer
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError
@@ -18,7 +18,7 @@ def to_array(answer: Any) -> Array:
     return np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer)  # torch
 
 
-def read_answer(answer: Any, masks: Array) -> Array:
+def check_policy_output(answer: Any, masks: Array) -> Array:
     """int64 actions `[N]`, or float64 probabilities `[N, A]` whose rows add up to 1."""
     rows, actions = masks.shape
     try:
@@ -27,7 +27,7 @@ def read_answer(answer: Any, masks: Array) -> Array:
         array = np.empty(0, object)
     if array.dtype.kind not in "biuf":
         raise PolicyError(
-            f"the policy returned {shown(answer)}, not an array of actions or probabilities"
+            f"the policy returned {short_repr(answer)}, not an array of actions or probabilities"
         )
     if array.shape not in ((rows,), (rows, actions)):
         raise PolicyError(
@@ -58,7 +58,7 @@ def _probabilities(array: Array) -> Array:
     return np.ascontiguousarray(array / sums[:, None])
 
 
-def as_chances(answer: Array, actions: int) -> Array:
+def as_probabilities(answer: Array, actions: int) -> Array:
     """A checked answer as probabilities."""
     return answer if answer.ndim == 2 else (answer[:, None] == np.arange(actions)).astype(float)
 
