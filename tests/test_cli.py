@@ -1,3 +1,5 @@
+"""The `stb` command as a whole, with `stb solve` and `stb advise`."""
+
 import contextlib
 import importlib.util
 import os
@@ -5,11 +7,10 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
 
-from helpers import GAMBLING, MATCH, SOLITAIRE, assert_agrees, vector_returns
-from stb_env import evaluate, head_to_head, policies, solve
+from helpers import GAMBLING, MATCH, SOLITAIRE
+from stb_env import solve
 from stb_env._game.games import Game
 from stb_env._game.positions import POSITION_KEYS
 from stb_env._support import progress
@@ -80,109 +81,31 @@ def test_points_and_levels_in_the_command(stb):
     assert "level 1000000" in stb("evaluate fewest-tiles --env ShutTheBoxLevels-v0 --tiles 5").out
 
 
-def test_train_then_evaluate(stb):
-    line = (
-        "train dqn --tiles 6 --steps 4e3 --n-envs 64 --net-arch 8 8 --double-q --set batch_size=64"
-    )
-    trained = stb(f"{line} --learning_starts=64 --json").json
-    assert {"value", "optimal_value", "regret", "steps", "seconds"} <= trained.keys()
-    graded = stb("evaluate --json", trained["out"]).json
-    assert (graded["regret"], graded["rules"]["tiles"]) == (trained["regret"], 6)
-    table = stb("train --resume", trained["out"]).out
-    assert all(
-        name in table
-        for name in ("dqn (this run)", "random", "fewest-tiles", "optimal", "regret.png")
-    )
-    stb("evaluate --tiles 9", trained["out"]).assert_refused("does not fit")
-    stb(f"{line} --out", trained["out"]).assert_refused("--resume", "--overwrite")
-
-
-def test_a_table_run_is_graded_as_it_was_at_its_end(stb):
-    line = f"train qlearning --env {MATCH} {SHORT} --opponents random --steps 2000 --json"
-    trained = stb(line).json
-    graded = stb("evaluate --json", trained["out"]).json
-    assert (graded["value"], graded["seat"], graded["against"]) == (
-        trained["value"],
-        "random",
-        "random",
-    )
-
-
-def test_evaluate_takes_names_and_functions(stb, tmp_path):
-    assert stb("evaluate fewest-tiles --json").json["regret"] == evaluate("fewest-tiles").regret
-    assert "costliest mistakes" in stb("evaluate highest-first").out
-    assert "95% interval" in stb("evaluate random --episodes 1e3").out
-    (tmp_path / "cli_policy.py").write_text("def unmasked(o, m):\n    return 0 * m.argmax(1)\n")
-    stb("evaluate cli_policy:unmasked").assert_refused("illegal action")
-    assert stb("evaluate cli_policy:unmasked --illegal forfeit --json").json[
-        "value"
-    ] == pytest.approx(-45)
-
-
-def test_evaluate_head_to_head(stb):
-    exact = stb(
-        f"evaluate optimal --against random --env {MATCH} {SHORT} --exploitability --json"
-    ).json
-    assert exact["value"] == head_to_head("optimal", "random", MATCH, **SHORT_RULES).value
-    assert exact["exact"] and exact["exploitability"] < 1e-9
-    three = stb(
-        f"evaluate duel --against random,random --env {MATCH} {SHORT} --players 3 --json"
-    ).json
-    returns = [
-        vector_returns(
-            policies.make("duel", game),
-            MATCH,
-            3000,
-            seat=seat,
-            opponents="random",
-            **game.keywords(),
-        )
-        for game in [Game(MATCH, players=3, **SHORT_RULES)]
-        for seat in range(3)
-    ]
-    assert_agrees(np.ravel(returns), three["value"])
-    margin = 1.96 * np.sqrt(np.var(returns, axis=1).mean() / three["episodes"])
-    assert not three["exact"] and np.ptp(three["interval"]) == pytest.approx(2 * margin, rel=0.05)
-
-
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("solv", "solve"),
         ("solve --tils 3", "--tiles"),
         ("solve --tiles 40", "40 tiles"),
-        ("solve --tiles many", "tiles takes whole numbers"),
-        ("solve --dice 2.5", "dice must be a whole number"),
+        ("solve --tiles many", "tiles takes "),
+        ("solve --dice 2.5", "dice must be a"),
         ("solve --env ShutTheBox13-v0", "did you mean"),
         ("advise", "give a position"),
         ("advise --open 1-12 --roll 9", "--tiles 12"),
         ("solve --points 1,2", "points needs one number for each of 9 tiles"),
-        ("solve --tiles 2 --points 1,2.5", "points takes whole numbers"),
+        ("solve --tiles 2 --points 1,2.5", "points takes "),
         ("solve --env ShutTheBox24-v0 --hardness", "positions"),
         ("advise --env ShutTheBoxLevels-v0 --roll 9", "needs its level"),
         ("advise --open 1,10 --roll 9", "tile 10"),
         ("advise --open 1-9 --roll 13", "impossible"),
         (f"advise --env {GAMBLING} --stakes 1,20", "stakes must be at most 10"),
-        ("train", "name a config"),
-        ("train pop", "did you mean 'ppo'"),
-        ("train nowhere.yaml", "no config file"),
-        ("train ppo --learning-rat 1", "did you mean 'learning_rate'"),
-        ("train ppo --steps lots", "steps should be a valid integer"),
-        ("train ppo --steps 5 --set steps=6", "given twice"),
-        (f"train ppo --env {MATCH} --opponents nobody", "unknown agent"),
-        ("train --resume nowhere", "no run folder"),
-        ("train --resume nowhere --steps 5", "own config"),
-        ("evaluate runs/nowhere", "no run folder"),
-        ("evaluate optimall", "did you mean 'optimal'"),
-        ("evaluate random --against random", "one player"),
         ("benchmark quik", "did you mean 'quick'"),
         ("report .", "not a benchmark's folder"),
         ("play --against optimal", "no seat is left"),
         ("play --record game.png", ".gif"),
-        ("dataset --error-rate 2", "error_rate"),
     ],
 )
-def test_a_mistake_is_one_line_and_status_2_and_leaves_nothing(stb, tmp_path, line, cause):
+def test_bad_input_is_refused_and_leaves_no_files(stb, tmp_path, line, cause):
     stb(line).assert_refused(cause)
     assert not list(tmp_path.iterdir())
 

@@ -1,0 +1,54 @@
+"""`stb train`."""
+
+import pytest
+
+from helpers import MATCH
+
+SHORT = "--tiles 5 --sides 3 --limit 10"
+
+
+def test_train_then_evaluate(stb):
+    line = (
+        "train dqn --tiles 6 --steps 4e3 --n-envs 64 --net-arch 8 8 --double-q --set batch_size=64"
+    )
+    trained = stb(f"{line} --learning_starts=64 --json").json
+    assert {"value", "optimal_value", "regret", "steps", "seconds"} <= trained.keys()
+    graded = stb("evaluate --json", trained["out"]).json
+    assert (graded["regret"], graded["rules"]["tiles"]) == (trained["regret"], 6)
+    table = stb("train --resume", trained["out"]).out
+    assert all(
+        name in table
+        for name in ("dqn (this run)", "random", "fewest-tiles", "optimal", "regret.png")
+    )
+    stb("evaluate --tiles 9", trained["out"]).assert_refused("does not fit")
+    stb(f"{line} --out", trained["out"]).assert_refused("--resume", "--overwrite")
+
+
+def test_a_multiplayer_run_is_graded_as_it_was_after_training(stb):
+    line = f"train qlearning --env {MATCH} {SHORT} --opponents random --steps 2000 --json"
+    trained = stb(line).json
+    graded = stb("evaluate --json", trained["out"]).json
+    assert (graded["value"], graded["seat"], graded["against"]) == (
+        trained["value"],
+        "random",
+        "random",
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train", "name a config"),
+        ("train pop", "did you mean 'ppo'"),
+        ("train nowhere.yaml", "no config file"),
+        ("train ppo --learning-rat 1", "did you mean 'learning_rate'"),
+        ("train ppo --steps lots", "steps should be a valid integer"),
+        ("train ppo --steps 5 --set steps=6", "given twice"),
+        (f"train ppo --env {MATCH} --opponents nobody", "unknown agent"),
+        ("train --resume nowhere", "no run folder"),
+        ("train --resume nowhere --steps 5", "own config"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_no_files(stb, tmp_path, line, cause):
+    stb(line).assert_refused(cause)
+    assert not list(tmp_path.iterdir())
