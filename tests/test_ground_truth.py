@@ -1,4 +1,4 @@
-"""`ground_truth`, against the solver, simulation and identities that exact values must obey."""
+"""`ground_truth`, compared with the solver, with simulation and with known identities."""
 
 import runpy
 from pathlib import Path
@@ -29,7 +29,7 @@ LONGER = [
 ]
 
 
-def some_policy(game, keywords, seed=0, **how):
+def random_linear_policy(game, keywords, seed=0, **how):
     return linear_policy(gym.make(game, **keywords), seed, stochastic=True, **how)
 
 
@@ -53,7 +53,7 @@ def play(policy, game, keywords, gamma, truth, episodes=4000):
 
 @pytest.mark.parametrize(("game", "keywords"), ONE_TURN + LONGER)
 def test_values_equal_the_solvers(game, keywords):
-    policy = some_policy(game, keywords)
+    policy = random_linear_policy(game, keywords)
     truth, report = ground_truth(policy, game, **keywords), evaluate(policy, game, **keywords)
     assert truth.value == pytest.approx(report.value, rel=1e-10, abs=1e-11)
     assert truth.optimal_value == pytest.approx(report.optimal_value, rel=1e-10, abs=1e-11)
@@ -71,7 +71,7 @@ def test_discounted_values_visits_and_variance_equal_simulation(case):
         keywords = keywords | {"dense_reward": True}
     illegal = ("raise", "forfeit", "nearest", "forfeit", "raise")[case % 5]
     keywords = keywords | {"illegal": illegal}
-    policy = some_policy(game, keywords, case, masked=illegal == "raise")
+    policy = random_linear_policy(game, keywords, case, masked=illegal == "raise")
     truth = ground_truth(policy, game, gamma, **keywords)
     returns, seen, feature = play(policy, game, keywords, gamma, truth)
     assert_agrees(returns, truth.value)
@@ -83,7 +83,8 @@ def test_discounted_values_visits_and_variance_equal_simulation(case):
 @pytest.mark.parametrize("gamma", [1.0, 0.7])
 def test_performance_difference_lemma(game, keywords, gamma):
     old, new = (
-        ground_truth(some_policy(game, keywords, seed), game, gamma, **keywords) for seed in (1, 2)
+        ground_truth(random_linear_policy(game, keywords, seed), game, gamma, **keywords)
+        for seed in (1, 2)
     )
     gain = new.visits @ (new.probabilities * old.advantages).sum(axis=1)
     scale = np.abs(old.values).max()
@@ -117,7 +118,7 @@ def test_the_exact_gradient_equals_finite_differences_of_evaluate():
     assert (gradient * direction).sum() == pytest.approx((up - down) / 2e-5, rel=1e-6)
 
 
-def test_a_game_that_circles_for_long_settles():
+def test_values_converge_in_a_game_with_long_cycles():
     rules = {"tiles": 7, "out_of_box": 0.99}
     truth, report = ground_truth("random", **rules), evaluate("random", **rules)
     assert truth.visits.sum() > 500
@@ -126,7 +127,7 @@ def test_a_game_that_circles_for_long_settles():
     )
 
 
-def test_a_critics_error_in_each_form():
+def test_critic_error_accepts_functions_arrays_and_agents():
     truth = ground_truth("random", tiles=6, gamma=0.9)
 
     def shifted(observations):
@@ -190,7 +191,7 @@ def test_refusals_name_the_cause(keywords, error, cause):
         ground_truth("random", **keywords)
 
 
-def test_index_keeps_the_batchs_shape_and_refuses_what_is_no_decision():
+def test_index_keeps_the_batchs_shape_and_refuses_unknown_observations():
     truth = ground_truth("random", tiles=6)
     rows = np.array([[5, 0, 7], [9, 9, 2]])
     np.testing.assert_array_equal(truth.index(truth.observations[rows].astype(float)), rows)
@@ -208,19 +209,19 @@ def test_value_iteration_on_p_may_ignore_the_terminated_flag(seed):
     env = DiscreteObservation(gym.make(NINE, dense_reward=dense, **rules))
     P, actions = env.unwrapped.P, env.action_space.n
     entries = [(s * actions + a, *entry) for s in P for a in P[s] for entry in P[s][a]]
-    pair, chance, following, reward, terminated = map(np.array, zip(*entries, strict=True))
+    pair, probability, following, reward, terminated = map(np.array, zip(*entries, strict=True))
     for end in set(following[terminated].tolist()):
         assert all(row == [(1.0, end, 0.0, True)] for row in env.P[end].values())
     values = np.zeros(len(P))
     for _ in range(400):
-        q_values = np.bincount(pair, chance * (reward + values[following]))
+        q_values = np.bincount(pair, probability * (reward + values[following]))
         values = q_values.reshape(len(P), actions).max(axis=1)
     exact = ground_truth("random", env).optimal_value
     assert env.unwrapped.initial_state_distrib @ values == pytest.approx(exact)
 
 
 @pytest.mark.parametrize("illegal", ["forfeit", "nearest"])
-def test_p_holds_every_step_that_the_environment_takes(illegal):
+def test_p_lists_every_step_that_the_environment_takes(illegal):
     env = DiscreteObservation(gym.make(NINE, tiles=6, dense_reward=True, illegal=illegal))
     env.action_space.seed(0)
     state, _ = env.reset(seed=0)

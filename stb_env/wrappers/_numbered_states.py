@@ -1,131 +1,113 @@
-"""A one-turn game as numbered states with a table of transitions, as in FrozenLake."""
+"""The transition table of a one-turn game, in the form of FrozenLake's `P`."""
 
 from __future__ import annotations
 
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from stb_env._game.engine import Engine
 from stb_env._game.state import CHOOSING_DICE, ROLLING
-from stb_env._grading.truth.turn_graph import TurnGraph, rolls_by_dice, turn_rewards
+from stb_env._grading.state_numbers import StateNumbers
+from stb_env._grading.truth.turn_graph import TurnGraph
+from stb_env._support.mdp import Transition
 from stb_env._support.policy_output import nearest_legal
 from stb_env._support.types import Array
-from stb_env.errors import StbError, TooLargeError
 
-MAX_TILES = 12
-MAX_STATES = 100_000
+TransitionTable = dict[int, dict[int, list[Transition]]]
 
-_SHUT = 0  # the state of the shut box
-
-Transition = tuple[float, int, float, bool]
-Table = dict[int, dict[int, list[Transition]]]
+_SHUT_BOX_STATE = 0
 
 
-class Tabular:
-    """State `box * len(rolls) + index of the roll`. The first roll stands for none showing, and
-    the second for a choice of dice, where the rules have one."""
+class NumberedTurn:
+    """The graph of a turn from every valid box, with the state number of each of its nodes.
+
+    Attributes:
+        start_probabilities: `[states]`, the distribution of the state after `reset`.
+    """
 
     def __init__(self, engine: Engine) -> None:
-        t = engine.tables
-        if engine.contest or engine.game.levels:
-            raise StbError(f"numbered states are for one turn without levels, not {engine.game.id}")
-        too_large = TooLargeError(
-            f"numbered states are for small boxes, of at most {MAX_TILES} tiles and "
-            f"{MAX_STATES:,} states; {engine.game} has more"
-        )
-        if t.tiles > MAX_TILES:
-            raise too_large
-        rolls = sorted({roll for chances in rolls_by_dice(t).values() for roll in chances})
-        self._rolls = [0, *[-1] * (t.low_dice == 0), *rolls]
-        self._roll_number = np.argsort(self._rolls)
+        tables = engine.tables
+        numbers = StateNumbers(engine)
+        # Equal tiles are shut in a fixed order, which rules out some bit masks.
+        boxes = (box for box in range(tables.full) if not box >> 1 & tables.twins & ~box)
         self._engine = engine
-        self.size = len(self._rolls) << t.tiles
-        if self.size > MAX_STATES:
-            raise too_large
+        self._graph = graph = TurnGraph(tables, boxes)
+        choosing_dice = graph.phase == CHOOSING_DICE
+        self._states = numbers.of_positions(graph.box, graph.roll, choosing_dice).tolist()
+        self._forfeit_state = numbers.size - (numbers.size >> tables.tiles)  # full box, no roll
+        self.start_probabilities = np.zeros(numbers.size)
+        for node, (probability, _) in self._outcomes(graph.start, graph.probabilities).items():
+            self.start_probabilities[self._states[node]] += probability
 
-    def numbers(self, observations: Array) -> Array:
-        boxes, rolls, choosing, _ = self._engine.decode(observations)
-        return self._number(boxes, rolls, choosing)
+    def transitions(self, dense_reward: bool, nearest: bool) -> TransitionTable:
+        """Returns `P[state][action]` for every action, legal or not.
 
-    @cached_property
-    def start(self) -> Array:
-        chances = np.zeros(self.size)
-        for node, (chance, _) in self._arrivals(self._graph.start, self._graph.chance).items():
-            chances[self._states[node]] += chance
-        return chances
-
-    def transitions(self, dense_reward: bool, nearest: bool) -> Table:
-        """`P[s][a]` for every action. A masked-out one forfeits, or plays the `nearest` legal one.
-
-        An end state leads to itself and pays nothing, so the `terminated` flag may be ignored.
+        An illegal action forfeits the game or, with `nearest`, counts as the nearest legal one. A
+        terminal state leads to itself with no reward, so a planner may ignore `terminated`.
         """
-        graph, states, t = self._graph, self._states, self._engine.tables
-        rewards, forfeits = turn_rewards(graph, self._engine.new_state(), dense_reward)
-        # A game that is over at reset is paid in its one step, so its state is no end state.
-        unpaid = {node for node in np.flatnonzero(graph.ends).tolist() if self.start[states[node]]}
-        no_end = {states[node] for node in unpaid}
+        graph = self._graph
+        states = self._states
+        actions = np.arange(graph.tables.actions)
+        rewards, illegal_rewards = graph.rewards(self._engine.new_state(), dense_reward)
+        # A game that is over at `reset` gives its reward in one step, so that state is not
+        # terminal. Other episodes that end in the same position go to the shut box instead.
+        pass_nodes = np.flatnonzero(graph.is_end & (self.start_probabilities[states] > 0)).tolist()
+        pass_states = {states[node] for node in pass_nodes}
 
-        def ending(chance: float, state: int, reward: float) -> Transition:
-            return chance, _SHUT if state in no_end else state, float(reward), True
+        def terminal(probability: float, state: int, reward: float) -> Transition:
+            return (
+                probability,
+                _SHUT_BOX_STATE if state in pass_states else state,
+                float(reward),
+                True,
+            )
 
         @cache
-        def following(node: int, so_far: float) -> list[Transition]:
+        def after_action(node: int, reward: float) -> list[Transition]:
             return [
-                ending(chance, states[to], so_far + paid + rewards[graph.first[to]])
-                if graph.ends[to]
-                else (chance, states[to], float(so_far + paid), False)
-                for to, (chance, paid) in self._arrivals(node, rewards).items()
+                terminal(probability, states[to], reward + later + rewards[graph.offsets[to]])
+                if graph.is_end[to]
+                else (probability, states[to], float(reward + later), False)
+                for to, (probability, later) in self._outcomes(node, rewards).items()
             ]
 
-        def whatever_is_played(transition: Transition) -> dict[int, list[Transition]]:
-            outcomes = [transition]  # one list for all actions, which saves most of the memory
-            return dict.fromkeys(range(t.actions), outcomes)
+        def for_all_actions(transition: Transition) -> dict[int, list[Transition]]:
+            return dict.fromkeys(range(len(actions)), [transition])  # noqa: RUF024 (saves memory)
 
-        table = {state: whatever_is_played((1.0, state, 0.0, True)) for state in range(self.size)}
-        every = np.arange(t.actions)
-        for node in [*np.flatnonzero(graph.decides).tolist(), *unpaid]:
-            forfeit = ending(1.0, t.full * len(self._rolls), forfeits[node])
-            row = table[states[node]] = whatever_is_played(forfeit)
-            for edge in range(graph.first[node], graph.first[node + 1]):
-                paid = 0.0 if node in unpaid else rewards[edge]
-                row[int(graph.action[edge])] = following(int(graph.target[edge]), paid)
+        every_state = range(len(self.start_probabilities))
+        table = {state: for_all_actions((1.0, state, 0.0, True)) for state in every_state}
+        for node in [*np.flatnonzero(graph.is_decision).tolist(), *pass_nodes]:
+            row = for_all_actions(terminal(1.0, self._forfeit_state, illegal_rewards[node]))
+            edges = range(graph.offsets[node], graph.offsets[node + 1])
+            for edge in edges:
+                reward = rewards[edge] if graph.is_decision[node] else 0.0
+                row[int(graph.actions[edge])] = after_action(int(graph.targets[edge]), reward)
             if nearest:
-                mask = np.isin(every, graph.action[graph.first[node] : graph.first[node + 1]])
-                played = nearest_legal(every, np.broadcast_to(mask, (t.actions, t.actions)))
-                row.update(enumerate([row[action] for action in played.tolist()]))
+                masks = np.tile(np.isin(actions, graph.actions[edges]), (len(actions), 1))
+                row = dict(
+                    enumerate(row[legal] for legal in nearest_legal(actions, masks).tolist())
+                )
+            table[states[node]] = row
         return table
 
-    @cached_property
-    def _graph(self) -> TurnGraph:
-        t = self._engine.tables
-        return TurnGraph(t, (box for box in range(t.full) if not box >> 1 & t.twins & ~box))
+    def _outcomes(self, node: int, rewards: Array) -> dict[int, tuple[float, float]]:
+        """Follows chance nodes from `node` to the next decisions and ends of the turn.
 
-    @cached_property
-    def _states(self) -> list[int]:
-        """By node of the graph."""
-        graph = self._graph
-        return list(self._number(graph.box, graph.roll, graph.phase == CHOOSING_DICE).tolist())
-
-    def _number(self, boxes: Array, rolls: Array, choosing: Array) -> Array:
-        index = np.searchsorted(sorted(self._rolls), np.where(choosing, -1, rolls))
-        return np.asarray(boxes * len(self._rolls) + self._roll_number[index])
-
-    def _arrivals(self, node: int, rewards: Array) -> dict[int, tuple[float, float]]:
-        """The decisions and ends that `node` leads to, with their chances and rewards on the way.
-
-        Void rolls only open tiles, so this stops, and one way leads to each box.
+        Returns the probability of each, and the sum of `rewards` on the way. A repeated roll only
+        ever opens tiles, so the recursion ends and there is one path to each node.
         """
         graph = self._graph
         if graph.phase[node] != ROLLING:
             return {node: (1.0, 0.0)}
         return {
-            end: (float(graph.chance[edge] * chance), rewards[edge] + paid)
-            for edge in range(graph.first[node], graph.first[node + 1])
-            for end, (chance, paid) in self._arrivals(int(graph.target[edge]), rewards).items()
+            to: (float(graph.probabilities[edge] * probability), rewards[edge] + later)
+            for edge in range(graph.offsets[node], graph.offsets[node + 1])
+            for to, (probability, later) in self._outcomes(
+                int(graph.targets[edge]), rewards
+            ).items()
         }
 
 
-@lru_cache(maxsize=4)
-def tabular_for(engine: Engine) -> Tabular:
-    return Tabular(engine)
+numbered_turn = lru_cache(maxsize=4)(NumberedTurn)
+"""Returns the `NumberedTurn` of an engine, which all environments of one game share."""

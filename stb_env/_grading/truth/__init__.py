@@ -1,1 +1,5 @@
-"""Ground truth: every decision of a game, with the exact values of any policy."""
+"""Ground truth: a game as an explicit tabular MDP, and any policy's exact values in it.
+
+`turn_graph` lists one turn, `stages` lists the turns and bets of a whole game, `game_graph` joins
+them into a `TabularMDP`, and `truth` evaluates a policy in that MDP.
+"""

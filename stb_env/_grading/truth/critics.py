@@ -1,67 +1,59 @@
-"""Reads the estimates of whatever users have as a critic."""
+"""Gets value estimates from a critic, which may be a model, a function or an array."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stb_env._policies.adapter import resolve
 from stb_env._policies.sb3 import is_sb3_model
 from stb_env._support.checks import short_repr
 from stb_env._support.policy_output import to_array
-from stb_env._support.types import Array, Policy
+from stb_env._support.types import Array, Critic, Policy, PolicyLike
 from stb_env.errors import PolicyError
 
-Adapt = Callable[[Any], Policy]
-"""`as_policy`, for the game at hand and its wrappers."""
+CriticLike = Critic | PolicyLike | Callable[[Array], object] | ArrayLike
+"""A model, a function of the observations (and masks), or an array of estimates."""
+
+Adapter = Callable[[PolicyLike], Policy]
+"""`as_policy` for one game: it makes a model or function accept the game's raw observations."""
 
 _BATCH_ROWS = 2**14
 
 
-def estimates_of(critic: Any, adapt: Adapt, observations: Array, masks: Array) -> Array:
-    """`[S]` values or `[S, A]` Q-values."""
+def estimates_of(critic: CriticLike, adapt: Adapter, observations: Array, masks: Array) -> Array:
+    """Returns the critic's values, `[S]`, or its Q-values, `[S, A]`."""
     critic = resolve(critic)
     if hasattr(critic, "__array__") or isinstance(critic, list):
-        return _read(critic, masks)
-    estimate = _estimator(critic, adapt)
+        return _checked(critic, masks)
+    is_model = isinstance(critic, str) or is_sb3_model(critic) or hasattr(critic, "policy_for")
+    source = adapt(critic) if is_model else critic
+    function = getattr(source, "values", None) or getattr(source, "q_values", is_model or source)
+    if not callable(function):
+        raise PolicyError(
+            "a critic is a model with values or q_values, a function that gives them, or an "
+            f"array, not {short_repr(critic)}"
+        )
+    # Adapting a function as if it were a policy applies the game's observation wrappers to it.
+    estimate = function if is_model else adapt(_with_masks(function))
     parts = [slice(first, first + _BATCH_ROWS) for first in range(0, len(masks), _BATCH_ROWS)]
-    return np.concatenate(
-        [_read(estimate(observations[p].copy(), masks[p].copy()), masks[p]) for p in parts]
-    )
+    answers = (estimate(observations[part].copy(), masks[part].copy()) for part in parts)
+    return np.concatenate(list(map(_checked, answers, (masks[part] for part in parts))))
 
 
-def _estimator(critic: Any, adapt: Adapt) -> Any:
-    if not (isinstance(critic, str) or is_sb3_model(critic) or hasattr(critic, "policy_for")):
-        function = getattr(critic, "values", None) or getattr(critic, "q_values", critic)
-        if not callable(function):
-            raise _no_estimates(critic)
-        # As a policy, it is shown what the game's wrappers show.
-        return adapt(function if _takes_masks(function) else lambda o, _: function(o))
-    policy = adapt(critic)
-    if not (estimate := getattr(policy, "values", None) or getattr(policy, "q_values", None)):
-        raise _no_estimates(critic)
-    return estimate
-
-
-def _takes_masks(function: Any) -> bool:
+def _with_masks(function: Callable[..., object]) -> Policy:
+    """Makes a function of the observations alone accept the masks too."""
     try:
         inspect.signature(function).bind(None, None)
     except TypeError:
-        return False
-    return True
+        return lambda observations, masks: function(observations)
+    return function
 
 
-def _no_estimates(critic: Any) -> PolicyError:
-    return PolicyError(
-        "a critic is a model with values or q_values, a function that gives them, or an array, "
-        f"not {short_repr(critic)}"
-    )
-
-
-def _read(answer: Any, masks: Array) -> Array:
+def _checked(answer: object, masks: Array) -> Array:
     estimates = to_array(answer)
     if estimates.shape == (len(masks), 1):
         estimates = estimates[:, 0]

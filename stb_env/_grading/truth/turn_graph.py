@@ -1,4 +1,8 @@
-"""One turn as an explicit graph, found by playing the rules."""
+"""One turn of Shut the Box as an explicit graph, found by applying the rules to every position.
+
+A *box* is the set of open tiles, stored as a bit mask. A *void roll* is one in which a die lands
+outside the tray (the `out_of_box` rule); it reopens a tile or ends the turn.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,6 @@ import numpy as np
 from stb_env._game import play, turn
 from stb_env._game.chance import roll_chances, void_chance
 from stb_env._game.engine import Engine
-from stb_env._game.observation import turn_parts, write_turn
 from stb_env._game.state import (
     BOX,
     CHOOSING_DICE,
@@ -26,130 +29,132 @@ from stb_env._game.state import (
     State,
 )
 from stb_env._game.tables import PASS, Tables
+from stb_env._grading.state_numbers import possible_rolls, turn_observations
+from stb_env._support.mdp import Graph
 from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
 
 
-def rolls_by_dice(t: Tables) -> dict[int, dict[int, float]]:
-    return {dice: roll_chances(t, dice) for dice in {t.dice, t.low_dice or 1}}
+def count_positions(engine: Engine) -> int:
+    """Returns boxes x rolls for one turn, without building the graph.
 
-
-def count_nodes(engine: Engine) -> int:
-    """Boxes x rolls, without building anything. A tile in no move stays open."""
+    A tile that is part of no move stays open, so it adds no boxes.
+    """
     movable = {tile for move in engine.moves for tile in move}
     copies = Counter(tile for tile in engine.game.rules.tiles if tile in movable)
-    rolls = {roll for chances in rolls_by_dice(engine.tables).values() for roll in chances}
-    return prod(count + 1 for count in copies.values()) * len(rolls)
+    return prod(count + 1 for count in copies.values()) * len(possible_rolls(engine.tables))
 
 
-class TurnGraph:
-    """The positions that play can reach from some boxes; by default, from the full one.
+class TurnGraph(Graph):
+    """Every position of a turn that can be reached from the full box, or from `boxes`.
 
-    A node is a roll to come, a decision, or an end. Nodes are in playing order, so only an edge
-    that reopens a tile leads back.
+    A node is a chance node (the dice are about to be rolled), a decision, or an end of the turn.
+    Nodes are sorted in the order of play, so only an edge that reopens a tile leads to an earlier
+    node. An end has one edge, to itself, which `GameGraph` redirects to whatever follows the turn.
 
     Attributes:
-        box, roll, phase: by node.
-        first: by node, its first edge, and at last the number of edges.
-        target, action, chance: by edge. A decision's edges have chance 0, and an end has one
-            edge, to itself.
-        start: the node of the full box.
+        box, roll, phase: `[nodes]`, the position at each node.
+        is_decision, is_end: bool `[nodes]`.
+        actions: `[edges]`, the action of each edge that leaves a decision.
+        probabilities: `[edges]`, which are 0 for the edges that leave a decision.
+        start: the node of the full box before the first roll.
     """
 
     def __init__(
-        self, t: Tables, boxes: Iterable[int] = (), bar: ProgressBar | None = None
+        self, tables: Tables, boxes: Iterable[int] = (), bar: ProgressBar | None = None
     ) -> None:
-        nodes: list[tuple[int, int, int, int]] = []
-        numbers: dict[tuple[int, int, int, int], int] = {}
-        rolls, legal = rolls_by_dice(t), [0] * t.actions
+        node_numbers: dict[tuple[int, int, int, int], int] = {}
+        positions: list[tuple[int, int, int, int]] = []
+        rolls_of = cache(lambda dice: roll_chances(tables, dice))
 
-        def number(s: State) -> int:
-            node = s[BOX], s[ROLL], s[PHASE], s[DICE] * (s[PHASE] == ROLLING)
-            if node not in numbers:
-                numbers[node] = len(nodes)
-                nodes.append(node)
-            return numbers[node]
+        def node_of(state: State) -> int:
+            position = (
+                state[BOX],
+                state[ROLL],
+                state[PHASE],
+                state[DICE] * (state[PHASE] == ROLLING),
+            )
+            if node_numbers.setdefault(position, len(positions)) == len(positions):
+                positions.append(position)
+            return node_numbers[position]
 
         @cache
-        def before_the_roll(box: int) -> int:
-            state = [0] * ONE_TURN_SLOTS
-            turn.pick_up_dice(t, state, box)
-            return number(state)
+        def before_roll(box: int) -> int:
+            turn.pick_up_dice(tables, state := [0] * ONE_TURN_SLOTS, box)
+            return node_of(state)
 
-        for box in (t.full, *boxes):
-            before_the_roll(box)
-        counts, targets, actions, chances = array("q"), array("q"), array("q"), array("d")
-        s = [0] * ONE_TURN_SLOTS
-        for index, (box, roll, phase, dice) in enumerate(nodes):  # which grows meanwhile
-            s[BOX], s[ROLL], s[PHASE], s[DICE] = box, roll, phase, dice
-            edges: list[tuple[int, int, float]] = []
+        for box in (tables.full, *boxes):
+            before_roll(box)
+        degrees = []
+        flat_edges = array("d")  # far smaller than a list of tuples
+        state = [0] * ONE_TURN_SLOTS
+        legal = [0] * tables.actions
+        # A breadth-first search: `node_of` appends to `positions` during the loop.
+        for node, (box, roll, phase, dice) in enumerate(positions):
+            state[BOX], state[ROLL], state[PHASE], state[DICE] = box, roll, phase, dice
+            edges: list[float] = []  # the target, action and probability of each edge in turn
             if phase == MOVING:
-                moves = legal[: turn.list_legal_moves(t, box, roll, legal)]
-                edges = [(before_the_roll(turn.shut(t, box, move)), move, 0.0) for move in moves]
+                for move in legal[: turn.list_legal_moves(tables, box, roll, legal)]:
+                    edges += before_roll(turn.shut(tables, box, move)), move, 0.0
             elif phase == CHOOSING_DICE:
-                for choice in legal[: play.list_legal(t, None, s, legal)]:
-                    play.act(t, None, chosen := s.copy(), choice)
-                    edges.append((number(chosen), choice, 0.0))
+                for choice in legal[: play.list_legal(tables, None, state, legal)]:
+                    play.act(tables, None, chosen := state.copy(), choice)
+                    edges += node_of(chosen), choice, 0.0
             elif phase == ROLLING:
-                void = void_chance(t) * turn.can_be_void(t, box)
-                for landed, chance in rolls[dice].items():
-                    turn.land(t, s, landed, 0)
-                    edges.append((number(s), PASS, (1 - void) * chance))
-                if void:
-                    s[ROLL] = 0
-                    turn.void_roll(t, s)
-                    edges.append((number(s), PASS, void))
+                void_probability = void_chance(tables) * turn.can_be_void(tables, box)
+                for outcome, probability in rolls_of(dice).items():
+                    turn.land(tables, state, outcome, 0)
+                    edges += node_of(state), PASS, (1 - void_probability) * probability
+                if void_probability:
+                    state[ROLL] = 0
+                    turn.void_roll(tables, state)
+                    edges += node_of(state), PASS, void_probability
                 if bar:
-                    bar.advance(len(rolls[dice]))
+                    bar.advance(len(rolls_of(dice)))
             else:
-                edges = [(index, PASS, 1.0)]
-            counts.append(len(edges))
-            for target, action, chance in edges:
-                targets.append(target)
-                actions.append(action)
-                chances.append(chance)
+                edges += node, PASS, 1.0
+            degrees.append(len(edges) // 3)
+            flat_edges.extend(edges)
 
-        box_of, roll_of, phase_of, _ = np.array(nodes, np.int64).T
-        order = np.lexsort((phase_of != ROLLING, phase_of != CHOOSING_DICE, -box_of))
-        place = np.argsort(order)
-        edge_order = np.argsort(np.repeat(place, counts), kind="stable")
-        self.tables, self.start = t, int(place[0])
-        self.box, self.roll, self.phase = box_of[order], roll_of[order], phase_of[order]
-        self.first = np.r_[0, np.asarray(counts)[order].cumsum()]
-        self.target = place[np.asarray(targets)[edge_order]]
-        self.action, self.chance = np.asarray(actions)[edge_order], np.asarray(chances)[edge_order]
-        self.decides = (self.phase == MOVING) | (self.phase == CHOOSING_DICE)
-        self.ends = ~self.decides & (self.phase != ROLLING)
-        self.source = np.repeat(np.arange(len(order)), np.diff(self.first))
+        # Sort the nodes: fuller boxes first, and for each box the dice choice, roll and moves.
+        columns = np.array(positions, np.int64).T[:3]
+        order = np.lexsort((columns[2] != ROLLING, columns[2] != CHOOSING_DICE, -columns[0]))
+        new_number = np.argsort(order)
+        edge_order = np.argsort(np.repeat(new_number, degrees), kind="stable")
+        targets, actions, probabilities = np.asarray(flat_edges).reshape(-1, 3)[edge_order].T
+        super().__init__(np.array(degrees)[order], new_number[targets.astype(np.int64)])
+        self.tables = tables
+        self.start = int(new_number[0])
+        self.box, self.roll, self.phase = columns[:, order]
+        self.actions = actions.astype(np.int64)
+        self.probabilities = probabilities.copy()
+        self.is_decision = (self.phase == MOVING) | (self.phase == CHOOSING_DICE)
+        self.is_end = ~self.is_decision & (self.phase != ROLLING)
 
-    def decisions(self) -> tuple[Array, Array]:
-        """The turn's part of each decision's observation, and its mask."""
-        t, (nodes,) = self.tables, self.decides.nonzero()
-        width = sum(part.size for part in turn_parts(t))
-        observations = np.zeros((len(nodes), width), np.float32)
+    def decisions(self) -> tuple[Array, Array, Array]:
+        """Returns each decision's node, the turn's part of its observation, and its action mask."""
+        nodes = np.flatnonzero(self.is_decision)
         choosing = self.phase[nodes] == CHOOSING_DICE
-        positions = zip(self.box[nodes].tolist(), self.roll[nodes].tolist(), choosing, strict=True)
-        for row, (box, roll, chooses) in enumerate(positions):
-            write_turn(t, box, roll, chooses, bits := [0.0] * width)
-            observations[row] = bits
-        masks = np.zeros((len(nodes), t.actions), np.bool_)
-        edges = self.decides[self.source]
-        masks[np.searchsorted(nodes, self.source[edges]), self.action[edges]] = True
-        return observations, masks
+        masks = np.zeros((len(nodes), self.tables.actions), np.bool_)
+        edges = self.is_decision[self.sources]
+        masks[np.searchsorted(nodes, self.sources[edges]), self.actions[edges]] = True
+        observations = turn_observations(self.tables, self.box[nodes], self.roll[nodes], choosing)
+        return nodes, observations, masks
 
     def scores(self, state: State) -> Array:
-        """By node, its box's score in the game `state`, whose level may give the points."""
+        """Returns `[nodes]`, the score of each node's box, with the points of `state`'s level."""
         boxes, which = np.unique(self.box, return_inverse=True)
         return np.array([turn.score_in(self.tables, state, box) for box in boxes.tolist()])[which]
 
+    def rewards(self, state: list[int], dense_reward: bool) -> tuple[Array, Array]:
+        """Returns each edge's reward and each node's for an illegal action, in a one-turn game.
 
-def turn_rewards(graph: TurnGraph, state: list[int], dense: bool) -> tuple[Array, Array]:
-    """In a game of one turn: each edge's reward, and by node the reward for a forfeit."""
-    t = graph.tables
-    scores, which = np.unique(graph.scores(state), return_inverse=True)
-    returns = np.array([turn.turn_return(t, score) for score in scores.tolist()])[which]
-    play.forfeit(t, None, forfeited := state.copy())
-    worst = np.full(len(returns), play.final_return(t, None, forfeited))
-    if dense:  # the return is paid as it changes
-        return returns[graph.target] - returns[graph.source], worst - returns
-    return np.where(graph.ends, returns, 0.0)[graph.source], worst
+        `state` is the start of the game, which gives the level.
+        """
+        scores, which = np.unique(self.scores(state), return_inverse=True)
+        returns = np.array([turn.turn_return(self.tables, each) for each in scores.tolist()])[which]
+        play.forfeit(self.tables, None, forfeited := state.copy())
+        worst = np.full(self.size, play.final_return(self.tables, None, forfeited))
+        if dense_reward:  # each step's reward is the change in the return
+            return returns[self.targets] - returns[self.sources], worst - returns
+        return np.where(self.is_end, returns, 0.0)[self.sources], worst
