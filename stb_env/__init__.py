@@ -7,7 +7,7 @@ from stb_env._support.moved import keep_released_paths
 
 __version__ = "0.1.0"
 
-# The names of __init__.pyi load on first use, so that the import never pays for numba.
+# The names in __init__.pyi are imported on first use, so that `import stb_env` does not load numba.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 register_games()

@@ -8,15 +8,15 @@ class StbError(ValueError):
 
 
 class IllegalActionError(StbError):
-    """An action is outside the action space, or masked out where that is not forgiven."""
+    """An action is outside the action space, or is masked out while `illegal="raise"`."""
 
 
 class PolicyError(StbError):
-    """A policy's answer cannot be played or graded."""
+    """A policy's output cannot be played or graded."""
 
 
 class TooLargeError(StbError):
-    """A game is past one of the stated limits."""
+    """A game or an input exceeds one of the documented size limits."""
 
 
 class MissingExtraError(StbError, ImportError):

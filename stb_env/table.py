@@ -1,13 +1,15 @@
-"""The table games as PettingZoo environments. Importing this enters them in its registry."""
+"""The multiplayer games as PettingZoo environments. Importing this module registers them."""
 
 from __future__ import annotations
 
 import importlib.util
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from stb_env._entry.keywords import GameKeywords, names_game_keywords
+from stb_env._entry.keywords import names_game_keywords
+from stb_env._game.games import GameLike
 from stb_env._registration import register_tables
 from stb_env._support.extras import require_extra
+from stb_env._support.types import GameKeywords
 
 if TYPE_CHECKING:
     from stb_env._envs.aec import TableEnv
@@ -17,25 +19,34 @@ __all__ = ["env"]
 
 @names_game_keywords
 def env(
-    game: Any = "ShutTheBoxMatch-v0",
+    game: GameLike = "ShutTheBoxMatch-v0",
     *,
     illegal: str = "forfeit",
     render_mode: str | None = None,
     **rules: Unpack[GameKeywords],
 ) -> TableEnv:
-    """A game for several players, for PettingZoo.
+    """Creates a PettingZoo environment in which the caller plays every seat.
 
     Args:
         game: the id of Match, Rounds or Gambling, or a `Game`.
-        illegal: as for `ShutTheBoxEnv`.
-        render_mode: as for `ShutTheBoxEnv`.
+        illegal: what a masked-out action does: `"forfeit"`, `"nearest"` or `"raise"`.
+        render_mode: `"human"`, `"rgb_array"`, `"ansi"` or None.
         **rules: the keywords of `Rules`, and those of the id.
 
     Returns:
-        An AEC environment.
+        An environment with PettingZoo's turn-based (AEC) API.
 
     Raises:
         StbError: for a game for one player, a bad keyword, or without the `table` extra.
+
+    Example:
+        >>> import stb_env
+        >>> env = stb_env.table.env("ShutTheBoxMatch-v0", players=3)
+        >>> env.reset(seed=0)
+        >>> env.agents
+        ['player_0', 'player_1', 'player_2']
+        >>> observation, *_ = env.last()
+        >>> env.step(observation["action_mask"].argmax())
     """
     require_extra("table", "a PettingZoo environment")
     from stb_env._envs.aec import TableEnv

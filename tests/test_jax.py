@@ -51,28 +51,30 @@ def random_play(env, games, steps=10_000):
 
 @cache
 def outcomes(model, node):
-    """By what is seen at the next decision or end, and the return if it is the end: its chance."""
+    """Maps each (next observation, return or None) to its probability."""
     found, waiting = Counter(), {node: 1.0}
     while sum(waiting.values()) > 1e-7:
         rolling, waiting = waiting, Counter()
         for node, mass in rolling.items():
             if node.is_chance:
-                for chance, after in model.chance_outcomes(node):
-                    waiting[after] += mass * chance
+                for probability, after in model.chance_outcomes(node):
+                    waiting[after] += mass * probability
             else:
-                paid = model.returns(node)[0] if node.is_terminal else None
-                found[model.observation(node).tobytes(), paid] += mass
+                reward = model.returns(node)[0] if node.is_terminal else None
+                found[model.observation(node).tobytes(), reward] += mass
     return found
 
 
-def assert_drawn_from(counts, chances):
-    assert counts.keys() <= chances.keys()
+def assert_drawn_from(counts, probabilities):
+    assert counts.keys() <= probabilities.keys()
     total = counts.total()
-    for outcome, chance in chances.items():
-        assert abs(counts[outcome] - total * chance) <= Z * (total * chance) ** 0.5 + 6
+    for outcome, probability in probabilities.items():
+        assert abs(counts[outcome] - total * probability) <= Z * (total * probability) ** 0.5 + 6
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))]
+)
 def test_every_transition_is_the_models_and_returns_are_exact_on_average(seed):
     rules = random_rules(seed)
     env, model = stb_env.jax.make(**rules), Model(**rules)
@@ -81,15 +83,15 @@ def test_every_transition_is_the_models_and_returns_are_exact_on_average(seed):
     assert states.terminated[-1].all()
 
     starts = Counter()
-    for (observation, _), chance in outcomes(model, model.start()).items():
-        starts[observation] += chance
+    for (observation, _), probability in outcomes(model, model.start()).items():
+        starts[observation] += probability
     assert_drawn_from(Counter(row.tobytes() for row in seen[0]), starts)
 
     transitions = defaultdict(Counter)
     for step, game in zip(*np.nonzero(~states.terminated[:-1]), strict=True):
         before = seen[step, game].tobytes(), masks[step, game].tobytes(), actions[step, game]
-        paid = float(rewards[step + 1, game]) if states.terminated[step + 1, game] else None
-        transitions[before][seen[step + 1, game].tobytes(), paid] += 1
+        reward = float(rewards[step + 1, game]) if states.terminated[step + 1, game] else None
+        transitions[before][seen[step + 1, game].tobytes(), reward] += 1
     for (observation, mask, action), counts in transitions.items():
         node = model.node_from(np.frombuffer(observation, np.float32))
         legal = [0] if node.is_terminal else model.actions(node)  # stuck at the first roll: a pass
@@ -101,6 +103,7 @@ def test_every_transition_is_the_models_and_returns_are_exact_on_average(seed):
     assert_agrees(rewards.sum(axis=0), stb_env.evaluate("random", **rules).value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rules",
     [
@@ -117,9 +120,9 @@ def test_the_largest_boxes_fit_32_bits(rules):
         node = model.node_from(states.observation[step, game])
         assert (model.mask(node) == states.legal_action_mask[step, game]).all()
         if step < 3 or states.terminated[step + 1, game]:
-            chances = outcomes(model, model.successor(node, actions[step, game]))
-            paid = dict(chances.keys())
-            expected = paid[states.observation[step + 1, game].tobytes()] or 0
+            probabilities = outcomes(model, model.successor(node, actions[step, game]))
+            reward = dict(probabilities.keys())
+            expected = reward[states.observation[step + 1, game].tobytes()] or 0
             assert states.rewards[step + 1, game, 0] == pytest.approx(expected, rel=1e-6)
 
 
@@ -137,7 +140,7 @@ def test_levels_have_their_points_and_dense_rewards_add_up(count, start):
     assert (states.rewards.sum(axis=(0, 2)) == (points * shut).sum(axis=1)).all()
 
 
-def test_a_large_draw_is_the_whole_part_of_a_64_bit_fraction():
+def test_a_large_draw_is_the_integer_part_of_a_64_bit_fraction():
     keys, bound = (
         np.random.default_rng(0).integers(2**32, size=(200, 2), dtype=np.uint32),
         2**31 - 5,
@@ -147,6 +150,7 @@ def test_a_large_draw_is_the_whole_part_of_a_64_bit_fraction():
     assert drawn == [(high << 32 | low) * bound >> 64 for high, low in halves]
 
 
+@pytest.mark.slow
 def test_pgx_api_test_passes(monkeypatch):
     # It takes only the ids of pgx's own games, and in 2.6.0 its player fails on a single mask.
     theirs = sys.modules[pgx.api_test.__module__]
@@ -155,6 +159,7 @@ def test_pgx_api_test_passes(monkeypatch):
     pgx.api_test(stb_env.jax.make(), num=3)
 
 
+@pytest.mark.slow
 def test_auto_reset_plays_episode_after_episode_under_scan():
     env, keys = stb_env.jax.make(), jax.random.split(jax.random.key(0), (201, 500))
 
@@ -182,6 +187,28 @@ def test_an_illegal_action_forfeits_and_an_ended_game_stays_as_it_is():
     assert jax.tree.all(jax.tree.map(np.array_equal, again, lost.replace(rewards=jnp.zeros(1))))
 
 
+@pytest.mark.parametrize("flag", ["terminated", "truncated"])
+def test_a_flag_set_by_a_wrapper_is_kept(flag):
+    env, key = stb_env.jax.make(), jax.random.key(0)
+    state = env.init(key).replace(**{flag: jnp.bool_(True)})
+    after = env.step(state, state.legal_action_mask.argmax(), key)
+    assert (after.terminated, after.truncated) == (state.terminated, state.truncated)
+    assert (after.observation == state.observation).all() and after.rewards[0] == 0
+    assert after.legal_action_mask.all() == (flag == "terminated")
+
+
+@pytest.mark.slow
+def test_strict_dtype_promotion_gives_the_same_states():
+    def last_state():
+        env = stb_env.jax.make(LEVELS, out_of_box=0.2, one_die="may_always", illegal="nearest")
+        state = env.init(jax.random.key(0))
+        return jax.jit(auto_reset(env.step, env.init))(state, 1, jax.random.key(1))
+
+    with jax.numpy_dtype_promotion("strict"):
+        strict = last_state()
+    assert jax.tree.all(jax.tree.map(np.array_equal, strict, last_state()))
+
+
 def test_nearest_plays_the_nearest_legal_action():
     env, plain, key = stb_env.jax.make(illegal="nearest"), stb_env.jax.make(), jax.random.key(2)
     state, every = env.init(key), np.arange(len(env.moves))
@@ -199,10 +226,12 @@ def test_endless_void_rolls_truncate(monkeypatch):
     assert (states.truncated[-1] != states.terminated[-1]).all()
 
 
-def test_a_state_draws_itself():
+def test_a_state_draws_itself(tmp_path):
     states = jax.vmap(stb_env.jax.make().init)(jax.random.split(jax.random.key(0), 2))
     text = "".join(ElementTree.fromstring(states.to_svg()).itertext())
     assert text.count("| 1 | 2 | 3 |") == text.count("Score 45") == 2
+    pgx.save_svg(states, tmp_path / "states.svg")
+    assert (tmp_path / "states.svg").read_text() == states.to_svg()
 
 
 @pytest.mark.parametrize(

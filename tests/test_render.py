@@ -30,7 +30,7 @@ def test_text_shows_tiles_dice_and_the_last_move():
     assert "|###|***|###|" in env.render() and "Last move: shut 4" in env.render()
 
 
-def test_a_table_shows_the_scores_and_the_pot():
+def test_a_multiplayer_game_shows_the_scores_and_the_pot():
     env = gym.make(GAMBLING, players=3, render_mode="ansi")
     env.reset(options={"totals": [12, 45, 30], "stakes": [2, 1, 3]})
     assert env.render().splitlines()[-5:] == [

@@ -1,1 +1,1 @@
-"""Pictures and text of a position."""
+"""Renders a game state as a picture or as text."""

@@ -1,6 +1,4 @@
-"""A scene as a picture of a wooden box. Its size depends on the rules alone."""
-
-from __future__ import annotations
+"""Draws a `Scene` as a picture of a wooden box. All frames of one game have the same size."""
 
 import random
 from functools import cache
@@ -23,7 +21,7 @@ _TILE, _TILE_EDGE, _SHUT, _SHUT_EDGE = "#f1d9a7", "#c9a468", "#a8733f", "#87582b
 _FELT, _FELT_EDGE, _BRASS = "#1f6b45", "#14492f", "#e8b923"
 _INK, _IVORY, _DIM, _RED = "#26160a", "#fbf7ec", "#b89c7d", "#a3200f"
 
-Box = tuple[float, float, float, float]
+Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 @cache
@@ -32,11 +30,13 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 class _Canvas:
+    """An image with drawing methods that take coordinates in final pixels."""
+
     def __init__(self, width: int, height: int, colour: str | None) -> None:
         self.image = Image.new("RGBA", (width * _ZOOM, height * _ZOOM), colour or (0, 0, 0, 0))
         self._pen = ImageDraw.Draw(self.image)
 
-    def panel(self, box: Box, fill: str, edge: str | None = None, radius: float = 6) -> None:
+    def panel(self, box: Rectangle, fill: str, edge: str | None = None, radius: float = 6) -> None:
         zoomed = [round(at * _ZOOM) for at in box]
         self._pen.rounded_rectangle(zoomed, radius * _ZOOM, fill, edge, 2 * _ZOOM)
 
@@ -48,7 +48,7 @@ class _Canvas:
     def text(
         self, x: float, y: float, words: str, size: int, fill: str, room: float, anchor: str = "mm"
     ) -> None:
-        """Shrinks the letters until they fit in `room`."""
+        """Draws text, reducing the font size until it is at most `room` pixels wide."""
         while size > 6 and self._pen.textlength(words, _font(size)) > room * _ZOOM:
             size -= 1
         self._pen.text((x * _ZOOM, y * _ZOOM), words, fill, _font(size), anchor)
@@ -61,7 +61,7 @@ def draw_picture(scene: Scene) -> Image.Image:
     status_top = tray_top + _TRAY_HEIGHT + 4
     seat_rows = -(-len(scene.seats) // _SEATS_PER_ROW)
     height = status_top + 2 * _LINE + seat_rows * 50 + 8
-    height += -height % 16  # video encoders want whole blocks
+    height += -height % 16  # video encoders need a multiple of 16
 
     canvas = _Canvas(WIDTH, height, _DARK_WOOD)
     canvas.panel((5, 5, WIDTH - 5, height - 5), _WOOD, radius=14)
@@ -85,7 +85,7 @@ def draw_picture(scene: Scene) -> Image.Image:
 
 
 def _draw_tiles(canvas: _Canvas, scene: Scene, rows: int, row_height: int) -> None:
-    """An open tile stands above the hinge; a shut one has fallen forward, blank side up."""
+    """Draws open tiles upright above the hinge, and shut tiles blank below it."""
     per_row = -(-len(scene.tiles) // rows)
     pitch = min(72, (WIDTH - 2 * _MARGIN - 12) / per_row)
     for row in range(rows):
@@ -114,7 +114,7 @@ def _draw_tiles(canvas: _Canvas, scene: Scene, rows: int, row_height: int) -> No
 def _draw_dice(canvas: _Canvas, scene: Scene, middle: float) -> None:
     pitch = min(104, (WIDTH - 2 * _MARGIN - 16) // scene.dice)
     side = pitch * 0.66
-    # Where the dice land follows from the position, so that a frame can be drawn again.
+    # Seeded by the state, so that the same state always gives the same frame.
     scatter = random.Random(hash((scene.box, scene.faces)))
     for place, face in enumerate(scene.faces):
         die = _Canvas(pitch, pitch, None)
@@ -134,7 +134,7 @@ def _draw_dice(canvas: _Canvas, scene: Scene, middle: float) -> None:
         canvas.image.alpha_composite(tilted, (round(x * _ZOOM), round(y * _ZOOM)))
 
 
-def _draw_seat(canvas: _Canvas, seat: Seat, box: Box) -> None:
+def _draw_seat(canvas: _Canvas, seat: Seat, box: Rectangle) -> None:
     left, top, right, _ = box
     canvas.panel(
         box, _FELT if seat.won else _DARK_WOOD, _BRASS if seat.acting or seat.won else None

@@ -1,6 +1,4 @@
-"""Where `render_mode="human"` shows its pictures."""
-
-from __future__ import annotations
+"""The two displays for `render_mode="human"`: a notebook cell and a pygame window."""
 
 import importlib
 import os
@@ -11,7 +9,7 @@ from PIL.Image import Image
 
 
 class Notebook:
-    """One output that is redrawn in place."""
+    """Shows frames in one output of a Jupyter cell, replacing the previous frame."""
 
     def __init__(self, fps: int) -> None:
         self._pause = 1 / fps
@@ -31,6 +29,8 @@ class Notebook:
 
 
 class Window:
+    """Shows frames in a pygame window. Once the user closes it, frames are ignored."""
+
     def __init__(self, fps: int) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         self._pygame = importlib.import_module("pygame")

@@ -1,6 +1,4 @@
-"""A scene as plain ASCII, which every terminal and log can show."""
-
-from __future__ import annotations
+"""Draws a `Scene` as plain ASCII, which every terminal and log can show."""
 
 from stb_env._render.scene import Scene, Seat
 
@@ -29,9 +27,10 @@ def draw_text(scene: Scene) -> str:
 
 
 def _tiles(scene: Scene) -> list[str]:
-    """Open tiles stand in the upper row; shut ones lie in the lower, starred if just shut.
+    """Draws each tile as two rows of text.
 
-    Under an open tile stand its points, where they are not its number.
+    An open tile shows its number above its points, if those differ from the number. A shut tile
+    shows `#` in the lower row, or `*` if the last move shut it.
     """
     width = len(str(max(*scene.tiles, *scene.points))) + 2
     rows = -(-len(scene.tiles) // ((WIDTH - 1) // (width + 1)))
@@ -43,8 +42,8 @@ def _tiles(scene: Scene) -> list[str]:
             is_open = scene.box >> bit & 1
             up.append(f"{scene.tiles[bit] if is_open else '':>{width - 1}} ")
             points = f"({scene.points[bit]})" if scene.points[bit] else ""
-            lying = "*" if scene.just_shut >> bit & 1 else "#"
-            down.append(f"{points:>{width}}" if is_open else lying * width)
+            shut_mark = "*" if scene.just_shut >> bit & 1 else "#"
+            down.append(f"{points:>{width}}" if is_open else shut_mark * width)
         edge = "+" + "+".join("-" * width for _ in up) + "+"
         lines += [edge, f"|{'|'.join(up)}|", f"|{'|'.join(down)}|", edge]
     return lines
@@ -64,5 +63,5 @@ def _dice(scene: Scene) -> list[str]:
 
 def _seat(seat: Seat) -> str:
     stake = "" if seat.stake is None else f"   stake {seat.stake}"
-    fate = "   wins" if seat.won else "   out" if seat.out else ""
-    return f"{'>' if seat.acting else ' '} {seat.name:<9} {seat.total:>4}{stake}{fate}"
+    outcome = "   wins" if seat.won else "   out" if seat.out else ""
+    return f"{'>' if seat.acting else ' '} {seat.name:<9} {seat.total:>4}{stake}{outcome}"

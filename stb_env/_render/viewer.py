@@ -1,4 +1,4 @@
-"""The render modes of an environment. Drawing libraries load on the first picture."""
+"""Implements an environment's render modes. Drawing libraries are imported on first use."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ import numpy as np
 
 from stb_env._game.engine import Engine
 from stb_env._game.state import State
+from stb_env._render.scene import LastAction, Scene, scene_of
+from stb_env._render.text import draw_text
 from stb_env._support.extras import require_extra
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from stb_env._render.scene import LastAction, Scene
+    from stb_env._render.screens import Notebook, Window
 
 RENDER_MODES = ["human", "rgb_array", "ansi"]
 RENDER_FPS = 2
@@ -32,20 +34,20 @@ def picture_of(scene: Scene) -> Image:
 
 
 class Viewer:
+    """Renders the states of one game, and owns the window if there is one."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._screen: Any = None
+        self._screen: Notebook | Window | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Viewer], tuple[Engine]]:
         return Viewer, (self._engine,)  # a copy opens its own window
 
     def render(self, mode: str | None, state: State, last: LastAction | None) -> Any:
+        """Returns a string for "ansi", an array for "rgb_array", and None for "human"."""
         if mode is None:
             gymnasium.logger.warn("render() needs a render_mode, such as render_mode='rgb_array'")
             return None
-        from stb_env._render.scene import scene_of
-        from stb_env._render.text import draw_text
-
         scene = scene_of(self._engine, state, last)
         if mode == "ansi":
             return draw_text(scene)
@@ -59,11 +61,9 @@ class Viewer:
         return None
 
     def png(self, state: State, last: LastAction | None) -> bytes | None:
-        """For a notebook, which shows the text form of an object that gives None."""
+        """Returns the frame for `_repr_png_`, or None to make a notebook show text instead."""
         if not state or not _installed("PIL"):
             return None
-        from stb_env._render.scene import scene_of
-
         file = io.BytesIO()
         picture_of(scene_of(self._engine, state, last)).save(file, "png")
         return file.getvalue()
@@ -78,8 +78,8 @@ def _installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
 
 
-def _open_screen() -> Any:
-    """The notebook or a window; None where there is only a terminal."""
+def _open_screen() -> Notebook | Window | None:
+    """Returns the display to use, or None if there is only a terminal."""
     if not _installed("PIL"):
         return None
     from stb_env._render.screens import Notebook, Window

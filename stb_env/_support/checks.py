@@ -1,6 +1,4 @@
-"""Checks of what users pass in, with messages that name the cause."""
-
-from __future__ import annotations
+"""Validates users' arguments. Each error names the argument and says what is wrong with it."""
 
 import difflib
 import numbers
@@ -14,19 +12,19 @@ from stb_env.errors import StbError, TooLargeError
 
 
 def short_repr(value: object) -> str:
-    """A repr that stays short whatever the value."""
+    """Returns a repr of bounded length, for error messages."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = 80
     return short.repr(value)
 
 
 def printable(text: str) -> str:
-    """Spells out control characters, which a terminal or spreadsheet would act on."""
+    """Escapes control characters, which a terminal or spreadsheet would otherwise interpret."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> StbError:
-    """The error for a name that is not one of `known`, with the nearest that is."""
+    """Builds the error for a name that is not in `known`, suggesting the closest one that is."""
     names = list(known)
     by_lower = {known_name.lower(): known_name for known_name in names}
     near = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
@@ -41,12 +39,12 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
-    """`value` as an int in `low..high`."""
-    is_whole = isinstance(value, numbers.Integral) or (
+    """Returns `value` as an int, if it is an integer from `low` to `high` inclusive."""
+    is_integer = isinstance(value, numbers.Integral) or (
         isinstance(value, float) and value.is_integer()
     )
-    if isinstance(value, bool) or not is_whole:
-        raise StbError(f"{name} must be a whole number, not {short_repr(value)}")
+    if isinstance(value, bool) or not is_integer:
+        raise StbError(f"{name} must be an integer, not {short_repr(value)}")
     if value < low:
         raise StbError(f"{name} must be at least {low:,}, not {short_repr(int(value))}")
     if high is not None and value > high:
@@ -55,7 +53,7 @@ def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
 
 
 def is_list(value: object) -> bool:
-    """Whether `value` is a list of things, in any container that users reach for."""
+    """Whether `value` is a list, tuple, set, range or array, as opposed to a string or mapping."""
     return (
         isinstance(value, Collection)
         and not isinstance(value, str | bytes | Mapping)
@@ -65,7 +63,7 @@ def is_list(value: object) -> bool:
 
 def check_ints(name: str, values: Any, low: int, high: int | None = None) -> list[int]:
     if not is_list(values):
-        raise StbError(f"{name} must be a list of whole numbers, not {short_repr(values)}")
+        raise StbError(f"{name} must be a list of integers, not {short_repr(values)}")
     return [check_int(f"each of {name}", value, low, high) for value in values]
 
 
@@ -75,7 +73,7 @@ def check_bool(name: str, value: object) -> bool:
     return bool(value)
 
 
-def read_autoreset_mode(mode: Any) -> AutoresetMode:
+def read_autoreset_mode(mode: object) -> AutoresetMode:
     for known in AutoresetMode:
         if mode in (known, known.value, known.name, known.name.lower()):
             return known

@@ -1,6 +1,4 @@
-"""Optional dependencies."""
-
-from __future__ import annotations
+"""Checks that the optional dependencies (pip extras) of a feature are installed."""
 
 import importlib.util
 
@@ -26,6 +24,7 @@ _EXTRAS = {
 
 
 def require_extra(extra: str, purpose: str) -> None:
+    """Raises `MissingExtraError`, saying that `purpose` needs `extra`, unless it is installed."""
     missing = [name for name in _EXTRAS[extra] if importlib.util.find_spec(name) is None]
     if missing:
         raise MissingExtraError(

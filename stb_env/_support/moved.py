@@ -1,10 +1,9 @@
-"""Private paths that stored files name, and where their classes are now.
+"""Keeps old import paths working, so that files saved by earlier releases still load.
 
-An SB3 zip pickles classes by module path; an `EnvSpec` or a Minari dataset stores entry points.
-Such files also name `_game.games`, `_game.rules` and the modules of `wrappers`, which stay put.
+An SB3 zip pickles classes by module path, and an `EnvSpec` or a Minari dataset stores entry points.
+`MOVED` maps each such path that no longer exists to the current one. Saved files also refer to
+`_game.games`, `_game.rules` and the modules of `wrappers`; add an entry before moving those.
 """
-
-from __future__ import annotations
 
 import pkgutil
 import sys
@@ -34,6 +33,8 @@ MOVED = {
 
 
 class _MovedModule(ModuleType):
+    """Replaces a removed module, importing each attribute from its current location."""
+
     def __getattr__(self, name: str) -> object:
         if new_path := MOVED.get(f"{self.__name__}:{name}"):
             return pkgutil.resolve_name(new_path)

@@ -1,10 +1,8 @@
-"""The rule of `illegal="nearest"`, for numbers and for arrays of any library."""
-
-from __future__ import annotations
+"""The rule of `illegal="nearest"`, written to work on integers and on numpy and JAX arrays."""
 
 from typing import Any
 
 
 def nearer(action: Any, lower: Any, higher: Any) -> Any:
-    """The one of two actions that is closer in number to `action`; if neither is, the lower."""
+    """Returns whichever of `lower` and `higher` is closer to `action`, or `lower` on a tie."""
     return lower + (higher - lower) * (action - lower > higher - action)

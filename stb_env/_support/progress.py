@@ -1,11 +1,14 @@
-"""Progress on standard error, shown only once a job has turned out to be slow."""
+"""Shows progress on standard error, once a job has run for more than a second."""
 
 from __future__ import annotations
 
 import sys
 import time
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _QUIET_SECONDS = 1.0
 _SECONDS_PER_LINE = 5.0
@@ -20,18 +23,20 @@ def _compiler_timer() -> Any:
 
 
 def _clock() -> float:
-    """Stands still while kernels compile or load, which is no part of a job."""
+    """Returns a time in seconds that excludes the time spent compiling or loading kernels."""
     timer = _compiler_timer() if "numba" in sys.modules else None
     return time.monotonic() - (timer.duration if timer and timer.done else 0.0)
 
 
 class ProgressBar:
-    """A bar in a terminal or notebook; elsewhere, such as a log, a line every few seconds."""
+    """Draws a bar in a terminal or notebook. Elsewhere, prints a line every few seconds."""
 
     def __init__(self, label: str, total: float, enabled: bool = True, done: float = 0) -> None:
-        self._label, self._total, self._done = label, total, done
+        self._label = label
+        self._total = total
+        self._done = done
         self._due = _clock() + _QUIET_SECONDS if enabled else float("inf")
-        self._bar: Any = None
+        self._bar: Progress | None = None
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,4 @@
-"""Functions that users name as `module:function`."""
-
-from __future__ import annotations
+"""Imports functions that users refer to by a string of the form `module:function`."""
 
 import importlib
 import sys
@@ -12,18 +10,18 @@ from stb_env.errors import StbError
 
 
 def is_reference(name: str) -> bool:
-    """Whether `name` has the form module:function, which a Windows path has not."""
+    """Whether `name` has the form module:function. A Windows path such as C:\\run does not."""
     module, colon, function = name.partition(":")
     return bool(colon) and all(part.isidentifier() for part in f"{module}.{function}".split("."))
 
 
 def import_reference(reference: str) -> Any:
-    """The callable that `module:function` names. The current folder is searched too."""
+    """Imports the function or model that `reference` names, also from the current folder."""
     module_name, _, attributes = reference.partition(":")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        found: Any = importlib.import_module(module_name)
+        found: object = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
         raise StbError(f"cannot import {reference!r}: {error}") from error
     for attribute in attributes.split("."):

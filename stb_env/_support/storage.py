@@ -1,6 +1,7 @@
-"""Files of plain arrays with a JSON header, written atomically and read without unpickling."""
+"""Saves and loads numpy arrays with a JSON header, as npz files.
 
-from __future__ import annotations
+Files are written atomically, and read without unpickling, so loading one cannot run code.
+"""
 
 import io
 import json
@@ -18,17 +19,18 @@ from stb_env.errors import StbError, TooLargeError
 
 FORMAT = 1
 AGENT_FILE = "agent.npz"
-MAX_INFLATION = 256 * 2**20  # bytes beyond the archive's own size; ours are not compressed
+# The most bytes by which a file may grow when decompressed. Our own files are not compressed.
+MAX_INFLATION = 256 * 2**20
 _HEADER = "header.json"
 
 
 class WriteError(StbError, OSError):
-    """A file could not be written, and is as it was."""
+    """A file could not be written. Its previous contents are unchanged."""
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A full disk's own error does not say which file it refused."""
+    """Adds the path to any `OSError`, since the error for a full disk does not name the file."""
     try:
         yield
     except OSError as error:
@@ -37,7 +39,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """`path` is either what it was or all that was written, whenever the process dies."""
+    """Opens a temporary file that replaces `path` on success, so a crash leaves no partial file."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         with writing(path):
@@ -51,7 +53,8 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
-def check_format(header: Any, path: Path) -> dict[str, Any]:
+def check_format(header: object, path: Path) -> dict[str, Any]:
+    """Returns a parsed JSON header, if this release can read its format version."""
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise StbError(f"{path} was not written by stb-env: it has no format version")
     if header["format"] > FORMAT:
@@ -62,8 +65,8 @@ def check_format(header: Any, path: Path) -> dict[str, Any]:
     return header
 
 
-def save_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-    """An npz file whose entry `header.json` holds the header's UTF-8 bytes."""
+def save_arrays(path: Path, header: Mapping[str, object], arrays: Mapping[str, Array]) -> None:
+    """Writes an npz file with the arrays, and the header as UTF-8 bytes in `header.json`."""
     text = json.dumps({"format": FORMAT, **header}).encode()
     entries: dict[str, Any] = {_HEADER: np.frombuffer(text, np.uint8), **arrays}
     with atomic_file(path) as file:
@@ -71,7 +74,7 @@ def save_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Arra
 
 
 def load_arrays(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Every entry is read whole, which is when its checksum is checked."""
+    """Returns the header and the arrays. Every entry is read in full, to verify its checksum."""
     try:
         with zipfile.ZipFile(path) as archive:
             _check_contents(archive, path)
@@ -86,7 +89,7 @@ def load_arrays(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
         raise StbError(f"{path} is missing") from None
     except StbError:
         raise
-    except Exception as error:  # zipfile and numpy have a dozen ways to object to a flipped bit
+    except Exception as error:  # zipfile and numpy raise many types of error for a damaged file
         reason = " ".join(str(error).split())[:200]
         raise StbError(f"{path} is cut off, damaged or not an stb-env file ({reason})") from error
     check_format(header, path)
@@ -116,7 +119,7 @@ def add_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def strip_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """The inverse of `under`."""
+    """Selects the arrays whose names start with `prefix/`, and removes that prefix."""
     start = f"{prefix}/"
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
 

@@ -1,6 +1,4 @@
-"""Runs kernels, which release the GIL, on a shared pool of threads."""
-
-from __future__ import annotations
+"""Runs compiled functions in parallel on a shared thread pool. They release the GIL."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,7 +13,7 @@ Result = TypeVar("Result")
 
 
 def thread_count() -> int:
-    """`STB_THREADS`, else the cores that this process may use."""
+    """Returns `STB_THREADS` if it is set, else the number of cores that this process may use."""
     setting = os.environ.get("STB_THREADS", "").strip()
     if setting:
         return check_int("STB_THREADS", int(setting) if setting.isdecimal() else setting, 1)
@@ -26,27 +24,27 @@ def thread_count() -> int:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool a process, since threads do not survive a fork."""
+    """Returns the pool for a process id. A fork does not copy threads, so each needs its own."""
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="stb")
 
 
-def in_parallel(work: Callable[[Item], Result], shares: Sequence[Item]) -> list[Result]:
-    """`work` on each share, one thread each; the caller's thread takes the first."""
-    others = [_pool(os.getpid()).submit(work, share) for share in shares[1:]]
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Calls `work` on each item in its own thread. The calling thread takes the first item."""
+    others = [_pool(os.getpid()).submit(work, item) for item in items[1:]]
     try:
-        first = work(shares[0])
+        first = work(items[0])
     finally:
         wait(others)
     return [first, *(other.result() for other in others)]
 
 
 def run_work_queue(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
-    """`work` on each item, by whichever thread is free, so that a slow core holds nobody up."""
+    """Calls `work` on each item, giving the next item to whichever of `threads` is free."""
     waiting = iter(items)
     in_parallel(lambda _: [work(item) for item in waiting], range(threads))
 
 
 def split_range(count: int, parts: int) -> list[tuple[int, int]]:
-    """At most `parts` even, non-empty ranges that cover `count` items."""
+    """Splits `range(count)` into at most `parts` (start, stop) pairs of nearly equal length."""
     parts = max(1, min(parts, count))
     return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

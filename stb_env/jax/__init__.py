@@ -1,13 +1,14 @@
-"""The games of one turn in JAX, as pgx environments."""
+"""The one-turn games as pgx environments, for training entirely in JAX."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from stb_env._entry.keywords import GameKeywords, names_game_keywords
-from stb_env._game.games import DEFAULT_ID, as_game
+from stb_env._entry.keywords import names_game_keywords
+from stb_env._game.games import DEFAULT_ID, GameLike, as_game
 from stb_env._policies.seating import ENV_KEYWORDS, read_settings
 from stb_env._support.extras import require_extra
+from stb_env._support.types import GameKeywords
 from stb_env.errors import StbError
 
 if TYPE_CHECKING:
@@ -15,25 +16,27 @@ if TYPE_CHECKING:
 
 __all__ = ["make"]
 
-_MAX_TILES = 30  # a box is a bitmask in a signed 32-bit integer
+_MAX_TILES = 30  # the open tiles are stored as the bits of a signed 32-bit integer
 
 
 @names_game_keywords
 def make(
-    game: Any = DEFAULT_ID,
+    game: GameLike = DEFAULT_ID,
     *,
     illegal: str = "forfeit",
     dense_reward: bool = False,
     **rules: Unpack[GameKeywords],
 ) -> pgx.Env:
-    """A game whose `init(key)` and `step(state, action, key)` work under `jit`, `vmap` and `scan`.
+    """Creates a pgx environment.
 
-    Observations, action numbers and rewards are those of `gym.make`.
+    Its `init(key)` and `step(state, action, key)` work under `jit`, `vmap` and `scan`.
+    Observations, action numbers and rewards are the same as with `gym.make`.
 
     Args:
-        game: the id of a game of one turn, a `Game`, a `Rules` or an environment.
+        game: the id of a one-turn game, a `Game`, a `Rules` or an environment.
         illegal: what a masked-out action does: `"forfeit"` or `"nearest"`.
-        dense_reward: as for `ShutTheBoxEnv`.
+        dense_reward: reward each move with the points that it shuts, instead of giving minus the
+            score at the end.
         **rules: the keywords of `Rules`, and those of the id.
 
     Returns:
@@ -42,14 +45,23 @@ def make(
     Raises:
         StbError: for a game of several turns, over 30 tiles, `illegal="raise"`, `render_mode`, a
             bad keyword, or without the `jax` extra.
+
+    Example:
+        >>> import jax, stb_env
+        >>> env = stb_env.jax.make("ShutTheBox-v0")
+        >>> first_key, second_key = jax.random.split(jax.random.key(0))
+        >>> state = env.init(first_key)
+        >>> state = env.step(state, state.legal_action_mask.argmax(), second_key)
+        >>> state.observation.shape
+        (21,)
     """
-    own = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
-    settled = as_game(game, own, also=("illegal", "dense_reward"))
-    if not settled.one_turn:
+    game_keywords = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
+    full_game = as_game(game, game_keywords, also=("illegal", "dense_reward"))
+    if not full_game.one_turn:
         raise StbError(
-            f"stb_env.jax has games of one turn only; make {settled.id} with gym.make_vec"
+            f"stb_env.jax has games of one turn only; make {full_game.id} with gym.make_vec"
         )
-    if (tiles := len(settled.rules.tiles)) > _MAX_TILES:
+    if (tiles := len(full_game.rules.tiles)) > _MAX_TILES:
         raise StbError(f"stb_env.jax takes at most {_MAX_TILES} tiles, not {tiles}")
     settings = read_settings(game, {"illegal": illegal, "dense_reward": dense_reward, **rules})
     if settings.illegal == "raise":

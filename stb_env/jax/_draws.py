@@ -1,40 +1,41 @@
-"""Numbered draws from one JAX key.
+"""Derives numbered random integers from one JAX key, by hashing it.
 
-A key is random already, or a plain seed. Hashing it is enough for the few numbers that a step
-needs, and on a CPU each call of `jax.random` would cost about as much as the rest of the step.
+A step needs only a few random numbers. On a CPU, each call of `jax.random` would cost about as
+much as the rest of the step, so the key is hashed together with a counter instead.
 """
-
-from __future__ import annotations
-
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 KEY_DRAW_BITS = 32
-_GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35))
+_GOLDEN_RATIO = np.uint32(0x9E3779B9)
 
 
-def _mix(bits: Any) -> Any:
-    """MurmurHash3's finaliser."""
-    bits = (bits ^ bits >> 16) * _FIRST
-    bits = (bits ^ bits >> 13) * _SECOND
+def _mix(bits: Array) -> Array:
+    """The finaliser of MurmurHash3."""
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
     return bits ^ bits >> 16
 
 
-def draw(key: Array, number: Any) -> Array:
-    """Random uint32s, one for each `number`."""
-    bits = _mix((jnp.asarray(number).astype(jnp.uint32) + 1) * _GOLDEN)
+def draw(key: Array, counter: ArrayLike) -> Array:
+    """Returns a random uint32 for each element of `counter`."""
+    bits = _mix((jnp.asarray(counter).astype(jnp.uint32) + 1) * _GOLDEN_RATIO)
     for word in jax.random.key_data(key):
         bits = _mix(bits + word)
-    return jnp.asarray(bits)
+    return bits
 
 
-def draw_below(key: Array, number: int, bound: int) -> Array:
-    """An int32 under a large `bound`, from the draws `number` and `number + 1`."""
-    high, low, scale = draw(key, number), draw(key, number + 1), np.uint32(bound)
-    # The whole part of a 64-bit fraction times the bound; 32 bits would favour some results.
-    carries = jax.lax.mulhi(low, scale) > ~(high * scale)
-    return (jax.lax.mulhi(high, scale) + carries).astype(jnp.int32)
+def draw_below(key: Array, counter: int, bound: int) -> Array:
+    """Returns a uniform int32 in `range(bound)`, using the draws `counter` and `counter + 1`.
+
+    The two draws form a 64-bit fraction, and the result is floor(fraction * bound). With only 32
+    bits, some results would be noticeably more likely than others when `bound` is large.
+    """
+    high, low = draw(key, counter), draw(key, counter + 1)
+    scale = np.uint32(bound)
+    carry = jax.lax.mulhi(low, scale) > ~(high * scale)
+    return (jax.lax.mulhi(high, scale) + carry).astype(jnp.int32)

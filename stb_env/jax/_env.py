@@ -1,9 +1,8 @@
-"""A turn under pgx's conventions."""
+"""A one-turn game as a pgx environment: its `init`, `step` and rewards."""
 
-from __future__ import annotations
-
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,25 +17,46 @@ from stb_env._game.state import BOX, GAME_OVER, PHASE
 from stb_env._support.nearest import nearer
 from stb_env.errors import IllegalActionError, StbError
 from stb_env.jax._state import ENV_ID, State
-from stb_env.jax._turn import Slots, Turn, choose
+from stb_env.jax._turn import Slots, Turn, tree_where
 
-# Called outside `jit`, a step would otherwise compile each of its hundreds of operations apart.
-_jitted = partial(jax.jit, static_argnums=0)
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def _compiled(method: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Jits a method, so that a call outside `jit` does not compile each operation separately.
+
+    The rules are shared with plain Python, and do arithmetic on booleans and integers together.
+    They are therefore traced with standard dtype promotion, whatever the caller has configured.
+    """
+
+    @wraps(method)
+    def traced(*args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        with jax.numpy_dtype_promotion("standard"):
+            return method(*args, **keywords)
+
+    return cast(Callable[Parameters, Result], jax.jit(traced, static_argnums=0))
 
 
 class ShutTheBox(Configured, pgx.Env):  # type: ignore[misc]
-    """What `stb_env.jax.make` gives."""
+    """The environment that `stb_env.jax.make` returns."""
 
-    id, version, num_players = ENV_ID, "v0", 1
+    id = ENV_ID
+    version = "v0"
+    num_players = 1
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._engine = settings, settings.engine
+        self.settings = settings
+        self._engine = settings.engine
         self._turn = Turn(settings.engine)
 
     def step(self, state: State, action: Array, key: Array | None = None) -> State:
-        """Plays an action, and rolls on to the next decision. An ended game stays as it is.
+        """Applies an action, then rolls the dice for the next decision.
 
-        pgx's own would pay -1 for an illegal action, which here is better than most legal play.
+        A state that is terminated or truncated is returned unchanged, with a reward of 0.
+
+        This replaces pgx's own `step`, which gives an illegal action a reward of -1. In this game
+        that would be better than most legal play.
         """
         if key is None:
             raise StbError("step rolls dice, so it needs a key: step(state, action, key)")
@@ -45,62 +65,67 @@ class ShutTheBox(Configured, pgx.Env):  # type: ignore[misc]
                 f"an action is one integer, not {jnp.result_type(action)} of shape "
                 f"{jnp.shape(action)}; for a batch, use jax.vmap(env.step)"
             )
-        stepped: State = self._step(state, jnp.asarray(action, jnp.int32), key)
-        return stepped
+        return self._step(state, jnp.asarray(action, jnp.int32), key)
 
-    @_jitted
+    @_compiled
     def _init(self, key: Array) -> State:
         no_faces = (jnp.int32(0),) * self._turn.tables.dice
-        s, faces = self._turn.run_on(self._turn.start(key), no_faces, key)
+        slots, faces = self._turn.advance(self._turn.start(key), no_faces, key)
         return State(
             current_player=jnp.int32(0),
-            observation=self._turn.observe(s, faces),
+            observation=self._turn.observe(slots, faces),
             rewards=jnp.zeros(1, jnp.float32),
             terminated=jnp.bool_(False),
             truncated=jnp.bool_(False),
-            legal_action_mask=self._turn.mask(s, faces),
+            legal_action_mask=self._turn.mask(slots, faces),
             _step_count=jnp.int32(0),
-            _slots=s,
+            _slots=slots,
             _faces=faces,
             _game=self.game,
         )
 
-    @_jitted
+    @_compiled
     def _step(self, state: State, action: Array, key: Array) -> State:
-        rules, before, had_ended = self._turn, state._slots, state.terminated | state.truncated
-        action, is_legal = self._stand_in(action, state.legal_action_mask)
-        s = choose(had_ended, before, rules.decide(before, action, is_legal))
-        s, faces = rules.run_on(s, state._faces, key)
-        ended, cut = s[PHASE] == GAME_OVER, play.has_too_many_voids(s)
-        reward = jnp.where(had_ended, 0, self._reward(before, s, ended))
-        stepped: State = state.replace(
-            observation=rules.observe(s, faces),
+        before = state._slots
+        was_done = state.terminated | state.truncated  # a wrapper may have set either flag
+        action, is_legal = self._resolve_action(action, state.legal_action_mask)
+        slots = tree_where(was_done, before, self._turn.decide(before, action, is_legal))
+        slots, faces = self._turn.advance(slots, state._faces, key)
+        is_over = slots[PHASE] == GAME_OVER
+        is_too_long = play.has_too_many_voids(slots)
+        terminated = jnp.where(was_done, state.terminated, is_over & ~is_too_long)
+        reward = jnp.where(was_done, 0, self._reward(before, slots, is_over))
+        next_state: State = state.replace(
+            observation=self._turn.observe(slots, faces),
             rewards=reward.astype(jnp.float32)[None],
-            terminated=ended & ~cut,
-            truncated=ended & cut,
-            legal_action_mask=rules.mask(s, faces) | ended,  # pgx wants no empty softmax
-            _step_count=state._step_count + ~had_ended,
-            _slots=s,
+            terminated=terminated,
+            truncated=jnp.where(was_done, state.truncated, is_over & is_too_long),
+            # pgx makes every action legal in a final state, so that a masked softmax is defined.
+            legal_action_mask=self._turn.mask(slots, faces) | is_over | terminated,
+            _step_count=state._step_count + ~was_done,
+            _slots=slots,
             _faces=faces,
         )
-        return stepped
+        return next_state
 
-    @_jitted
+    @_compiled
     def _observe(self, state: State, player_id: Array) -> Array:
         return self._turn.observe(state._slots, state._faces)
 
-    def _stand_in(self, action: Array, mask: Array) -> tuple[Array, Array]:
-        """The action to play, and whether it is legal. One outside the space never is."""
+    def _resolve_action(self, action: Array, mask: Array) -> tuple[Array, Array]:
+        """Returns the action to play under the `illegal` setting, and whether that is legal."""
         count = len(mask)
-        inside, numbers = (action >= 0) & (action < count), np.arange(count)
+        in_space = (action >= 0) & (action < count)
         if self.settings.illegal == "forfeit":
-            return action, inside & mask[action]
-        lower = jnp.where(mask & (numbers <= action), numbers, -2 * count).max()
-        higher = jnp.where(mask & (numbers >= action), numbers, 3 * count).min()
-        return nearer(action, lower, higher), inside
+            return action, in_space & mask[action]
+        actions = np.arange(count)
+        lower = jnp.where(mask & (actions <= action), actions, -2 * count).max()
+        higher = jnp.where(mask & (actions >= action), actions, 3 * count).min()
+        return nearer(action, lower, higher), in_space
 
-    def _reward(self, before: Slots, s: Slots, ended: Array) -> Any:
-        t = self._turn.tables
+    def _reward(self, before: Slots, after: Slots, is_over: Array) -> Array | int:
+        tables = self._turn.tables
         if self.settings.dense_reward:
-            return turn.score_in(t, before, before[BOX]) - turn.score_in(t, s, s[BOX])
-        return jnp.where(ended, play.final_return(t, None, s), 0)
+            score_before = turn.score_in(tables, before, before[BOX])
+            return score_before - turn.score_in(tables, after, after[BOX])
+        return jnp.where(is_over, play.final_return(tables, None, after), 0)

@@ -1,17 +1,18 @@
-"""What the vector wrappers share."""
+"""The base class of the vector wrappers, and the types of Gymnasium's API."""
 
-from __future__ import annotations
-
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from stb_env._support.types import Array
 
+Info: TypeAlias = dict[str, Any]
+"""Gymnasium's `info` and `options` dicts, whose values have no fixed type."""
+
 
 class BoxVectorWrapper(VectorWrapper):
-    """Gymnasium's wrappers forward neither of these, and libraries read them off the outermost."""
+    """Forwards two members that libraries look for on the outermost wrapper."""
 
     @property
     def autoreset_mode(self) -> AutoresetMode:

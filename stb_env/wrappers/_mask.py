@@ -1,8 +1,6 @@
-"""The mask inside a Dict observation, where most libraries want it."""
+"""Wrappers that put the action mask into a Dict observation, where most libraries expect it."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -12,19 +10,23 @@ from gymnasium.vector.utils import batch_space
 
 from stb_env._support.checks import check_choice
 from stb_env._support.types import Array
-from stb_env.wrappers._base import BoxVectorWrapper
+from stb_env.wrappers._base import BoxVectorWrapper, Info
+
+DictObservation: TypeAlias = dict[str, Array]
 
 
 class _Preset(NamedTuple):
+    """The keys and the mask dtype that one library expects."""
+
     observation_key: str
     mask_key: str
     dtype: type
 
-    def space(self, observations: spaces.Space[Any], actions: Any) -> spaces.Dict:
+    def space(self, observations: spaces.Space[Array], actions: Any) -> spaces.Dict:
         mask = spaces.Box(0, 1, (int(actions.n),), self.dtype)
         return spaces.Dict({self.observation_key: observations, self.mask_key: mask})
 
-    def pack(self, observation: Any, mask: Array) -> dict[str, Any]:
+    def pack(self, observation: Array, mask: Array) -> DictObservation:
         return {self.observation_key: observation, self.mask_key: mask.astype(self.dtype)}
 
 
@@ -37,9 +39,9 @@ _PRESETS = {
 
 
 class MaskInObservation(
-    gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasium.utils.RecordConstructorArgs
+    gymnasium.Wrapper[DictObservation, int, Array, int], gymnasium.utils.RecordConstructorArgs
 ):
-    """Observes a dict of the observation and the mask.
+    """Makes each observation a dict of the original observation and the action mask.
 
     | preset | keys | mask |
     | --- | --- | --- |
@@ -47,33 +49,51 @@ class MaskInObservation(
     | `rllib` | `observations`, `action_mask` | float32 |
     | `torchrl` | `observation`, `action_mask` | bool |
     | `tianshou` | `obs`, `mask` | bool |
+
+    Args:
+        env: a Shut the Box environment.
+        preset: the library whose keys and mask dtype to use.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from stb_env.wrappers import MaskInObservation
+        >>> env = MaskInObservation(gym.make("ShutTheBox-v0"), "tianshou")
+        >>> observation, info = env.reset(seed=0)
+        >>> sorted(observation)
+        ['mask', 'obs']
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], preset: str = "default") -> None:
+    def __init__(self, env: gymnasium.Env[Any, int], preset: str = "default") -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, preset=preset)
         gymnasium.Wrapper.__init__(self, env)
         self._preset = _PRESETS[check_choice("preset", preset, _PRESETS)]
         self.observation_space = self._preset.space(env.observation_space, env.action_space)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[DictObservation, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         return self._preset.pack(observation, info["action_mask"]), info
 
-    def step(self, action: Any) -> tuple[dict[str, Any], Any, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[DictObservation, SupportsFloat, bool, bool, Info]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         packed = self._preset.pack(observation, info["action_mask"])
         return packed, reward, terminated, truncated, info
 
-    def transform_batch(self, observations: Any, masks: Array) -> dict[str, Any]:
+    def transform_batch(self, observations: Array, masks: Array) -> DictObservation:
+        """Applies this wrapper to a batch of observations `[N, D]` and masks `[N, A]`."""
         return self._preset.pack(observations, masks)
 
 
 class VectorMaskInObservation(BoxVectorWrapper):
-    """`MaskInObservation` for a vector environment, in every autoreset mode."""
+    """`MaskInObservation` for a vector environment, in every autoreset mode.
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], preset: str = "default") -> None:
+    Args:
+        env: a vector environment of Shut the Box.
+        preset: as for `MaskInObservation`.
+    """
+
+    def __init__(self, env: VectorEnv[Any, Array, Array], preset: str = "default") -> None:
         super().__init__(env)
         self._preset = _PRESETS[check_choice("preset", preset, _PRESETS)]
         single = self._preset.space(env.single_observation_space, env.single_action_space)
@@ -82,14 +102,14 @@ class VectorMaskInObservation(BoxVectorWrapper):
         self._masks = np.zeros(self.observation_space[self._preset.mask_key].shape, np.int8)  # type: ignore[index]
 
     def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[DictObservation, Info]:
         observations, info = self.env.reset(seed=seed, options=options)
-        # After a partial reset, info has only the games that were reset.
+        # After a partial reset, `info` has masks only for the environments that were reset.
         self._masks = np.where(info["_action_mask"][:, None], info["action_mask"], self._masks)
         return self._preset.pack(observations, self._masks), info
 
-    def step(self, actions: Any) -> tuple[dict[str, Any], Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Array) -> tuple[DictObservation, Array, Array, Array, Info]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         self._masks = info["action_mask"]
         for game in np.flatnonzero(info.get("_final_obs", ())):
@@ -97,5 +117,6 @@ class VectorMaskInObservation(BoxVectorWrapper):
             info["final_obs"][game] = self._preset.pack(*final)
         return self._preset.pack(observations, self._masks), rewards, terminated, truncated, info
 
-    def transform_batch(self, observations: Any, masks: Array) -> dict[str, Any]:
+    def transform_batch(self, observations: Array, masks: Array) -> DictObservation:
+        """Applies this wrapper to a batch of observations `[N, D]` and masks `[N, A]`."""
         return self._preset.pack(observations, masks)

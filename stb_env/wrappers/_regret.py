@@ -1,9 +1,9 @@
-"""Each decision's exact regret, in `info`."""
+"""Wrappers that report the exact regret of each action in `info`."""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -14,15 +14,21 @@ from stb_env._policies.wrapped.reading import read_environment
 from stb_env._solver.limits import check_solvable
 from stb_env._support.types import Array
 from stb_env.errors import StbError
-from stb_env.wrappers._base import BoxVectorWrapper
+from stb_env.wrappers._base import BoxVectorWrapper, Info
 
 if TYPE_CHECKING:
     from stb_env._solver.values import Values
 
 
 class _Losses:
-    def __init__(self, env: Any, observation_space: gymnasium.Space[Any]) -> None:
-        Game(env)  # refuses any other environment
+    """Computes V*(s) - Q*(s, a) for a batch. The game is solved on the first call."""
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Array, int] | VectorEnv[Array, Array, Array],
+        observation_space: gymnasium.Space[Array],
+    ) -> None:
+        Game(env)  # raises if this is not a Shut the Box environment
         self._settings = base_env(env).settings
         check_solvable(self._settings.engine)
         if (
@@ -31,8 +37,8 @@ class _Losses:
         ):
             raise StbError("the regret wrapper goes inside the wrappers that change observations")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_settings": self._settings}
+    def __getstate__(self) -> dict[str, object]:
+        return {"_settings": self._settings}  # a copy solves the game again
 
     def __call__(self, observations: Array, actions: Array) -> Array:
         return self._values.losses(observations, actions, self._settings.illegal == "nearest")
@@ -44,28 +50,38 @@ class _Losses:
         return Evaluator(self._settings.engine.game, **self._settings.seating())._values
 
 
-class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.RecordConstructorArgs):
-    """Adds `info["regret"]`: the best action's value less that of the action just taken.
+class ExactRegret(gymnasium.Wrapper[Array, int, Array, int], gymnasium.utils.RecordConstructorArgs):
+    """Adds `info["regret"]`: V*(s) - Q*(s, a) for the action just taken, and 0 after a reset.
 
-    It is 0 at a reset. Its sum over an episode has the policy's regret as its mean. At a table
-    for two, values are those of the best reply to the opponent. It is for measuring: a learner
-    that reads it is being taught by the solver.
+    The expected sum over an episode equals the policy's regret. In a two-player game, the values
+    are those of the best response to the opponent. Use it only for measurement: a learner that
+    reads it would be learning from the solver.
+
+    Args:
+        env: a Shut the Box environment whose observations have not been transformed.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from stb_env.wrappers import ExactRegret
+        >>> env = ExactRegret(gym.make("ShutTheBox-v0"))
+        >>> _ = env.reset(seed=0, options={"roll": 9})
+        >>> *_, info = env.step(env.unwrapped.action_names.index("shut 9"))
+        >>> float(info["regret"])
+        0.0
     """
 
-    def __init__(self, env: gymnasium.Env[Array, Any]) -> None:
+    def __init__(self, env: gymnasium.Env[Array, int]) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
         self._losses = _Losses(env, env.observation_space)
         self._observation = np.empty(0)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._observation = observation.copy()
         return observation, info | {"regret": np.float64(0)}
 
-    def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Array, SupportsFloat, bool, bool, Info]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         (regret,) = self._losses(self._observation[None], np.array([int(action)]))
         self._observation = observation.copy()
@@ -73,17 +89,21 @@ class ExactRegret(gymnasium.Wrapper[Array, Any, Array, Any], gymnasium.utils.Rec
 
 
 class VectorExactRegret(BoxVectorWrapper):
-    """`ExactRegret` for a vector environment. `info["regret"]` is always that of the actions just
-    taken, also where a game has restarted in the same step."""
+    """`ExactRegret` for a vector environment.
 
-    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+    `info["regret"]` always refers to the actions just taken, even for an environment that was
+    reset in the same step.
+
+    Args:
+        env: a vector environment of Shut the Box whose observations have not been transformed.
+    """
+
+    def __init__(self, env: VectorEnv[Array, Array, Array]) -> None:
         super().__init__(env)
         self._losses = _Losses(env, env.single_observation_space)
         self._observations = np.empty(0)
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         observations, info = self.env.reset(seed=seed, options=options)
         self._observations = observations.copy()
         return observations, info | {
@@ -91,9 +111,9 @@ class VectorExactRegret(BoxVectorWrapper):
             "_regret": info["_open"].copy(),
         }
 
-    def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        # An action that autoreset ignores may be anything.
+        # Autoreset ignores the action after an episode's end, so that action may be out of range.
         known = np.clip(actions, 0, self.single_action_space.n - 1)  # type: ignore[attr-defined]
         regret = self._losses(self._observations, known)
         self._observations = observations.copy()
