@@ -69,7 +69,7 @@ def test_a_tile_shows_its_points_where_they_are_not_its_number():
         (NINE, {"points": [1, 2]}, "one number for each of 9 tiles, not 2"),
         (NINE, {"tiles": 2, "points": [1, 0]}, "each of points must be at least 1"),
         (GAMBLING, {"tiles": 2, "points": [1, -3]}, "each of points must be at least 1"),
-        (NINE, {"tiles": 2, "points": [1, 2.5]}, "each of points must be a whole number"),
+        (NINE, {"tiles": 2, "points": [1, 2.5]}, "each of points must be an integer"),
         (NINE, {"tiles": [2, 2], "points": [1, 3]}, "equal tiles must have equal points"),
         (NINE, {"points": MIXED, "scoring": "count"}, "scoring='sum' only"),
         (NINE, {"levels": 3}, "belongs to ShutTheBoxLevels-v0"),

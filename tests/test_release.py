@@ -1,4 +1,4 @@
-"""Programs written against the release, and the files that it stored, go on working."""
+"""Programs written against each release, and the files that it stored, keep working."""
 
 import json
 import zipfile
@@ -9,6 +9,7 @@ import minari
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
+from sb3_contrib import MaskablePPO
 
 import stb_agents
 from release.surface import public_surface
@@ -16,50 +17,64 @@ from stb_env import evaluate
 from stb_training import benchmark, load_run, report, resume
 
 FOLDER = Path(__file__).with_name("release")
-FACTS = json.loads((FOLDER / "facts.json").read_bytes())
+RELEASES = ["09e12ba", "39269fa"]
 RULES = {"tiles": 5, "sides": 3}
 LEARNERS = ["ppo", "dqn", "qlearning"]
 
 
-@pytest.fixture(autouse=True)
-def released_files(tmp_path, monkeypatch):
-    with zipfile.ZipFile(FOLDER / "files.zip") as archive:
+since_39269fa = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+
+
+@pytest.fixture(autouse=True, params=RELEASES)
+def release(request, tmp_path, monkeypatch):
+    """Unpacks a release's files into the current folder, and returns the folder they came from."""
+    with zipfile.ZipFile(FOLDER / request.param / "files.zip") as archive:
         archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
+    return FOLDER / request.param
 
 
-def test_every_name_argument_and_flag_is_still_there():
+@pytest.fixture
+def facts(release):
+    """The results that the release itself computed."""
+    return json.loads((release / "facts.json").read_bytes())
+
+
+def final_scores(summary):
+    return {row["algorithm"]: row["final"]["iqm"] for row in summary["leaderboard"]}
+
+
+def test_every_name_argument_and_flag_is_still_there(release):
     now = public_surface()
-    for name, released in json.loads((FOLDER / "surface.json").read_bytes()).items():
+    for name, released in json.loads((release / "surface.json").read_bytes()).items():
         assert name in now
         if released is not None:
-            by_place, _, by_name = (part.split() for part in released.partition("*"))
-            assert now[name].split()[: len(by_place)] == by_place, name
-            assert set(by_name) <= set(now[name].split()), name
+            positional, _, keyword_only = (part.split() for part in released.partition("*"))
+            assert now[name].split()[: len(positional)] == positional, name
+            assert set(keyword_only) <= set(now[name].split()), name
 
 
 @pytest.mark.parametrize("name", LEARNERS)
-def test_a_finished_run_opens_and_grades_the_same(name):
+def test_a_finished_run_opens_and_grades_the_same(name, facts):
     run = load_run(f"runs/{name}")
-    assert run.report.regret == pytest.approx(FACTS["regrets"][f"runs/{name}"], abs=1e-12)
+    assert run.report.regret == pytest.approx(facts["regrets"][f"runs/{name}"], abs=1e-12)
     assert len(run.curve) == 5 and run.config["n_envs"] == run.policy.config["n_envs"] == 16
 
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_killed_run_goes_on_from_its_checkpoint(name):
-    resumed, whole = resume(f"killed/{name}", progress=False), load_run(f"runs/{name}")
-    regrets = [[point["regret"] for point in run.curve] for run in (resumed, whole)]
-    # Networks learn differently on other kinds of CPU; a table does not.
-    same = len(whole.curve) if name == "qlearning" else 3
+    resumed, finished = resume(f"killed/{name}", progress=False), load_run(f"runs/{name}")
+    regrets = [[point["regret"] for point in run.curve] for run in (resumed, finished)]
+    # Networks learn differently on other kinds of CPU; a Q-table does not.
+    same = len(finished.curve) if name == "qlearning" else 3
     assert regrets[0][:same] == pytest.approx(regrets[1][:same])
-    assert resumed.result["steps"] == whole.result["steps"] and len(resumed.curve) == 5
+    assert resumed.result["steps"] == finished.result["steps"] and len(resumed.curve) == 5
 
 
-def test_a_benchmark_folder_reports_and_needs_no_run_again():
+def test_a_benchmark_folder_reports_and_needs_no_run_again(facts):
     jobs = {path: path.read_bytes() for path in Path("benchmark/jobs").iterdir()}
     for summary in (report("benchmark"), benchmark("suite.yaml", out="benchmark", progress=False)):
-        finals = {row["algorithm"]: row["final"]["iqm"] for row in summary["leaderboard"]}
-        assert {name: finals[name] for name in FACTS["leaderboard"]} == FACTS["leaderboard"]
+        assert final_scores(summary).items() >= facts["leaderboard"].items()
     assert jobs == {path: path.read_bytes() for path in jobs}
 
 
@@ -74,19 +89,41 @@ def test_a_stored_spec_makes_its_environment():
 def test_a_dataset_replays_in_its_recovered_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     loaded = minari.load_dataset("old-v0")
-    env, (facts,), episode = (
+    env, (metadata,), episode = (
         loaded.recover_environment(),
         loaded.storage.get_episode_metadata([0]),
         loaded[0],
     )
-    seen = [env.reset(seed=int(facts["seed"]))[0], *(env.step(a)[0] for a in episode.actions)]
+    seen = [env.reset(seed=int(metadata["seed"]))[0], *(env.step(a)[0] for a in episode.actions)]
     np.testing.assert_array_equal(seen, episode.observations)
 
 
 @pytest.mark.parametrize("policy", ["MlpPolicy", "AfterstatePolicy"])
 @pytest.mark.parametrize("algorithm", ["MaskedPPO", "MaskedDQN"])
-def test_a_saved_model_grades_the_same_and_learns_on(algorithm, policy):
+def test_a_saved_model_grades_the_same_and_learns_on(algorithm, policy, facts):
     path = f"zips/{algorithm}-{policy}.zip"
     model = getattr(stb_agents, algorithm).load(path, stb_agents.make_vec_env(n_envs=2, **RULES))
-    assert evaluate(model).regret == pytest.approx(FACTS["regrets"][path], abs=1e-12)
+    assert evaluate(model).regret == pytest.approx(facts["regrets"][path], abs=1e-12)
     assert model.learn(128, reset_num_timesteps=False).num_timesteps == 256 + 128
+
+
+@since_39269fa
+@pytest.mark.parametrize("name", ["levels", "match"])
+def test_a_run_of_another_game_opens_and_grades_the_same(name, facts):
+    run = load_run(f"runs/{name}")
+    stored = facts["regrets"][f"runs/{name}"]
+    assert (run.result["regret"], run.report.regret) == pytest.approx((stored, stored), abs=1e-9)
+
+
+@since_39269fa
+def test_a_saved_model_of_another_library_is_graded_in_the_game_that_it_carries(facts):
+    graded = evaluate(MaskablePPO.load("zips/MaskablePPO.zip"))
+    assert graded.regret == pytest.approx(facts["regrets"]["zips/MaskablePPO.zip"], abs=1e-12)
+
+
+@since_39269fa
+def test_a_benchmark_keeps_the_stored_rows_that_it_was_ranked_among(facts):
+    assert final_scores(report("core")).items() >= facts["core"].items()
+    own = {"algorithms": ["qlearning"], "games": ["classic"], "seeds": 1}
+    again = benchmark("core", out="core", progress=False, **own)
+    assert final_scores(again)["qlearning"] == facts["core"]["qlearning"]

@@ -1,7 +1,12 @@
-"""Makes this folder's files. Run it from here, with the release (commit 09e12ba) installed."""
+"""Stores the files and public names of a release, for tests/test_release.py.
+
+With that release installed, run `python make.py COMMIT`. It writes the folder of that name.
+"""
 
 import json
+import pkgutil
 import shutil
+import sys
 import tempfile
 import zipfile
 from contextlib import chdir, suppress
@@ -16,7 +21,9 @@ import stb_env
 import stb_training
 from stb_env.wrappers import DiscreteObservation, ExactRegret, MaskInObservation
 
-HERE = Path(__file__).resolve().parent
+RELEASE = sys.argv[1]
+IS_FIRST = RELEASE == "09e12ba"
+OUT = Path(__file__).resolve().with_name(RELEASE)
 RULES = {"tiles": 5, "sides": 3}
 TINY = RULES | {"steps": 2000, "evaluations": 4, "n_envs": 16, "progress": False}
 NETWORK = TINY | {"batch_size": 32, "net_arch": [8]}
@@ -24,6 +31,10 @@ RUNS = {
     "ppo": NETWORK,
     "dqn": NETWORK | {"learning_starts": 64, "buffer_size": 256, "target_update_interval": 64},
     "qlearning": TINY,
+}
+LATER_RUNS = {
+    "levels": {"env": "ShutTheBoxLevels-v0", "levels": 3},
+    "match": {"env": "ShutTheBoxMatch-v0", "limit": 10},
 }
 SUITE = {
     "algorithms": {"qlearning": {"n_envs": 16}, "ppo": {"n_envs": 16, "batch_size": 32}},
@@ -33,8 +44,9 @@ SUITE = {
 
 
 def make_runs():
-    from stb_training._grader import Grader
-
+    Grader = pkgutil.resolve_name(
+        f"stb_training.{'_grader' if IS_FIRST else '_runs.grader'}:Grader"
+    )
     regrets, quick = {}, Grader.quick
     for name, settings in RUNS.items():
         regrets[f"runs/{name}"] = stb_training.train(name, out=f"runs/{name}", **settings).result[
@@ -67,6 +79,28 @@ def make_zips():
     return regrets
 
 
+def make_later_files():
+    """What the first release could not store."""
+    from sb3_contrib import MaskablePPO
+
+    regrets = {}
+    for name, game in LATER_RUNS.items():
+        run = stb_training.train("dqn", out=f"runs/{name}", **RUNS["dqn"] | game)
+        regrets[f"runs/{name}"] = run.result["regret"]
+    env = gym.make("ShutTheBox-v0", points=[5, 4, 3, 2, 1], **RULES)
+    model = MaskablePPO("MlpPolicy", env, n_steps=64, seed=0, policy_kwargs={"net_arch": [8]})
+    model.learn(64).save("zips/MaskablePPO.zip")
+    regrets["zips/MaskablePPO.zip"] = stb_env.evaluate(model).regret
+    summary = stb_training.benchmark(
+        "core", out="core", algorithms=["qlearning"], games=["classic"], seeds=1, workers=1
+    )
+    return regrets, final_scores(summary)
+
+
+def final_scores(summary):
+    return {row["algorithm"]: row["final"]["iqm"] for row in summary["leaderboard"]}
+
+
 def make_all():
     Path("zips").mkdir()
     regrets = make_runs() | make_zips()
@@ -77,8 +111,11 @@ def make_all():
     )
     Path("spec.json").write_text(wrapped.spec.to_json())
     stb_training.dataset("fewest-tiles", episodes=3, dataset_id="old-v0", out="minari", **RULES)
-    finals = {row["algorithm"]: row["final"]["iqm"] for row in summary["leaderboard"]}
-    return {"regrets": regrets, "leaderboard": finals}
+    facts = {"regrets": regrets, "leaderboard": final_scores(summary)}
+    if not IS_FIRST:
+        later_regrets, facts["core"] = make_later_files()
+        regrets |= later_regrets
+    return facts
 
 
 if __name__ == "__main__":
@@ -86,9 +123,9 @@ if __name__ == "__main__":
         facts = make_all()
         for board in list(Path().rglob("tensorboard")):  # its files are named after the machine
             shutil.rmtree(board)
-        with zipfile.ZipFile(HERE / "files.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        with zipfile.ZipFile(OUT / "files.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for path in sorted(Path().rglob("*")):
                 if path.is_file() and path.suffix not in (".png", ".html") and path.name != ".lock":
                     archive.write(path)
     for name, values in (("facts", facts), ("surface", public_surface())):
-        (HERE / f"{name}.json").write_text(json.dumps(values, indent=1) + "\n")
+        (OUT / f"{name}.json").write_text(json.dumps(values, indent=1) + "\n")

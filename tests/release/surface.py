@@ -1,6 +1,6 @@
 """Lists the public names with their arguments, the ids, and the command's flags."""
 
-import importlib
+import importlib.util
 import inspect
 
 import gymnasium as gym
@@ -8,15 +8,15 @@ import typer
 
 MODULES = (
     *("stb_env", "stb_env.errors", "stb_env.policies", "stb_env.table", "stb_env.wrappers"),
-    *("stb_agents", "stb_training"),
+    *("stb_env.jax", "stb_agents", "stb_training"),
 )
 
 
 def arguments(function):
-    """Those that may be given by place, in order; then `*` and the others."""
+    """The positional arguments in order, then `*` and the keyword-only ones."""
     named = inspect.signature(function).parameters.values()
-    by_place = [p.name for p in named if p.kind is p.POSITIONAL_OR_KEYWORD]
-    return " ".join([*by_place, "*", *(p.name for p in named if p.kind is p.KEYWORD_ONLY)])
+    positional = [p.name for p in named if p.kind is p.POSITIONAL_OR_KEYWORD]
+    return " ".join([*positional, "*", *(p.name for p in named if p.kind is p.KEYWORD_ONLY)])
 
 
 def members(name, kind):
@@ -34,7 +34,7 @@ def public_surface():
     from stb_training._cli import app
 
     surface = {}
-    for module in map(importlib.import_module, MODULES):
+    for module in map(importlib.import_module, filter(importlib.util.find_spec, MODULES)):
         for key in module.__all__:
             name, value = f"{module.__name__}.{key}", getattr(module, key)
             is_class = inspect.isclass(value) and not issubclass(value, Exception)
