@@ -155,7 +155,7 @@ def test_work_that_takes_no_time_shows_no_progress(monkeypatch, capsys):
 
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.2)
     for waiting, said in ((global_compiler_lock, ""), (contextlib.nullcontext(), "job: 50%\n")):
-        with progress.Progress("job", 2) as bar:
+        with progress.ProgressBar("job", 2) as bar:
             with waiting:
                 time.sleep(0.3)
             bar.advance(), bar.advance()

@@ -21,6 +21,7 @@ from stb_training._benchmark.local import run_locally
 from stb_training._benchmark.plan import Job, Suite
 from stb_training._benchmark.suite import read_suite
 from stb_training._files import held, holds_files
+from stb_training._report.records import Summary
 from stb_training._report.write import report
 
 _MOST_NAMED = 3  # of the jobs that are running
@@ -38,7 +39,7 @@ def benchmark(
     ray: str | None = None,
     timeout: float | None = None,
     progress: bool = True,
-) -> dict[str, Any]:
+) -> Summary:
     """Runs what `out` does not hold yet, and writes the report.
 
     Workers are spawned, so a script calls this under `if __name__ == "__main__":`.

@@ -1,21 +1,17 @@
-"""`stb benchmark` and `stb report`."""
-
-from __future__ import annotations
+"""The subcommands `stb benchmark` and `stb report`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import stb_training
 from stb_env import StbError
-from stb_env._support.checks import printable
-from stb_training._cli.options import Json
+from stb_training._cli.options import Json, option
 from stb_training._cli.output import print_json, print_table
 from stb_training._process import stdout_to_stderr
+from stb_training._report.records import Summary
 from stb_training._typed import read_assignment, read_scalar
 
 SOME_RUNS_FAILED = 1
@@ -23,45 +19,36 @@ SOME_RUNS_FAILED = 1
 
 def benchmark(
     suite: Annotated[str, typer.Argument(help="core, quick, full, or a suite's YAML file.")],
-    out: Annotated[
-        Path | None, typer.Option(help="The results' folder; by default runs/SUITE. It resumes.")
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "The results folder; by default runs/SUITE.")] = None,
     algorithm: Annotated[
         list[str] | None,
-        typer.Option(help="Instead of the suite's: a config or module:function. May be repeated."),
+        option("ALGORITHM", "Run this config or module:function instead of the suite's."),
     ] = None,
     settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="A setting of each --algorithm. A key given several times makes a grid.",
-        ),
+        list[str] | None, option("KEY=VALUE", "A setting for each --algorithm.", "--set")
     ] = None,
-    game: Annotated[
-        list[str] | None, typer.Option(help="Only this game of the suite. May be repeated.")
-    ] = None,
-    seeds: Annotated[int | None, typer.Option(help="Run seeds 0 to N - 1.", metavar="N")] = None,
-    steps: Annotated[
-        str | None, typer.Option(metavar="N", help="One budget for all games.")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="Local processes; by default one a core.")
-    ] = None,
-    ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster.")
-    ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Fail a run that takes longer.")
-    ] = None,
+    game: Annotated[list[str] | None, option("NAME", "Run only this game of the suite.")] = None,
+    seeds: Annotated[int | None, option("N", "Run seeds 0 to N - 1.")] = None,
+    steps: Annotated[str | None, option("N", "Use this step budget in every game.")] = None,
+    workers: Annotated[int | None, option("N", "Local processes; by default one per core.")] = None,
+    ray: Annotated[str | None, option("ADDRESS", "Run on a Ray cluster.")] = None,
+    timeout: Annotated[float | None, option("SECONDS", "Fail any run that takes longer.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Run algorithms x games x seeds, and score each by its exact regret."""
-    with stdout_to_stderr(), _printable_errors():  # a user's module may print as it is imported
+    """Run algorithms on a suite of games, and rank them by regret.
+
+    --algorithm, --game and --set may be repeated. Setting one key several times runs a grid.
+    Repeating a command runs only what the results folder does not have yet.
+
+    Examples:
+      stb benchmark core --algorithm my_module:train
+      stb benchmark quick --algorithm dqn --set n_envs=64 --set n_envs=256
+    """
+    with stdout_to_stderr():  # A user's module may print while it is imported.
         summary = stb_training.benchmark(
             suite,
             out=out,
-            algorithms=_with_settings(algorithm, settings) if settings else algorithm or None,
+            algorithms=_with_grid(algorithm, settings) if settings else algorithm or None,
             games=game or None,
             seeds=seeds,
             steps=None if steps is None else read_scalar(steps),
@@ -78,31 +65,25 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A benchmark's folder.")],
     as_json: Json = False,
 ) -> None:
-    """Write a benchmark's report: one HTML page, with tables and figures beside it."""
-    with _printable_errors():
-        _print_summary(stb_training.report(folder), as_json)
+    """Write an HTML page, tables and figures for a benchmark.
+
+    Examples:
+      stb report runs/core
+    """
+    _print_summary(stb_training.report(folder), as_json)
 
 
-@contextmanager
-def _printable_errors() -> Iterator[None]:
-    """A refusal may quote names from a suite or a folder."""
-    try:
-        yield
-    except StbError as error:
-        raise StbError(printable(" ".join(str(error).split()))) from error
-
-
-def _with_settings(algorithms: list[str] | None, settings: list[str]) -> dict[str, Any]:
+def _with_grid(algorithms: list[str] | None, settings: list[str]) -> dict[str, object]:
+    """Returns a suite entry for each algorithm, with the values of `--set` as its grid."""
     if not algorithms:
         raise StbError("--set needs an --algorithm to apply to")
-    grid: dict[str, list[Any]] = {}
-    for setting in settings:
-        key, text = read_assignment(setting)
+    grid: dict[str, list[object]] = {}
+    for key, text in map(read_assignment, settings):
         grid.setdefault(key, []).append(read_scalar(text))
     return {name: {"grid": grid} for name in algorithms}
 
 
-def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
+def _print_summary(summary: Summary, as_json: bool) -> None:
     from stb_training._report import ranking, tables
 
     for failure in summary["failures"]:

@@ -1,21 +1,19 @@
-"""How the subcommands print. Users' text is never read as markup."""
-
-from __future__ import annotations
+"""Printing for the subcommands: JSON, numbers and tables. Text is never interpreted as markup."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from stb_env import Game
 
 
-def print_json(game: Game | None, values: Mapping[str, Any]) -> None:
+def print_json(game: Game | None, values: Mapping[str, object]) -> None:
+    """Prints one JSON object, which starts with the game's id and rules if there is a game."""
     head = {} if game is None else {"env": game.id, "rules": game.keywords()}
     print(json.dumps({**head, **values}, allow_nan=False))
 
 
 def number(value: float | None, exact: bool = True) -> str:
-    """Six decimals, more for a tiny chance; an estimate is marked and shorter."""
+    """Formats a value with six decimals, or more if it is tiny. An estimate gets `~` and four."""
     if value is None:
         return "-"
     if not exact:
@@ -24,21 +22,20 @@ def number(value: float | None, exact: bool = True) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
-    """The first `left` columns are text, the others numbers."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
+    """Prints a table whose first `left` columns are left-aligned and the rest right-aligned."""
+    from rich import box, console, table
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, header in enumerate(headers):
-        table.add_column(header, justify="left" if index < left else "right", overflow="fold")
+        grid.add_column(header, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    console.print(table)
+        grid.add_row(*row)
+    output = console.Console(markup=False, highlight=False, emoji=False)
+    if not output.is_terminal:
+        output.width = 200
+    output.print(grid)
 
 
 def spaced(numbers: Iterable[int], between: str = " ") -> str:
+    """Joins numbers for a table cell, which is `-` if there are none."""
     return between.join(map(str, numbers)) or "-"

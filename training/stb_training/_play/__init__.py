@@ -1,1 +1,1 @@
-"""Playing in the terminal."""
+"""Interactive play in the terminal, for `stb play`."""

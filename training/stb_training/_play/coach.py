@@ -1,80 +1,99 @@
-"""Hints, and the review of what each mistake cost."""
+"""Hints during a game, and a review of the mistakes after it.
 
-from __future__ import annotations
+Both use the solver's action values, which assume that every player plays perfectly from then on.
+The loss of an action is the value of the best action minus its own value.
+"""
 
+from collections import Counter
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from stb_env import Model, Solution, StbError, policies, solve
 from stb_env._support.types import Array
 
+_ACTIONS_IN_HINT = 10
+_MISTAKE_LINE = "  With {0.position}: {0.played} lost {0.loss:.4g}; best was {0.best}."
+
+
+class Decision(NamedTuple):
+    """An action that a player chose. `position` describes the position in words."""
+
+    player: str
+    position: str
+    observation: Array
+    action: int
+
+
+class Mistake(NamedTuple):
+    """A decision with a loss above zero. `played` and `best` are the names of actions."""
+
+    player: str
+    position: str
+    played: str
+    best: str
+    loss: float
+
 
 class Coach:
-    """Judges by perfect play from everyone. It solves the game only once it is asked."""
+    """Gives hints and reviews `decisions`. The game is solved on first use."""
 
     def __init__(self, model: Model) -> None:
-        self._game, self._names = model.game, model.action_names
-        self._decisions: list[tuple[str, str, Array, int]] = []
-        self.excuse = ""
+        self._game = model.game
+        self._names = model.action_names
+        self.decisions: list[Decision] = []
+        self._unavailable = ""  # The reason, if the game cannot be solved.
         try:
             policies.make("optimal", self._game)
         except StbError as error:
-            self.excuse = f"There are no hints or review: {error}."
+            self._unavailable = f"There are no hints or review: {error}."
 
     @cached_property
     def _solution(self) -> Solution:
-        # Any level can be looked up, so there is no need to solve them all first.
+        # A solution solves further levels on demand, so one is enough to start.
         return solve(self._game, levels=1) if self._game.levels else solve(self._game)
 
     def hint(self, observation: Array) -> str:
-        if self.excuse:
-            return self.excuse
-        values, (losses,) = (
-            self._solution.q_values(observation),
-            self._solution.losses([observation]),
-        )
+        """Lists the best legal actions with their values and losses."""
+        if self._unavailable:
+            return self._unavailable
+        values = self._solution.q_values(observation)
+        (losses,) = self._solution.losses([observation])
         return "\n".join(
             f"  {self._names[action]:<20} value {values[action]:.4f}   "
             + (f"loses {losses[action]:.4g}" if losses[action] else "best")
-            for action in np.argsort(losses, kind="stable")[: min(10, np.isfinite(losses).sum())]
+            for action in np.argsort(losses, kind="stable")[:_ACTIONS_IN_HINT]
+            if np.isfinite(losses[action])
         )
 
-    def watch(self, who: str, where: str, observation: Array, action: int) -> None:
-        self._decisions.append((who, where, observation, action))
-
-    def mistakes(self) -> list[dict[str, Any]]:
-        found = []
-        for who, where, observation, action in [] if self.excuse else self._decisions:
+    def mistakes(self) -> list[Mistake]:
+        """Returns the decisions that were not optimal, in the order of play."""
+        found: list[Mistake] = []
+        for player, position, observation, action in [] if self._unavailable else self.decisions:
             (losses,) = self._solution.losses([observation])
             if loss := float(losses[action]):
-                names = {"played": self._names[action], "best": self._names[losses.argmin()]}
-                found.append({"player": who, "position": where, **names, "loss": loss})
+                best = self._names[losses.argmin()]
+                found.append(Mistake(player, position, self._names[action], best, loss))
         return found
 
     def review(self) -> str:
-        if self.excuse or not self._decisions:
-            return self.excuse
-        mistakes, lines = self.mistakes(), ["Review"]
-        for who in dict.fromkeys(decision[0] for decision in self._decisions):
-            own = [mistake for mistake in mistakes if mistake["player"] == who]
-            decisions = sum(decision[0] == who for decision in self._decisions)
-            lost = (
-                f"; the rest cost {sum(m['loss'] for m in own):.4g} {self._unit()}" if own else ""
-            )
-            lines.append(
-                f"{who}: {decisions - len(own)} of {decisions} decisions were perfect{lost}."
-            )
-            lines += [
-                f"  With {m['position']}: {m['played']} lost {m['loss']:.4g}; best was {m['best']}."
-                for m in own
-            ]
+        """Describes each player's mistakes and their total loss."""
+        if self._unavailable or not self.decisions:
+            return self._unavailable
+        lines = ["Review"]
+        mistakes = self.mistakes()
+        for player, count in Counter(decision.player for decision in self.decisions).items():
+            own = [mistake for mistake in mistakes if mistake.player == player]
+            loss = sum(mistake.loss for mistake in own)
+            rest = f"; the rest cost {loss:.4g} {self._unit()}" if own else ""
+            lines.append(f"{player}: {count - len(own)} of {count} decisions were perfect{rest}.")
+            lines += map(_MISTAKE_LINE.format, own)
         return "\n".join(lines)
 
     def _unit(self) -> str:
         if self._game.players > 1:
             has_chips = "stack" in self._game.keywords()
             return "chips on average" if has_chips else "of the expected return (a win is 1)"
-        scores = self._game.one_turn and self._game.rules.objective == "score"
-        return "points on average" if scores else "of the chance to win"
+        counts_points = self._game.one_turn and self._game.rules.objective == "score"
+        return "points on average" if counts_points else "of the probability of winning"

@@ -1,6 +1,4 @@
-"""Asks a person for a decision until the answer is one."""
-
-from __future__ import annotations
+"""Reads a human player's action from the keyboard."""
 
 import sys
 from collections import Counter
@@ -11,7 +9,7 @@ from stb_training._typed import read_numbers
 
 HELP = (
     "Type the tiles to shut, such as 1 7, or the name of a choice.\n"
-    "Enter alone takes the only option; h gives a hint; q quits."
+    "Press Enter if there is only one option. Type h for a hint, or q to quit."
 )
 _OPTIONS_LISTED = 12
 _SYNONYMS = {
@@ -24,23 +22,24 @@ _SYNONYMS = {
 
 
 class Quit(Exception):
-    """The person has left."""
+    """The player asked to quit, or the input has ended."""
 
 
-def ask(model: Model, node: Node, who: str, hint: Callable[[], str]) -> int:
+def ask(model: Model, node: Node, player: str, hint: Callable[[], str]) -> int:
+    """Prompts until the player types a legal action, and returns it."""
     legal = model.actions(node)
     options = [model.action_names[action].removeprefix("shut ") for action in legal]
-    more = f" | and {len(options) - _OPTIONS_LISTED} more" * (len(options) > _OPTIONS_LISTED)
-    verb = "Shut" if node.roll else "Choose"
+    if len(options) > _OPTIONS_LISTED:
+        options[_OPTIONS_LISTED:] = [f"and {len(options) - _OPTIONS_LISTED} more"]
     while True:
-        print(f"{verb}: {' | '.join(options[:_OPTIONS_LISTED])}{more}")
+        print("Shut:" if node.roll else "Choose:", " | ".join(options))
         try:
-            typed = input(f"{who}> ").strip().lower()
+            typed = input(f"{player}> ").strip().lower()
         except UnicodeDecodeError:
             typed = "\N{REPLACEMENT CHARACTER}"
         except EOFError:
             raise Quit from None
-        if not sys.stdin.isatty():
+        if not sys.stdin.isatty():  # Piped input is not echoed by a terminal.
             print(typed)
         if typed in ("q", "quit", "exit"):
             raise Quit
@@ -50,12 +49,13 @@ def ask(model: Model, node: Node, who: str, hint: Callable[[], str]) -> int:
             print(HELP)
         else:
             try:
-                return _action(model, node, legal, typed) if typed else legal[0]
+                return _parse_action(model, node, legal, typed) if typed else legal[0]
             except StbError as error:
                 print(f"{error}. Try again, or type ? for help.")
 
 
-def _action(model: Model, node: Node, legal: list[int], typed: str) -> int:
+def _parse_action(model: Model, node: Node, legal: list[int], typed: str) -> int:
+    """Returns the action that was typed, or raises an error that says why it is not legal."""
     if not node.roll:
         typed = "all" if typed == str(model.rules.dice) else typed
         for action in legal:

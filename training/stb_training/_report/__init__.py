@@ -1,1 +1,1 @@
-"""Turns a benchmark folder into scores and a page."""
+"""Reports: the scores, tables, figures and HTML page that are made from stored results."""

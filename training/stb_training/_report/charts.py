@@ -1,84 +1,99 @@
-"""The charts of one game, drawn on axes that a figure or the page provides."""
+"""Charts of one game: learning curves and the distribution of scores.
 
-from __future__ import annotations
+Each function draws on axes that it is given, so that figures and HTML pages can share it.
+"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stb_env._support.types import Array
-from stb_training._report.ranking import Row
+from stb_training._report.ranking import regret_of
+from stb_training._report.records import ScoredRun, Summary
 from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, COLOURS, style_curve_axes
 
 LOWEST_DRAWN = 1e-4
-"""A log scale has no place for perfect play, so lower scaled regrets are drawn here."""
+"""A log scale cannot show 0, so lower scaled regrets are drawn at this value."""
 PERFECT_COLOUR = "#d9d9d9"
 _MOST_BARS = 60
 
 
-def colours_of(summary: Row) -> dict[str, str]:
-    """Stored rows first and by name, so that they look the same in every report."""
+def colour_at(index: int) -> str:
+    """Returns a colour of the palette or, once that is used up, an arbitrary dark one."""
+    return COLOURS[index] if index < len(COLOURS) else f"#{index * 0x3F1D67 % 0xC00000:06x}"
+
+
+def colours_of(summary: Summary) -> dict[str, str]:
+    """Returns each row's colour. Stored rows come first, so theirs are the same in every report."""
     learners = [row for row in summary["ranking"] if not row["fixed"]]
-    learners.sort(key=lambda row: (not row["stored"], row["algorithm"] * row["stored"]))
-    colours = dict.fromkeys((row["algorithm"] for row in summary["ranking"]), BASELINE_COLOUR)
-    return colours | {
-        row["algorithm"]: COLOURS[n] if n < len(COLOURS) else f"#{n * 0x3F1D67 % 0xC00000:06x}"
-        for n, row in enumerate(learners)
-    }
+    learners.sort(key=lambda row: (0, row["algorithm"]) if row["stored"] else (1, ""))
+    colours = {row["algorithm"]: BASELINE_COLOUR for row in summary["ranking"]}
+    return colours | {row["algorithm"]: colour_at(index) for index, row in enumerate(learners)}
 
 
-def runs_on(summary: Row, game: str) -> dict[str, list[Row]]:
-    """By algorithm, best first."""
-    runs: dict[str, list[Row]] = {row["algorithm"]: [] for row in summary["ranking"]}
+def runs_on(summary: Summary, game: str) -> dict[str, list[ScoredRun]]:
+    """Returns each algorithm's runs on a game, in the order of the ranking."""
+    by_algorithm: dict[str, list[ScoredRun]] = {row["algorithm"]: [] for row in summary["ranking"]}
     for run in summary["runs"]:
-        runs[run["algorithm"]] += [run] * (run["game"] == game)
-    return {algorithm: own for algorithm, own in runs.items() if own}
+        if run["game"] == game:
+            by_algorithm[run["algorithm"]].append(run)
+    return {algorithm: runs for algorithm, runs in by_algorithm.items() if runs}
 
 
-def draw_curves(axes: Axes, summary: Row, game: str) -> None:
-    """The median over seeds; for what was run here, in a band from the best seed to the worst."""
-    baselines, runs = summary["games"][game]["baselines"], runs_on(summary, game)
-    scale, colours = baselines["random"]["regret"], colours_of(summary)
-    for algorithm, own in runs.items():
-        curves = [np.array([(p["steps"], p["regret"] / scale) for p in r["curve"]]).T for r in own]
-        steps = np.unique(np.concatenate([curve[0] for curve in curves]))
-        scores = np.maximum([np.interp(steps, *curve) for curve in curves], LOWEST_DRAWN)
-        colour, stored = colours[algorithm], own[0]["stored"]
-        marker = "o" * all(len(run["curve"]) == 1 for run in own)  # these would draw no line
-        axes.plot(steps, np.median(scores, 0), color=colour, lw=1 if stored else 2, marker=marker)
-        if not stored:
-            axes.fill_between(steps, scores.min(0), scores.max(0), color=colour, alpha=0.15, lw=0)
-    for name, grade in baselines.items():
-        score = max(grade["regret"] / scale, LOWEST_DRAWN)
+def draw_seeds(axes: Axes, curves: Sequence[Array], colour: str, floor: float, band: bool) -> None:
+    """Draws the median of several learning curves, and with `band` their range.
+
+    Each curve has shape `[points, 2]`: steps and heights. Lower heights are drawn at `floor`.
+    """
+    steps = np.unique(np.concatenate(curves)[:, 0])
+    heights = np.maximum([np.interp(steps, *curve.T) for curve in curves], floor)
+    marker = "o" if all(len(curve) == 1 for curve in curves) else ""  # One point makes no line.
+    axes.plot(steps, np.median(heights, 0), color=colour, lw=2 if band else 1, marker=marker)
+    if band:
+        axes.fill_between(steps, heights.min(0), heights.max(0), color=colour, alpha=0.15, lw=0)
+
+
+def draw_curves(axes: Axes, summary: Summary, game: str) -> None:
+    """Draws each algorithm's scaled regret against steps, with the fixed policies as levels."""
+    entry = summary["games"][game]
+    scale = regret_of("random", entry)
+    exact = True
+    for algorithm, runs in runs_on(summary, game).items():
+        curves = [np.array([(p["steps"], p["regret"]) for p in run["curve"]]) for run in runs]
+        scaled = [curve / (1, scale) for curve in curves]
+        draw_seeds(
+            axes, scaled, colours_of(summary)[algorithm], LOWEST_DRAWN, not runs[0]["stored"]
+        )
+        exact &= all(point["exact"] for run in runs for point in run["curve"])
+    for name in entry["baselines"]:
+        score = max(regret_of(name, entry) / scale, LOWEST_DRAWN)
         axes.axhline(score, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1)
-    exact = all(point["exact"] for own in runs.values() for run in own for point in run["curve"])
     style_curve_axes(axes, "scaled regret" if exact else "scaled regret, estimated")
 
 
-def draw_distributions(axes: Axes, summary: Row, game: str) -> None:
-    """Perfect play as bars, and each algorithm's mean over seeds as a line."""
-    best, colours = summary["games"][game]["optimal"]["score_distribution"], colours_of(summary)
-    found = {
-        algorithm: [run["score_distribution"] for run in own]
-        for algorithm, own in runs_on(summary, game).items()
-        if not own[0]["stored"]
+def draw_distributions(axes: Axes, summary: Summary, game: str) -> None:
+    """Draws the distribution of a turn's score: bars for perfect play, and a line per algorithm."""
+    perfect = summary["games"][game]["optimal"]["score_distribution"]
+    by_algorithm = {
+        algorithm: [run["score_distribution"] for run in runs]
+        for algorithm, runs in runs_on(summary, game).items()
+        if not runs[0]["stored"]
     }
-    every = [best, *(chances for own in found.values() for chances in own)]
-    highest = max((int(score) for chances in every for score in chances), default=0)
+    highest = max(map(int, chain(perfect, *chain(*by_algorithm.values()))), default=0)
     width = highest // _MOST_BARS + 1
     edges = np.arange(highest // width + 2) * float(width) - 0.5
 
-    def binned(chances: Mapping[str, float]) -> Array:
-        return np.histogram(list(map(int, chances)), edges, weights=list(chances.values()))[0]
+    def binned(by_score: Mapping[str, float]) -> Array:
+        return np.histogram(list(map(int, by_score)), edges, weights=list(by_score.values()))[0]
 
-    axes.stairs(binned(best), edges, fill=True, color=PERFECT_COLOUR)
-    for algorithm, own in found.items():
-        axes.stairs(np.mean(list(map(binned, own)), 0), edges, color=colours[algorithm], lw=1.2)
-    axes.set(
-        xlabel="score of a turn" + (f", in bins of {width:,}" if width > 1 else ""), ylabel="chance"
-    )
+    axes.stairs(binned(perfect), edges, fill=True, color=PERFECT_COLOUR)
+    for algorithm, distributions in by_algorithm.items():
+        mean = np.mean(list(map(binned, distributions)), axis=0)
+        axes.stairs(mean, edges, color=colours_of(summary)[algorithm], lw=1.2)
+    bins = f", in bins of {width:,}" if width > 1 else ""
+    axes.set(xlabel=f"score of a turn{bins}", ylabel="probability")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.spines[["top", "right"]].set_visible(False)

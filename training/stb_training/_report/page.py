@@ -1,30 +1,26 @@
-"""The report as one HTML page that needs nothing else. The template escapes all text."""
-
-from __future__ import annotations
+"""Renders a report as one self-contained HTML page. The templates escape all text."""
 
 import base64
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from statistics import median
 
 import jinja2
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
-import stb_env
-from stb_training._report import charts
-from stb_training._report.figures import chart
-from stb_training._report.ranking import Row, legend, remarks
+from stb_env import Model
+from stb_training._report import charts, figures, ranking
+from stb_training._report.records import Summary
 from stb_training._report.scores import short
 from stb_training._runs.config import game_of
 
-# Which of a die's nine cells have a pip, in reading order.
-_PIPS = {1: "4", 2: "26", 3: "246", 4: "0268", 5: "02468", 6: "023568"}
 
-
-def page_of(summary: Row, pictures: Mapping[str, bytes]) -> str:
-    """`pictures` are the report's figures, as SVG."""
+def render(template: str, **values: object) -> str:
+    """Fills in one of the templates in this folder."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -32,58 +28,42 @@ def page_of(summary: Row, pictures: Mapping[str, bytes]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(short=short, hue=_hue, url=_url, remarks=remarks)
-    # A long module:function may wrap after its dots and colon.
+    templates.filters.update(short=short, hue=_hue, url=_data_url, median=np.median)
+    # A long `module:function` name may wrap after its dots and its colon.
     templates.filters["pieces"] = partial(re.split, r"(?<=:)|(?<=\D\.)")
-    return templates.get_template("page.html.jinja").render(
-        summary,
-        pictures=pictures,
-        legend=legend(summary["ranking"]),
-        colours=charts.colours_of(summary),
-        sections=[_section(summary, name) for name in summary["games"]],
-        medians={key: _medians(summary, key) for key in ("overestimation", "critic_rmse")},
-        versions={f"{name} {v}" for run in summary["runs"] for name, v in run["versions"].items()},
-        pips=_PIPS,
-    )
+    templates.globals.update(chart=_chart, tiles=_tiles, charts=charts, ranking=ranking)
+    return templates.get_template(template).render(values)
 
 
-def _section(summary: Row, name: str) -> Row:
-    model, runs = stb_env.Model(game_of(summary["games"][name])), charts.runs_on(summary, name)
-    return {
-        "name": name,
-        "game": summary["games"][name],
-        "model": model,
-        "tiles": partial(_tiles, model),
-        "median_runs": [sorted(r, key=lambda r: r["regret"])[len(r) // 2] for r in runs.values()],
-        "curves": chart(charts.draw_curves, summary, name),
-        "distributions": chart(charts.draw_distributions, summary, name),
-    }
+def benchmark_page(summary: Summary, pictures: Mapping[str, bytes]) -> str:
+    """Returns a benchmark's page. `pictures` are its figures, as SVG."""
+    models = {name: Model(game_of(game)) for name, game in summary["games"].items()}
+    versions = {f"{name} {v}" for run in summary["runs"] for name, v in run["versions"].items()}
+    values = {"pictures": pictures, "models": models, "versions": versions}
+    return render("benchmark.html.jinja", summary=summary, **values)
 
 
-def _medians(summary: Row, key: str) -> dict[str, dict[str, float]]:
-    """By algorithm and game, over the seeds that have the figure."""
-    medians: dict[str, dict[str, float]] = {}
-    for game in summary["games"]:
-        for algorithm, runs in charts.runs_on(summary, game).items():
-            if found := [run[key] for run in runs if run[key] is not None]:
-                medians.setdefault(algorithm, {})[game] = median(found)
-    return medians
+def _chart(draw: Callable[..., None], *arguments: object) -> bytes:
+    """Calls `draw(axes, *arguments)`, and returns the chart as SVG. Its legend is in the HTML."""
+    with figures.style(), rc_context({"font.size": 10}):
+        figure = Figure(figsize=(4.8, 3.2))
+        draw(figure.add_axes((0.15, 0.15, 0.82, 0.82)), *arguments)
+        return figures.as_bytes(figure, "svg")
 
 
-def _url(svg: bytes) -> str:
+def _data_url(svg: bytes) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def _hue(score: float) -> int:
-    """From green at 0.001 to red at 1."""
+    """Maps a scaled regret to a hue, from green at 0.001 to red at 1."""
     return round(130 * min(1.0, max(0.0, -math.log10(max(score, 1e-9)) / 3)))
 
 
-def _tiles(
-    model: stb_env.Model, open_tiles: list[int], action: int, mark: str
-) -> Iterator[tuple[int, str]]:
-    """Each tile with its class: shut, open, or `mark` for one that the action shuts."""
-    left, shutting = Counter(open_tiles), Counter(model.moves[action])
+def _tiles(model: Model, box: list[int], action: int, mark: str) -> Iterator[tuple[int, str]]:
+    """Yields each tile with its CSS class: shut, open, or `mark` if the action shuts it."""
+    left = Counter(box)
+    in_move = Counter(model.moves[action])
     for tile in model.rules.tiles:
-        yield tile, "shut" if left[tile] <= 0 else mark if left[tile] <= shutting[tile] else "open"
+        yield tile, "shut" if left[tile] <= 0 else mark if left[tile] <= in_move[tile] else "open"
         left[tile] -= 1

@@ -1,31 +1,33 @@
-"""Ranks the algorithms of a benchmark, and compares them with one another."""
+"""Ranks the algorithms of a benchmark by their scores, and words the notes beside their names.
 
-from __future__ import annotations
+A score is a scaled regret: a policy's regret divided by that of random play.
+"""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import cast
 
 import numpy as np
 
 from stb_training._report import scores
-
-Row = dict[str, Any]
+from stb_training._report.records import GameSummary, RankedRun, Row, ScoredRun, Scores
 
 NOTES = {
-    "stored": "shipped reference results, not run here",
-    "knows moves": "it is given the box that each move leaves (afterstates)",
-    "tuned per game": "it takes a config that was tuned for each game",
+    "stored": "reference results that ship with the package; not run here",
+    "knows moves": "the learner is given the box that each move leads to (its afterstate)",
+    "tuned per game": "each game uses a config that was tuned for a similar game",
     "nearest": "an illegal action is replaced by the nearest legal one",
-    "fixed policy": "it does not learn",
+    "fixed policy": "a rule that does not learn",
 }
-THRESHOLDS = [float(f"{threshold:.3g}") for threshold in np.logspace(-4, 1, 101)]
-"""The scaled regrets at which performance profiles are given."""
+"""The notes that a row can have, in the order in which they are shown, with their meanings."""
+
+Games = dict[str, GameSummary]
 
 
-def ranked(planned: list[str], games: dict[str, Row], runs: list[Row]) -> list[Row]:
-    """Best first. One that lacks a game or has a flagged run gets no rank, and comes last.
+def ranked(planned: list[str], games: Games, runs: list[ScoredRun]) -> list[Row]:
+    """Returns a row for each algorithm and each fixed policy, best first.
 
-    `planned` has an algorithm's name once for each run that it is to have here.
+    An algorithm that lacks a game or has a flagged run comes last and gets no rank. `planned`
+    lists an algorithm's name once for each of its runs in the plan, finished or not.
     """
     names = dict.fromkeys([*planned, *(run["algorithm"] for run in runs)])
     rows = [
@@ -33,100 +35,78 @@ def ranked(planned: list[str], games: dict[str, Row], runs: list[Row]) -> list[R
         for name in names
     ]
     for policy in dict.fromkeys(name for game in games.values() for name in game["baselines"]):
-        own = [_fixed_run(policy, name, game) for name, game in games.items()]
-        rows.append(_row(f"{policy} (fixed)" if policy in names else policy, own, 0, games))
-    rows.sort(
-        key=lambda r: (len(r["missing_games"]), bool(r["flags"]), (r["final"] or {}).get("iqm", 0))
-    )
-    fair = [row for row in rows if row["final"] and not (row["missing_games"] or row["flags"])]
-    for row in fair:
-        row["rank"] = 1 + sum(other["final"]["iqm"] < row["final"]["iqm"] for other in fair)
+        grades = [_fixed_run(policy, name, game) for name, game in games.items()]
+        rows.append(_row(f"{policy} (fixed)" if policy in names else policy, grades, 0, games))
+    rows.sort(key=lambda row: (len(row["missing_games"]), bool(row["flags"]), final_iqm(row)))
+    comparable = [r for r in rows if r["final"] and not r["missing_games"] and not r["flags"]]
+    for row in comparable:
+        row["rank"] = 1 + sum(final_iqm(other) < final_iqm(row) for other in comparable)
     return rows
 
 
-def _fixed_run(policy: str, name: str, game: Row) -> Row:
-    score = game["baselines"][policy]["regret"] / game["baselines"]["random"]["regret"]
-    run = {"game": name, "stored": False, "notes": ["fixed policy"], "flag": None}
-    return run | {"scaled_regret": score, "scaled_area": score}
+def final_iqm(row: Scores) -> float:
+    """Returns the score of the final policies, or NaN if there are no runs."""
+    return row["final"]["iqm"] if row["final"] else np.nan
 
 
-def _row(name: str, runs: list[Row], planned: int, games: dict[str, Row]) -> Row:
+def regret_of(policy: str, game: GameSummary) -> float:
+    """Returns the regret of a fixed policy. That of `"random"` is the unit of the game's scores."""
+    return game["baselines"][policy]["regret"] or 0.0
+
+
+def _fixed_run(policy: str, name: str, game: GameSummary) -> RankedRun:
+    """Treats a fixed policy as one run with a flat learning curve."""
+    score = regret_of(policy, game) / regret_of("random", game)
+    run = {"game": name, "seed": 0, "notes": ["fixed policy"], "stored": False, "flag": None}
+    return cast(RankedRun, run | {"scaled_regret": score, "scaled_area": score})
+
+
+def _row(name: str, runs: Sequence[RankedRun], planned: int, games: Games) -> Row:
     stored = any(run["stored"] for run in runs)
-    notes = [n for n in NOTES if any(n in ["stored"] * stored + run["notes"] for run in runs)]
-    kinds = dict.fromkeys(game["kind"] for game in games.values())
+    notes = {note for run in runs for note in run["notes"]} | ({"stored"} if stored else set())
+    by_game = {game: [run for run in runs if run["game"] == game] for game in games}
     return {
         "algorithm": name,
         "rank": None,
-        **_scores(runs, list(games)),
+        **_scores(by_game.values()),
         "runs": len(runs),
         "planned": planned or len(runs),
         "stored": stored,
         "fixed": "fixed policy" in notes,
-        "notes": notes,
+        "notes": [note for note in NOTES if note in notes],
         "flags": [f"{r['flag']} on {r['game']}, seed {r['seed']}" for r in runs if r["flag"]],
-        "missing_games": [game for game in games if all(run["game"] != game for run in runs)],
+        "missing_games": [game for game in games if not by_game[game]],
         "by_kind": {
-            kind: _scores(runs, [name for name in games if games[name]["kind"] == kind])
-            for kind in kinds
+            kind: _scores([by_game[game] for game in games if games[game]["kind"] == kind])
+            for kind in dict.fromkeys(game["kind"] for game in games.values())
         },
-        "by_game": {game: _scores(runs, [game]) for game in games},
-        "scaled_regrets": dict(zip(games, _by_game(runs, games, "scaled_regret"), strict=True)),
+        "by_game": {game: _scores([by_game[game]]) for game in games},
+        "scaled_regrets": {game: [run["scaled_regret"] for run in by_game[game]] for game in games},
     }
 
 
-def _by_game(runs: list[Row], games: Any, key: str) -> list[list[float]]:
-    return [[run[key] for run in runs if run["game"] == game] for game in games]
-
-
-def _scores(runs: list[Row], games: Sequence[str]) -> Row:
-    """An area of only those runs that have one would not be comparable."""
-    areas = _by_game(runs, games, "scaled_area")
-    whole = all(area is not None for own in areas for area in own)
-    return {
-        "final": scores.aggregate(_by_game(runs, games, "scaled_regret")),
-        "area": scores.aggregate(areas) if whole else None,
-    }
-
-
-def comparisons(rows: list[Row], games: list[str]) -> Row:
-    """Among the rows that have a rank."""
-    fair = {r["algorithm"]: list(r["scaled_regrets"].values()) for r in rows if r["rank"]}
-    learners = [row for row in rows if row["rank"] and not row["fixed"]]
-    by_game = {game: [row["by_game"][game]["final"]["iqm"] for row in learners] for game in games}
-    return {
-        "improvement": {
-            name: {other: scores.probability_of_improvement(own, fair[other]) for other in fair}
-            for name, own in fair.items()
-        },
-        "profiles": {
-            "thresholds": THRESHOLDS,
-            "shares": {n: scores.performance_profile(own, THRESHOLDS) for n, own in fair.items()},
-        },
-        "game_correlations": {
-            game: {other: scores.rank_correlation(own, by_game[other]) for other in games}
-            for game, own in by_game.items()
-            if len(learners) > 4 and len(games) > 1  # fewer learners say nothing
-        },
-    }
+def _scores(by_game: Collection[list[RankedRun]]) -> Scores:
+    """There is no area unless every run has one, since a subset would not be comparable."""
+    finals = [[run["scaled_regret"] for run in runs] for runs in by_game]
+    areas = [[a for run in runs if (a := run["scaled_area"]) is not None] for runs in by_game]
+    complete = sum(map(len, areas)) == sum(map(len, finals))
+    return Scores(final=scores.aggregate(finals), area=scores.aggregate(areas if complete else []))
 
 
 def remarks(row: Row) -> str:
-    """What every table says beside an algorithm's name."""
-    said = list(row["notes"])
-    if row["flags"]:
-        said.append("not ranked: has flagged runs")
-    if row["missing_games"]:
-        said.append("not ranked: lacks games")
-    return "; ".join(said)
+    """Returns the text that every table and figure shows beside an algorithm's name."""
+    reasons = {"has flagged runs": row["flags"], "lacks games": row["missing_games"]}
+    return "; ".join([*row["notes"], *(f"not ranked: {why}" for why in reasons if reasons[why])])
 
 
 def legend(rows: list[Row]) -> list[str]:
-    """Explains the remarks that the rows have."""
-    lines = [f"{n}: {NOTES[n]}." for n in NOTES if any(n in row["notes"] for row in rows)]
+    """Returns the sentences that explain the remarks of these rows."""
+    lines = [f"{note}: {NOTES[note]}" for note in NOTES if any(note in r["notes"] for r in rows)]
     for row in rows:
-        name, flags = row["algorithm"], row["flags"]
-        if flags:
-            lines.append(f"{name} {flags[0]}" + f", and {len(flags) - 1} more" * (len(flags) > 1))
+        name = row["algorithm"]
+        if flags := row["flags"]:
+            more = f", and {len(flags) - 1} more" if len(flags) > 1 else ""
+            lines.append(f"{name} {flags[0]}{more}")
         if row["missing_games"]:
             lines.append(f"{name} lacks {', '.join(row['missing_games'])}")
         if row["final"] and not row["area"]:

@@ -1,14 +1,15 @@
-"""Shipped results, which join any benchmark that plays their games on their budgets."""
+"""Reads the reference results that ship with the package.
 
-from __future__ import annotations
+They are added to any benchmark whose games have the same names, rules and step budgets.
+"""
 
 import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from stb_env._support.types import Json
 from stb_training._benchmark.suite import SUITES
 from stb_training._critic import CRITIC_COLUMNS
-from stb_training._report.ranking import Row
 from stb_training._runs.config import game_of
 
 RUN_COLUMNS = (
@@ -16,35 +17,33 @@ RUN_COLUMNS = (
     "overestimation",
 )
 POINT_COLUMNS = ("steps", "regret", "exact", *CRITIC_COLUMNS)
-"""A stored run lists its `RUN_COLUMNS` and then its curve, each point as a list of these."""
+"""A stored run is a list: its `RUN_COLUMNS`, and then its curve, with these columns per point."""
 
 
-def stored_runs(games: Mapping[str, Row], taken: Collection[str]) -> tuple[Row | None, list[Row]]:
-    """Where the results come from, and their runs on `games`, under names not yet `taken`."""
+def stored_runs(
+    games: Mapping[str, Mapping[str, object]], taken: Collection[str]
+) -> tuple[Json, list[dict[str, Any]]]:
+    """Returns how the results that match `games` were made, and all of their runs.
+
+    An algorithm whose name is `taken` by a local one is renamed to "NAME (stored)".
+    """
     for path in sorted(SUITES.glob("*.results.json")):
         stored = json.loads(path.read_bytes())
-        if all(_task(game) == _task(stored["games"].get(name)) for name, game in games.items()):
-            runs = [_run(values, stored["notes"], taken) for values in stored["runs"]]
-            origin = {key: stored[key] for key in ("suite", "version", "commands", "versions")}
-            return origin, [run for run in runs if run["game"] in games]
+        if any(_task(game) != _task(stored["games"].get(name)) for name, game in games.items()):
+            continue
+        runs = []
+        for *cells, points in stored["runs"]:
+            run = dict(zip(RUN_COLUMNS, cells, strict=True))
+            run["curve"] = [dict(zip(POINT_COLUMNS, point, strict=True)) for point in points]
+            run["notes"] = stored["notes"][run["algorithm"]]
+            if run["algorithm"] in taken:
+                run["algorithm"] += " (stored)"
+            run |= {"stored": True, "score_distribution": {}, "mistakes": [], "versions": {}}
+            runs.append(run)
+        return {key: stored[key] for key in ("suite", "version", "commands", "versions")}, runs
     return None, []
 
 
-def _task(game: Row | None) -> Row | None:
-    return game and game_of(game).keywords() | game | {"kind": None}
-
-
-def _run(values: list[Any], notes: Mapping[str, list[str]], taken: Collection[str]) -> Row:
-    *cells, points = values
-    run = dict(zip(RUN_COLUMNS, cells, strict=True))
-    name = run["algorithm"]
-    curve = [dict(zip(POINT_COLUMNS, point, strict=True)) for point in points]
-    return run | {
-        "algorithm": f"{name} (stored)" if name in taken else name,
-        "stored": True,
-        "notes": notes[name],
-        "curve": curve,
-        "score_distribution": {},
-        "mistakes": [],
-        "versions": {},
-    }
+def _task(game: Mapping[str, object] | None) -> object:
+    """Returns what must be equal for results to be comparable. A game's kind is only a label."""
+    return game and {**game_of(game).keywords(), **game, "kind": None}

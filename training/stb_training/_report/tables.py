@@ -1,26 +1,33 @@
-"""The report's tables, as rows for CSV and as Markdown and LaTeX."""
-
-from __future__ import annotations
+"""Formats a benchmark's summary as tables: CSV rows, Markdown and LaTeX."""
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from stb_training._critic import CRITIC_COLUMNS
-from stb_training._report.ranking import Row, legend, remarks
+from stb_training._report.ranking import legend, regret_of, remarks
+from stb_training._report.records import Row, Summary
 from stb_training._report.scores import with_interval
+from stb_training._report.summary import pick
 
 CAPTION = "Scaled regret (random play 1, perfect play 0): interquartile mean [95% interval]"
 HEADERS = ("rank", "algorithm", "notes", "at the end", "area under the curve", "runs")
 
-_LATEX = str.maketrans(
+_RUN_COLUMNS = (
+    *("algorithm", "game", "kind", "seed", "steps", "seconds", "value", "optimal_value"),
+    *("regret", "illegal_probability", "scaled_regret", "scaled_area", "overestimation"),
+    *(*CRITIC_COLUMNS, "flag", "stored"),
+)
+_LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break, these would be its options
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # After \\, LaTeX would read these as its options.
 )
 
 
-def leaderboard_cells(summary: Row) -> list[list[str]]:
+def leaderboard_cells(summary: Summary) -> list[list[str]]:
+    """Returns the text of the leaderboard, with the columns of `HEADERS`."""
     return [
         [
             str(row["rank"] or "-"),
@@ -33,79 +40,64 @@ def leaderboard_cells(summary: Row) -> list[list[str]]:
     ]
 
 
-def markdown(summary: Row) -> str:
-    def text(cell: str) -> str:
-        # Brackets make a link only before a parenthesis, and intervals read better unescaped.
-        return re.sub(r"[\\`*_<>|&~$#!]|\[(?![\d., ]+\]$|95% interval\]$)", r"\\\g<0>", cell)
-
+def markdown(summary: Summary) -> str:
+    """Returns the leaderboard as a Markdown table, followed by its caption and notes."""
     rows = [HEADERS, ("--:", "---", "---", "--:", "--:", "--:"), *leaderboard_cells(summary)]
-    lines = [f"| {' | '.join(map(text, row))} |" for row in rows]
-    notes = [f"- {text(line)}" for line in legend(summary["ranking"])]
+    lines = [f"| {' | '.join(map(_escape_markdown, row))} |" for row in rows]
+    notes = [f"- {_escape_markdown(line)}" for line in legend(summary["ranking"])]
     return "\n".join([*lines, "", f"{CAPTION}.", "", *notes, ""])
 
 
-def latex(summary: Row) -> str:
-    """A `tabular` that needs only booktabs; the caption's facts are comments above it."""
+def _escape_markdown(text: str) -> str:
+    # An interval at the end of a cell cannot start a link, so its bracket is left as it is.
+    return re.sub(r"[\\`*_<>|&~$#!]|\[(?![\d., ]+\]$)", r"\\\g<0>", text)
+
+
+def latex(summary: Summary) -> str:
+    """Returns the leaderboard as a booktabs `tabular`. Comments above it hold the caption."""
     head, *rows = (
-        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
+        " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\"
         for row in (HEADERS, *leaderboard_cells(summary))
     )
-    notes = [f"% {line}" for line in (f"{CAPTION}.", *legend(summary["ranking"]))]
+    comments = [f"% {line}" for line in (f"{CAPTION}.", *legend(summary["ranking"]))]
     table = [r"\begin{tabular}{rllrrr}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
-    return "\n".join([*notes, *table, r"\end{tabular}", ""])
+    return "\n".join([*comments, *table, r"\end{tabular}", ""])
 
 
-def csv_tables(summary: Row) -> dict[str, list[Row]]:
-    """By file name. In each, a row is one observation, and its notes come last."""
+def csv_tables(summary: Summary) -> dict[str, list[dict[str, object]]]:
+    """Returns the rows of each CSV file, by file name. The last column is the notes."""
     notes = {row["algorithm"]: remarks(row) for row in summary["ranking"]}
-    profiles = summary["profiles"]
-    tables = {
-        "leaderboard": list(map(_flat_scores, summary["leaderboard"])),
-        "runs": list(map(_flat_run, summary["runs"])),
-        "curves": list(_points(summary)),
-        "improvement": [
-            {"algorithm": name, "over": other, "probability": chance}
-            for name, chances in summary["improvement"].items()
-            for other, chance in chances.items()
+    tables: dict[str, list[dict[str, object]]] = {
+        "leaderboard.csv": list(map(_leaderboard_row, summary["leaderboard"])),
+        "runs.csv": [pick(run, *_RUN_COLUMNS) for run in summary["runs"]],
+        "curves.csv": list(_curve_rows(summary)),
+        "improvement.csv": [
+            {"algorithm": name, "over": other, "probability": probability}
+            for name, probabilities in summary["improvement"].items()
+            for other, probability in probabilities.items()
             if other != name
         ],
-        "profiles": [
+        "profiles.csv": [
             {"algorithm": name, "scaled_regret": threshold, "share_of_runs_below": share}
-            for name, shares in profiles["shares"].items()
-            for threshold, share in zip(profiles["thresholds"], shares, strict=True)
+            for name, shares in summary["profiles"]["shares"].items()
+            for threshold, share in zip(summary["profiles"]["thresholds"], shares, strict=True)
         ],
     }
-    return {
-        f"{name}.csv": [row | {"notes": notes[row["algorithm"]]} for row in rows]
-        for name, rows in tables.items()
-    }
+    for row in chain(*tables.values()):
+        row["notes"] = notes[str(row["algorithm"])]
+    return tables
 
 
-def _flat_scores(row: Row) -> Row:
-    scores = {
-        f"{score}_{part}": (row[score] or {}).get(part)
-        for score in ("final", "area")
-        for part in ("iqm", "low", "high")
-    }
-    rest = {key: row[key] for key in ("runs", "planned", "rank", "stored")}
-    return {"algorithm": row["algorithm"], **scores, **rest}
+def _leaderboard_row(row: Row) -> dict[str, object]:
+    cells = pick(row, "algorithm")
+    for name, score in (("final", row["final"]), ("area", row["area"])):
+        cells |= {f"{name}_{part}": score and score.get(part) for part in ("iqm", "low", "high")}
+    return cells | pick(row, "runs", "planned", "rank", "stored")
 
 
-def _flat_run(run: Row) -> Row:
-    columns = (
-        *("algorithm", "game", "kind", "seed", "steps", "seconds", "value", "optimal_value"),
-        *("regret", "illegal_probability", "scaled_regret", "scaled_area", "overestimation"),
-        *(*CRITIC_COLUMNS, "flag", "stored"),
-    )
-    return {column: run[column] for column in columns}
-
-
-def _points(summary: Row) -> Iterator[Row]:
+def _curve_rows(summary: Summary) -> Iterator[dict[str, object]]:
     for run in summary["runs"]:
-        scale = summary["games"][run["game"]]["baselines"]["random"]["regret"]
+        scale = regret_of("random", summary["games"][run["game"]])
         for point in run["curve"]:
-            yield (
-                {key: run[key] for key in ("algorithm", "game", "seed")}
-                | point
-                | {"scaled_regret": point["regret"] / scale, "stored": run["stored"]}
-            )
+            added = {"scaled_regret": (point["regret"] or 0) / scale, "stored": run["stored"]}
+            yield {**pick(run, "algorithm", "game", "seed"), **point, **added}
