@@ -1,17 +1,23 @@
-"""The `stb` command. Each subcommand imports what it needs when it runs."""
+"""The `stb` command: its subcommands, their help, and how errors become exit statuses.
 
-from __future__ import annotations
+Subcommands import heavy libraries only when they run, so that `--help` is quick. A subcommand's
+docstring is its help text, and ends with a paragraph of `Examples:`.
+"""
 
+import inspect
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
+import gymnasium
 import typer
 
 import stb_env
-from stb_env.errors import StbError
+from stb_env._support.checks import printable
 from stb_training._cli import benchmarking, checking, grading, playing, solving, training
 
 USER_ERROR = 2
@@ -19,24 +25,39 @@ INTERRUPTED = 130
 
 _LIST_FLAGS = ("--open", "--roll", "--tiles", "--points", "--totals", "--stakes", "--net-arch")
 
+
+def _help_list(title: str, names: list[str]) -> str:
+    """Formats names as a paragraph of help, in lines that do not break at a hyphen."""
+    lines = re.findall(r"\S.{0,72}(?=\s|$)", ", ".join(names))
+    return "\n  ".join([f"\b\n{title}:", *lines])
+
+
+_GAMES = _help_list("Games (--env)", [id for id in gymnasium.registry if "ShutTheBox" in id])
+_CONFIG_FILES = Path(str(resources.files("stb_configs"))).glob("*.yaml")
+_CONFIGS = _help_list("Shipped configs", sorted(path.stem for path in _CONFIG_FILES))
+_GAMES_AND_CONFIGS = f"{_GAMES}\n\n{_CONFIGS}"
+
 app = typer.Typer(
-    help="Shut the Box for reinforcement learning, with an exact grade for every agent.",
+    epilog=_GAMES_AND_CONFIGS,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (
-    solving.solve,
-    solving.advise,
-    training.train,
-    grading.evaluate,
-    benchmarking.benchmark,
-    benchmarking.report,
-    checking.check,
-    playing.play,
-    playing.dataset,
+for _command, _epilog in (
+    (solving.solve, _GAMES),
+    (solving.advise, _GAMES),
+    (training.train, _GAMES_AND_CONFIGS),
+    (grading.evaluate, _GAMES),
+    (benchmarking.benchmark, _CONFIGS),
+    (benchmarking.report, None),
+    (checking.check, _CONFIGS),
+    (playing.play, _GAMES),
+    (playing.dataset, _GAMES),
 ):
-    app.command()(_command)
+    # Typer does not rewrap a paragraph that starts with \b.
+    _help = inspect.cleandoc(_command.__doc__ or "").replace("Examples:", "\b\nExamples:")
+    app.command(help=_help, short_help=_help.partition("\n")[0], epilog=_epilog)(_command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,59 +72,65 @@ def _root(
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
     ] = False,
 ) -> None:
-    pass
+    """Shut the Box for reinforcement learning, with an exact grade for every agent.
+
+    \b
+    Examples:
+      stb train dqn --steps 1e5
+      stb train ppo --env ShutTheBoxMatch-v0 --opponents fewest-tiles
+      stb evaluate runs/dqn
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Runs the command and exits the process with its status."""
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # a terminal may not have every character of a name
+        if hasattr(stream, "reconfigure"):  # A terminal's encoding may lack some characters.
             stream.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:] if arguments is None else arguments))
 
 
 def run(arguments: Sequence[str]) -> int:
-    """The exit status of the command. A user's mistake is one line and status 2."""
+    """Runs the command and returns its exit status. Bad input prints one line and returns 2."""
     command: Any = typer.main.get_command(app)
     try:
-        words = _joined_lists(arguments or ["--help"])
+        words = _join_list_values(arguments or ["--help"])
         if words[0] == "train":
             flags = {flag for option in command.commands["train"].params for flag in option.opts}
             words = training.settings_as_set(words, flags)
         with warnings.catch_warnings(), command.make_context("stb", words) as context:
-            warnings.showwarning = _show_warning
+            warnings.showwarning = lambda message, *_, **__: _print_line("warning", str(message))
             command.invoke(context)
     except typer.Exit as stop:
-        return int(stop.exit_code)
+        return stop.exit_code
     except KeyboardInterrupt as interrupt:
         print("; ".join(["\nstb: stopped", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except BrokenPipeError:  # The reader of the output, such as `head`, has closed the pipe.
         sys.stdout = None
-        return 0
-    except (StbError, OSError) as error:
-        return _refuse(str(error))
+    except (stb_env.StbError, OSError) as error:
+        _print_line("error", str(error))
+        return USER_ERROR
     except Exception as error:
-        if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
+        # Older versions of Typer have no public base class for usage errors.
+        if not hasattr(error, "format_message"):
             raise
-        return _refuse(error.format_message())
+        _print_line("error", error.format_message())
+        return USER_ERROR
     return 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"stb: warning: {' '.join(str(message).split())}", file=sys.stderr)
+def _print_line(kind: str, message: str) -> None:
+    """Prints a message on one line, escaping any control characters in names that it quotes."""
+    print(f"stb: {kind}: {printable(' '.join(message.split()))}", file=sys.stderr)
 
 
-def _refuse(message: str) -> int:
-    print(f"stb: error: {' '.join(message.split())}", file=sys.stderr)
-    return USER_ERROR
-
-
-def _joined_lists(arguments: Sequence[str]) -> list[str]:
-    """`--open 1 4 5 8` needs no quotes."""
+def _join_list_values(arguments: Sequence[str]) -> list[str]:
+    """Joins the words of a list into one argument, so that `--open 1 4 5 8` needs no quotes."""
     words: list[str] = []
     for word in arguments:
-        continues = len(words) > 1 and words[-2] in _LIST_FLAGS
-        if continues and re.fullmatch(r"[\d,+.\]][-\d,+.\] ]*|-|to|and", word):
+        follows_list_value = len(words) > 1 and words[-2] in _LIST_FLAGS
+        if follows_list_value and re.fullmatch(r"[\d,+.\]][-\d,+.\] ]*|-|to|and", word):
             words[-1] += f" {word}"
         else:
             words.append(word)
