@@ -92,10 +92,11 @@ def test_a_shipped_config_resolves_and_is_picked_for_its_game(name):
     config = read_config(name, {})
     assert Config.from_flat(config.flat()) == config
     if "mlp" not in name:
-        assert (
-            read_config(config.algorithm, {"env": config.game.id, **config.game.keywords()})
-            == config
-        )
+        asked = {"env": config.game.id, **config.game.keywords()}
+        if name.endswith("-model-free"):
+            assert read_config(config.algorithm, asked, own_game=False) == config
+            asked["backup"] = "sampled"
+        assert read_config(config.algorithm, asked) == config
 
 
 @pytest.mark.parametrize("points", ["[3, 1, 20]", "3,1,20", "3 1 20"])

@@ -18,7 +18,7 @@ _DECIMAL = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 _NOTHING = ("", "~", "null", "none")
 _CHOICES = (
-    *("algorithm", "policy", "optimizer", "value_head", "device", "seat"),
+    *("algorithm", "policy", "optimizer", "value_head", "backup", "device", "seat"),
     *("one_die", "flip", "scoring", "objective", "out_of_box_penalty"),
 )
 _LONGEST_RANGE = 1000

@@ -189,7 +189,8 @@ def read_config(
         values, path = parsed(source), beside / "mapping"
     elif isinstance(source, str | os.PathLike):
         if source in ALGORITHMS:
-            source, own_game = _tuned_for(str(source), game_of(overrides)), False
+            source = _tuned_for(str(source), overrides, "expected" if own_game else "sampled")
+            own_game = False
         path = find_file(source, "config", SHIPPED, beside)
         values = parsed(read_yaml(path))
     else:
@@ -224,13 +225,18 @@ def _clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> s
     return None
 
 
-def _tuned_for(algorithm: str, game: Game) -> str:
-    """The shipped config whose game is most like this one."""
-    boxes = game.boxes
+def _tuned_for(algorithm: str, overrides: Mapping[str, object], default_backup: str) -> str:
+    """Returns the shipped config whose game is most like the one that `overrides` describe."""
+    game = game_of(overrides)
     if game.levels or not game.one_turn:
         variant = game.id.removeprefix("ShutTheBox").removesuffix("-v0").lower()
-    elif game.rules.objective == "shut" and boxes <= 2**14:
+    elif game.rules.objective == "shut" and game.boxes <= 2**14:
         variant = "shut"
     else:
-        variant = "24" if boxes > 2**14 else "12" if boxes > 2**10 else ""
-    return name if (name := f"{algorithm}-{variant}") in shipped_names() else algorithm
+        variant = "24" if game.boxes > 2**14 else "12" if game.boxes > 2**10 else ""
+    names = [f"{algorithm}-{variant}", algorithm]
+    if game.players > 2:
+        names.insert(0, f"{names[0]}-4")
+    if overrides.get("backup", default_backup) == "sampled" or overrides.get("policy") == "mlp":
+        names = [f"{name}-model-free" for name in names[:-1]] + names
+    return next(name for name in names if name in shipped_names())

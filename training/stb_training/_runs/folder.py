@@ -105,7 +105,8 @@ def stored_config(folder: Path) -> Config:
         if not isinstance(values, dict):
             raise StbError(f"its config is {short_repr(values)}")
         config = Config.from_flat(values)
-        for key in config.flat().keys() - values.keys():
+        # A hyperparameter that is newer than the run has a default that keeps the old behaviour.
+        for key in config.flat().keys() - values.keys() - dict(config.hyperparameters).keys():
             raise StbError(f"its config has no {key!r}")
     except StbError as error:
         raise DamagedFileError(f"{folder / RUN_FILE} is damaged: {error}") from error
