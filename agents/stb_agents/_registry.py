@@ -1,4 +1,4 @@
-"""The algorithms that a config can name."""
+"""The algorithms that a training config can name."""
 
 from importlib import import_module
 
@@ -7,4 +7,4 @@ from stb_agents._common.learner import Algorithm
 ALGORITHMS: dict[str, Algorithm] = {
     name: import_module(f"stb_agents.{name}").ALGORITHM for name in ("ppo", "dqn", "qlearning")
 }
-"""By the name of its folder, each algorithm that `stb train` and the benchmark can run."""
+"""The algorithms that `stb train` and the benchmark can run. Each key is a subpackage's name."""

@@ -74,5 +74,5 @@ class ProgressBar:
             transient=True,
             refresh_per_second=4,
         )
-        self._bar.add_task(self._label, total=self._total, completed=self._done, note=note)
+        self._bar.add_task(self._label, total=self._total, completed=int(self._done), note=note)
         self._bar.start()

@@ -73,7 +73,7 @@ class _Lookup:
     """A lookup table for traced indices. It stays in numpy, so it is not tied to one device."""
 
     def __init__(self, values: Constant, dtype: type) -> None:
-        self._values = np.array(values, dtype)
+        self._values: np.ndarray = np.array(values, dtype)
 
     def __getitem__(self, index: ArrayLike | tuple[ArrayLike, ...]) -> Array:
         return jnp.asarray(self._values)[index]
@@ -153,7 +153,7 @@ class Turn:
             for die in range(tables.dice)
         )
         slots = slots | {ROLL: sum(faces)}
-        has_move = _any(self._has_move(slots[BOX], one) for one in self._targets(slots, faces))
+        has_move: Any = _any(self._has_move(slots[BOX], one) for one in self._targets(slots, faces))
         slots[PHASE] = select(rolls, select(has_move, MOVING, TURN_OVER), slots[PHASE])
         play.end_or_start_turn(tables, None, slots)
         return self._canonical(slots), faces
@@ -215,7 +215,8 @@ class Turn:
 
         def is_void(slots: Slots) -> Array:
             bits = draw(key, _FIRST_VOID_DRAW + slots[VOIDS])
-            return (bits < below) & (slots[PHASE] == ROLLING) & turn.can_be_void(tables, slots[BOX])
+            possible: Array = (slots[PHASE] == ROLLING) & turn.can_be_void(tables, slots[BOX])
+            return (bits < below) & possible
 
         def void(slots: Slots) -> Slots:
             slots = slots | {VOIDS: slots[VOIDS] + 1}

@@ -22,7 +22,7 @@ class _Preset(NamedTuple):
     mask_key: str
     dtype: type
 
-    def space(self, observations: spaces.Space[Array], actions: Any) -> spaces.Dict:
+    def space(self, observations: spaces.Space[Array], actions: Any) -> spaces.Space[Any]:
         mask = spaces.Box(0, 1, (int(actions.n),), self.dtype)
         return spaces.Dict({self.observation_key: observations, self.mask_key: mask})
 
@@ -39,7 +39,7 @@ _PRESETS = {
 
 
 class MaskInObservation(
-    gymnasium.Wrapper[DictObservation, int, Array, int], gymnasium.utils.RecordConstructorArgs
+    gymnasium.Wrapper[Any, int, Array, int], gymnasium.utils.RecordConstructorArgs
 ):
     """Makes each observation a dict of the original observation and the action mask.
 

@@ -1,6 +1,8 @@
-"""Steps any `VecEnv` that has masks, and finds out which game it plays."""
+"""Steps any SB3 `VecEnv` that has action masks, and returns the masks with each step.
 
-from __future__ import annotations
+A learner that bootstraps from a truncated episode needs the mask of the episode's final
+observation. SB3's vector environments do not report that mask, so this module obtains it.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,29 +11,20 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3.common.type_aliases import GymStepReturn
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from stb_agents._common.observations import each
-from stb_agents._common.stepping import Cut, Info, Step
+from stb_agents._common.observations import map_arrays
+from stb_agents._common.stepping import Info, Step, Truncated
 from stb_agents._common.vec_env import BoxVecEnv
-from stb_env import Game, StbError
 from stb_env._support.types import Array
 
 _FINAL_MASK = "terminal_action_mask"
 
 
-def game_of(env: VecEnv) -> Game | None:
-    game = env.get_attr("game", 0)[0] if env.has_attr("game") else None
-    return game if isinstance(game, Game) else None
-
-
-def require_masks(env: VecEnv) -> None:
-    if not is_masking_supported(env):
-        raise StbError("the environment has no action_masks(); sb3-contrib's ActionMasker adds it")
-
-
 def current_masks(env: VecEnv) -> Array:
+    """Returns the legal actions of every environment, as bool `[n_envs, A]`."""
     if isinstance(env, BoxVecEnv):
         return env.action_masks()
     return get_action_masks(env).astype(np.bool_).reshape(env.num_envs, -1)
@@ -40,50 +33,67 @@ def current_masks(env: VecEnv) -> Array:
 def step_with_masks(
     env: VecEnv, actions: Array, masks: Array, logged: int, needs_final_masks: bool
 ) -> tuple[Step, Sequence[Info], list[Info]]:
-    """The step, its infos, and those of the last `logged` episodes that ended in it."""
+    """Takes one step in every environment.
+
+    Args:
+        env: the environments.
+        actions: `[n_envs]`.
+        masks: the masks before the step. They replace a final mask that cannot be obtained.
+        logged: how many finished episodes SB3's logger keeps. Earlier ones may be left out.
+        needs_final_masks: whether to warn about such a replacement.
+
+    Returns:
+        The step, the infos of all environments, and the infos of the episodes that ended.
+    """
     if isinstance(env, BoxVecEnv):
-        step, lazy = env._step(actions)
-        return step, lazy, lazy.of_ended(np.flatnonzero(step.dones)[-logged:])
+        step, lazy_infos = env._step(actions)
+        return step, lazy_infos, lazy_infos.episodes(np.flatnonzero(step.dones)[-logged:])
     with _reporting_final_masks(env):
         observations, rewards, dones, infos = env.step(actions)
-    ended, cut = np.flatnonzero(dones).tolist(), None
-    if rows := [row for row in ended if infos[row].get("TimeLimit.truncated")]:
+    truncated = None
+    if rows := [row for row in np.flatnonzero(dones) if infos[row].get("TimeLimit.truncated")]:
         finals = (infos[row]["terminal_observation"] for row in rows)
+        stacked = map_arrays(lambda *parts: np.stack(parts), *finals)
         final_masks = [_final_mask(infos[row], masks[row], needs_final_masks) for row in rows]
-        stacked = each(lambda *parts: np.stack(parts), *finals)
-        cut = Cut(np.array(rows), stacked, np.array(final_masks, np.bool_).reshape(len(rows), -1))
-    step = Step(observations, current_masks(env), rewards, dones, cut)
+        truncated = Truncated(np.array(rows), stacked, np.stack(final_masks))
+    step = Step(observations, current_masks(env), rewards, dones, truncated)
     return step, infos, [info for row, info in enumerate(infos) if dones[row] or "episode" in info]
 
 
-def _final_mask(info: Info, earlier: Array, needed: bool) -> Any:
+def _final_mask(info: Info, previous: Array, needed: bool) -> Array:
     mask = info.get(_FINAL_MASK, info.get("action_mask"))
     if mask is None and needed:
         warnings.warn(
-            "an episode was cut in another process, which does not tell its last mask, so the one "
-            'before stands in for it; put the mask into info["action_mask"]',
+            "an episode was truncated in another process, which does not report its final action "
+            'mask, so the previous mask is used instead; put the mask into info["action_mask"]',
             stacklevel=1,
         )
-    return mask if mask is not None and np.any(mask) else earlier
+    return np.asarray(mask, np.bool_).ravel() if mask is not None and np.any(mask) else previous
 
 
-class _FinalMask(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def step(self, action: Any) -> Any:
+class _FinalMask(gymnasium.Wrapper[Any, object, Any, object]):
+    """Adds the action mask to the info of a step that truncates the episode."""
+
+    def step(self, action: object) -> GymStepReturn:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if truncated:
             info = info | {_FINAL_MASK: np.array(get_action_masks(self.env))}
-        return observation, reward, terminated, truncated, info
+        return observation, float(reward), terminated, truncated, info
 
 
 @contextmanager
 def _reporting_final_masks(env: VecEnv) -> Iterator[None]:
-    """`DummyVecEnv` resets a cut episode within the step, before its mask can be asked for."""
+    """Wraps the environments of a `DummyVecEnv` in `_FinalMask` for the duration of the block.
+
+    `DummyVecEnv` resets a truncated episode within its step, so the mask is gone afterwards.
+    """
     inner = env.unwrapped
     if not isinstance(inner, DummyVecEnv):
         yield
         return
-    own, inner.envs = inner.envs, [_FinalMask(one) for one in inner.envs]
+    originals = inner.envs
+    inner.envs = [_FinalMask(original) for original in originals]
     try:
         yield
     finally:
-        inner.envs = own
+        inner.envs = originals

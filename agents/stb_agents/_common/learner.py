@@ -1,36 +1,40 @@
-"""What the training harness needs of an algorithm."""
+"""The interface between an algorithm and the code that runs, checkpoints and resumes training."""
+
+from __future__ import annotations
 
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, NamedTuple
-
-from gymnasium.vector import VectorEnv
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from stb_agents._common.agent import Agent
 from stb_agents._common.settings import Hyperparameters, Task
+from stb_agents._common.stepping import Envs
+from stb_env import StbError
 from stb_env._support.extras import require_extra
 from stb_env._support.types import Array
-from stb_env.errors import StbError
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.type_aliases import MaybeCallback
 
 
 class Learner(ABC):
-    """Trains one agent, and can stop and go on.
+    """Trains one agent. Training can be stopped, saved and resumed.
 
     Args:
-        task: what to learn.
-        make_env: takes `num_envs` and keywords of `gym.make_vec`, and gives the task's game as a
-            Gymnasium vector environment, wrapped or not.
+        task: the game, the hyperparameters, the budget and the seed.
+        make_env: a function that takes `num_envs` and the keywords of `gym.make_vec`, and returns
+            the task's game as a Gymnasium vector environment, with or without wrappers.
 
     Attributes:
-        agent_class: builds the agent again from a stored file.
-        agent: the agent as it stands; it changes as learning goes on.
-        steps: the environment steps so far.
+        agent_class: the class that rebuilds the agent from a saved file.
+        agent: the current agent. It changes as learning proceeds.
+        steps: the number of environment steps so far.
         stopped: whether a callback has ended the run.
 
     Raises:
-        StbError: if the settings do not suit the game.
+        StbError: if the hyperparameters do not suit the game.
     """
 
     agent_class: ClassVar[type[Agent]]
@@ -38,56 +42,59 @@ class Learner(ABC):
     steps: int = 0
     stopped: bool = False
 
-    def __init__(self, task: Task, make_env: Callable[..., VectorEnv[Any, Any, Any]]) -> None:
-        seating = {"opponents": self._own_play} if task.self_play else {}
+    def __init__(self, task: Task, make_env: Callable[..., Envs]) -> None:
+        seating = {"opponents": self._self_play_policy} if task.self_play else {}
         count = task.hyperparameters.n_envs
         self._envs = make_env(num_envs=count, autoreset_mode="Disabled", illegal="raise", **seating)
         self._task = task
 
     @abstractmethod
     def learn(self, until: int) -> dict[str, float]:
-        """Goes on learning.
+        """Continues training.
 
         Args:
-            until: it stops once `steps` is at least this.
+            until: training pauses once `steps` is at least this.
 
         Returns:
-            Its latest statistics, such as the loss.
+            The latest training statistics, such as the loss.
 
         Raises:
-            StbError: if learning diverges.
+            StbError: if training diverges.
         """
 
     @abstractmethod
     def snapshot(self) -> dict[str, Array]:
-        """Returns all that is needed to go on exactly as if there had been no break."""
+        """Returns all the state that is needed to resume as if training had not been stopped."""
 
     @abstractmethod
     def restore(self, snapshot: dict[str, Array]) -> None:
-        """Goes on from an earlier moment.
+        """Returns to an earlier state.
 
         Args:
-            snapshot: from a learner with the same task.
+            snapshot: from `snapshot` of a learner with the same task.
         """
 
-    def calling(self, callback: Any) -> AbstractContextManager[None]:
-        """Makes one training, for an SB3 callback, of all the calls of `learn` in a `with` block.
+    def calling(self, callback: MaybeCallback) -> AbstractContextManager[None]:
+        """Attaches an SB3 callback to all calls of `learn` within a `with` block.
+
+        The callback sees those calls as one training run, with one start and one end.
 
         Args:
             callback: an SB3 callback, or a list of them.
 
         Returns:
-            The context.
+            The context manager.
 
         Raises:
             StbError: if the learner is not an SB3 model.
         """
         raise StbError(
             f"{self._task.algorithm} is not an SB3 model, so it takes no SB3 callback; "
-            "pass a function of each point of the curve"
+            "pass a function, which is called with each point of the learning curve"
         )
 
-    def _own_play(self, observations: Array, masks: Array) -> Array:
+    def _self_play_policy(self, observations: Array, masks: Array) -> Array:
+        """Chooses the opponents' actions in self-play."""
         return self.agent(observations, masks)
 
 
@@ -95,9 +102,9 @@ class Algorithm(NamedTuple):
     """An entry of `ALGORITHMS`.
 
     Attributes:
-        settings: its hyperparameters, with their defaults and ranges.
-        learner: `module:class` of its `Learner`, which is imported only when it is needed.
-        extra: the optional dependencies that the learner needs.
+        settings: the class of its hyperparameters, with their defaults and ranges.
+        learner: its `Learner`, as `module:class`. The module is imported only when it is needed.
+        extra: the group of optional dependencies that the learner needs.
     """
 
     settings: type[Hyperparameters]

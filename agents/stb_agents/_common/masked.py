@@ -1,17 +1,16 @@
-"""What the two SB3 subclasses share."""
-
-from __future__ import annotations
+"""The base class of `MaskedPPO` and `MaskedDQN`."""
 
 from typing import Any
 
 import numpy as np
 import torch
+from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from stb_agents._common.any_env import game_of, require_masks, step_with_masks
-from stb_agents._common.networks import NEEDS_MASK, AfterstatePolicy
+from stb_agents._common.any_env import step_with_masks
+from stb_agents._common.networks import AfterstatePolicy, MaskedPolicy
 from stb_agents._common.observations import Observations
 from stb_agents._common.stepping import Step
 from stb_env import Game, Model, StbError
@@ -19,21 +18,25 @@ from stb_env._support.types import Array
 
 
 class MaskedAlgorithm(BaseAlgorithm):
-    """Steps on arrays, draws from its own generator, and never acts without a mask."""
+    """An SB3 algorithm that never acts without an action mask.
 
-    policy: Any
+    It draws random numbers from its own `generator`, so that a checkpoint can save their state.
+    """
+
+    policy: MaskedPolicy
     game: Game
-    """The game that it learns, which is saved with it. Other environments leave it unset."""
+    """The game that it is trained on, which is saved with it. It is unset in other environments."""
     budget: int | None = None
-    """The steps of the whole run, where `learn` is called on it in parts."""
+    """The total steps of a run that calls `learn` many times. Schedules then span all the calls."""
 
     def act(self, observations: Observations, masks: Array, explore: bool) -> Array:
-        """`predict` for a batch, without its checks.
+        """Chooses legal actions for a batch. Unlike `predict`, it does not check its input.
 
         Args:
             observations: a batch of `N`.
             masks: bool `[N, A]`.
-            explore: whether to sample, or to be epsilon-greedy.
+            explore: whether PPO samples its action and DQN is epsilon-greedy. If not, both are
+                greedy.
 
         Returns:
             `[N]` legal actions.
@@ -43,101 +46,112 @@ class MaskedAlgorithm(BaseAlgorithm):
         """
         raise NotImplementedError
 
+    def values(self, observations: Observations, masks: Array) -> Array:
+        """Returns the estimate of V(s), with shape `[N]`, in the environment's units of reward."""
+        raise NotImplementedError
+
     def predict(
         self,
         observation: Observations,
-        state: Any = None,
-        episode_start: Any = None,
+        state: tuple[Array, ...] | None = None,
+        episode_start: Array | None = None,
         deterministic: bool = False,
         action_masks: Array | None = None,
-    ) -> tuple[Array, Any]:
+    ) -> tuple[Array, tuple[Array, ...] | None]:
         """Chooses legal actions.
 
         Args:
-            observation: one, or a batch.
-            state: unused, as in SB3's models without a memory.
+            observation: one observation, or a batch.
+            state: unused, as in SB3's non-recurrent models.
             episode_start: unused.
-            deterministic: whether to play greedily.
+            deterministic: whether to choose the greedy action.
             action_masks: a mask for each observation.
 
         Returns:
             The action or actions, and `state`.
 
         Raises:
-            StbError: without `action_masks`.
+            StbError: if `action_masks` is missing.
         """
-        if action_masks is None:
-            raise StbError(NEEDS_MASK)
-        self.policy.set_training_mode(False)
-        batch, is_batch = self.policy.obs_to_tensor(observation)
-        rows = len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
-        masks = np.asarray(action_masks, np.bool_).reshape(rows, -1)
+        batch, masks, is_batch = self.policy.prepare_batch(observation, action_masks)
         actions = self.act(batch, masks, explore=not deterministic)
         return actions if is_batch else actions.squeeze(axis=0), state
 
     def set_random_seed(self, seed: int | None = None) -> None:
-        """Seeds what SB3 does, and the model's own generator.
+        """Seeds everything that SB3 seeds, and the model's own generator.
 
         Args:
-            seed: None changes nothing.
+            seed: the seed. None changes nothing.
         """
         super().set_random_seed(seed)
         if seed is not None:
             self.generator = np.random.default_rng(seed)
 
-    def _explore(self, observations: Observations, masks: Array) -> Array:
-        """As it plays while it learns."""
+    def _behaviour_policy(self, observations: Observations, masks: Array) -> Array:
+        """Chooses actions in the way that the model does while it collects experience."""
         return self.act(observations, masks, explore=True)
 
     def _setup_model(self) -> None:
+        if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
+            raise StbError(
+                f"derive the policy from one of {type(self).__name__}.policy_aliases, "
+                f"not {self.policy_class}"
+            )
         if self.env is not None:
-            self._meet(self.env)
-        own = self.policy_kwargs  # `load` compares these with the user's, so they stay as given
-        if issubclass(self.policy_class, AfterstatePolicy) and "game" not in own:
-            self.policy_kwargs = own | {"game": self.game}
+            self._read_game(self.env)
+        given = self.policy_kwargs  # SB3's `load` compares these with the user's, so they must stay
+        if issubclass(self.policy_class, AfterstatePolicy) and "game" not in given:
+            self.policy_kwargs = given | {"game": self.game}
         super()._setup_model()  # type: ignore[safe-super]
-        self.policy_kwargs = own
+        self.policy_kwargs = given
         self.policy.set_training_mode(False)
-        if not hasattr(self, "game") and "game" not in own:
-            self.policy.return_scale.keep_as_is()  # its returns may be of any kind
-        if self.seed is None:  # as in SB3, the global seed then decides
+        if not hasattr(self, "game") and "game" not in given:
+            self.policy.return_scale.disable()  # its final rewards may say little about its returns
+        if self.seed is None:  # as in SB3, torch's global seed then decides
             self.generator = np.random.default_rng(int(torch.randint(2**62, ())))
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         assert self.env is not None, "You must set the environment before calling learn()"
-        require_masks(self.env)
-        self._meet(self.env)
+        if not is_masking_supported(self.env):
+            raise StbError(
+                "the environment has no action_masks(); sb3-contrib's ActionMasker adds it"
+            )
+        self._read_game(self.env)
         if isinstance(self.policy, AfterstatePolicy) and hasattr(self, "game"):
             Model(self.policy.game).check_fit(self.game, "this AfterstatePolicy")
         return super()._setup_learn(*args, **kwargs)
 
-    def _meet(self, env: VecEnv) -> None:
-        game = game_of(env)
+    def _read_game(self, env: VecEnv) -> None:
+        """Records which game the environment plays, and checks that the policy can play it."""
+        game = env.get_attr("game", 0)[0] if env.has_attr("game") else None
+        game = game if isinstance(game, Game) else None
         if issubclass(self.policy_class, AfterstatePolicy):
             _check_afterstates_fit(env, game or self.policy_kwargs.get("game"))
         if game:
             self.game = game
 
     def _take_step(self, actions: Array, masks: Array, callback: BaseCallback) -> tuple[Step, bool]:
-        """The step, and whether the callback lets learning go on."""
+        """Steps the environments. Also returns whether the callback lets training continue."""
         assert self.env is not None
         step, infos, ended = step_with_masks(
             self.env, actions, masks, self._stats_window_size, self.policy.values_actions
         )
         self.num_timesteps += self.n_envs
         self._update_info_buffer(ended, np.ones(len(ended), np.bool_))
-        seen = {"new_obs": step.observations, "rewards": step.rewards, "dones": step.dones}
-        taken = {"env": self.env, "actions": actions, "action_masks": masks, "infos": infos}
-        callback.update_locals(taken | seen)
+        # Callbacks look these up under the names of SB3's own local variables.
+        results = {"new_obs": step.observations, "rewards": step.rewards, "dones": step.dones}
+        inputs = {"env": self.env, "actions": actions, "action_masks": masks}
+        callback.update_locals(inputs | results | {"infos": infos})
         return step, callback.on_step()
 
-    def _steps_left(self, most: int, least: int = 1) -> int:
-        """How many of a rollout's `most` steps the budget has room for."""
-        left = max(least, self.budget - self.num_timesteps) if self.budget else most * self.n_envs
-        return min(most, -(-left // self.n_envs))
+    def _rollout_length(self, wanted: int, least: int = 1) -> int:
+        """Shortens the last rollout so that the run ends at its budget."""
+        if not self.budget:
+            return wanted
+        return min(wanted, -(-max(least, self.budget - self.num_timesteps) // self.n_envs))
 
-    def _has_finished_decay(self) -> bool:
-        """At the end of a run the rate is 0, and an update would only take time."""
+    def _learning_rate_is_zero(self) -> bool:
+        """Whether the run has reached the end of its schedule, where an update has no effect."""
         return bool(self.budget) and self.lr_schedule(self._current_progress_remaining) == 0
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
@@ -150,11 +164,11 @@ def _check_afterstates_fit(env: VecEnv, game: Game | None) -> None:
     if game is None:
         cause = "knows only the moves of stb-env's games, and this environment is not one"
     elif normalizer and normalizer.norm_obs:
-        cause = "reads the open tiles, which VecNormalize would garble; pass it norm_obs=False"
+        cause = "reads the open tiles, which VecNormalize would rescale; pass it norm_obs=False"
     elif env.observation_space.shape != Model(game).observation_space.shape:
         cause = f"reads the game's plain observations, not a wrapper's {env.observation_space}"
     elif env.has_attr("dense_reward") and env.get_attr("dense_reward", 0)[0]:
-        cause = "values the box left, which does not tell a dense reward; pass dense_reward=False"
+        cause = "cannot predict a dense reward from an afterstate; pass dense_reward=False"
     else:
         return
-    raise StbError(f"AfterstatePolicy {cause}. MlpPolicy and MultiInputPolicy take it as it is")
+    raise StbError(f"AfterstatePolicy {cause}. MlpPolicy and MultiInputPolicy have no such limit")

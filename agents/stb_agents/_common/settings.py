@@ -1,33 +1,48 @@
-"""What a learner is given. SB3's names mean what they mean there."""
+"""The hyperparameters that the algorithms share, and the task that a learner is given.
+
+A hyperparameter that has the name of an SB3 argument has the same meaning as in SB3. A run's budget
+is its total number of environment steps. A rollout is the steps collected between two updates.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stb_env import Game, StbError
+from stb_env import Game
 from stb_env._support.fields import Count, Fraction, Number, Positive
+from stb_env.errors import StbError, TooLargeError
 
-LEAST_ROLLOUTS = 300
-_SMALLEST_ROLLOUT = 32
+MIN_ROLLOUTS = 300
+MAX_BUFFER_BYTES = 8 * 2**30
+_MIN_ROLLOUT_STEPS = 32
 
 
 class DeviceError(StbError):
-    """The device cannot be used, through no fault of a file."""
+    """The torch device cannot be used. `load` must not report this as a damaged file."""
 
 
 def largest_rollout(steps: int) -> int:
-    """The steps between updates, a power of two, that leave `LEAST_ROLLOUTS` in a budget.
+    """Returns the largest power of two that fits `MIN_ROLLOUTS` times into a budget.
 
-    A tiny budget gets fewer: smaller rollouts would only be slow.
+    A tiny budget gets fewer rollouts than that, because smaller ones would only be slow.
     """
-    most = max(steps // LEAST_ROLLOUTS, min(_SMALLEST_ROLLOUT, steps // 8), 2)
-    return 1 << most.bit_length() - 1
+    most = max(steps // MIN_ROLLOUTS, min(_MIN_ROLLOUT_STEPS, steps // 8), 2)
+    return 1 << (most.bit_length() - 1)
 
 
 class Hyperparameters(BaseModel):
-    """The base of each algorithm's settings. Every field is a key of its configs."""
+    """The base class of each algorithm's settings. Every field is a key of its configs.
+
+    Example:
+        >>> from stb_agents import ALGORITHMS
+        >>> settings = ALGORITHMS["qlearning"].settings(n_envs=4096)
+        >>> settings.fitted(steps=50_000).n_envs
+        128
+        >>> settings.fitted(steps=50_000, binding=["n_envs"]).n_envs
+        4096
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -35,63 +50,79 @@ class Hyperparameters(BaseModel):
     gamma: Fraction = 1.0
 
     PACE: ClassVar[tuple[str, ...]] = ("n_envs",)
-    """The settings that decide how many updates a budget holds."""
+    """The settings that determine how many updates are made within a budget."""
 
     def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
-        """Scales settings that were tuned for a long run down to a short one.
+        """Scales down settings that were tuned for a long run, so that a short run still learns.
 
         Args:
             steps: the budget.
-            binding: the settings that the user chose, which stay.
+            binding: the names of the settings that the user chose. They are never changed.
 
         Returns:
             The settings for that budget.
         """
-        return self._at_most(binding, n_envs=largest_rollout(steps))
+        return self._capped(binding, n_envs=largest_rollout(steps))
 
     def updates(self, steps: int) -> int:
-        """Counts what a budget holds.
+        """Estimates how many updates the learner makes.
 
         Args:
             steps: the budget.
 
         Returns:
-            About how many updates the learner makes.
+            The number of updates.
         """
         return -(-steps // self.n_envs)
 
-    def _at_most(self, binding: Collection[str], **limits: Any) -> Self:
-        free = {key: max(limit, 1) for key, limit in limits.items() if key not in binding}
-        return self.model_copy(update={key: min(getattr(self, key), free[key]) for key in free})
+    def _capped(self, binding: Collection[str], **caps: int) -> Self:
+        """Returns a copy in which the settings that are not binding are at most their caps."""
+        free = (key for key in caps if key not in binding)
+        return self.model_copy(update={k: min(getattr(self, k), max(caps[k], 1)) for k in free})
 
 
 class NetworkSettings(Hyperparameters):
+    """The settings that PPO and DQN share."""
+
     policy: Literal["afterstate", "mlp"] = "afterstate"
     net_arch: Annotated[list[Annotated[Count, Field(le=8192)]], Field(max_length=16)] = [128, 128]
     optimizer: Literal["soap", "adam"] = "soap"
     learning_rate: Positive = 3e-3
-    """Falls in a straight line to `final_learning_rate`."""
+    """It decays linearly to `final_learning_rate`."""
     final_learning_rate: Number = 0.0
     batch_size: Annotated[Count, Field(ge=2, le=2**20)] = 4096
     max_grad_norm: Positive = 10.0
 
-    def _rollouts_learnt_from(self, steps: int, rollout: int) -> int:
-        """By the end of the last one, the learning rate may have fallen to 0."""
+    def _trained_rollouts(self, steps: int, rollout: int) -> int:
+        """Counts the rollouts of a run, without the last if the learning rate is 0 by then."""
         return -(-steps // rollout) - (self.final_learning_rate == 0)
+
+    def _buffer(self, actions: int) -> tuple[str, int, int]:
+        """Returns the settings that size the buffer, its length, and the bytes of one mask."""
+        raise NotImplementedError
+
+    def _check_buffer(self, observation_size: int, actions: int) -> None:
+        name, length, mask_bytes = self._buffer(actions)
+        size = length * (4 * observation_size + mask_bytes + 32)
+        if size > MAX_BUFFER_BYTES:
+            raise TooLargeError(
+                f"{name} = {length:,} needs {size / 2**30:,.0f} GiB; "
+                f"the limit is {MAX_BUFFER_BYTES >> 30} GiB"
+            )
 
 
 @dataclass(frozen=True)
 class Task:
-    """All that a learner is told. None of it comes from the solver.
+    """Everything that a learner is told. None of it comes from the solver.
 
     Attributes:
         algorithm: a key of `ALGORITHMS`.
         game: the game to learn.
         hyperparameters: that algorithm's settings.
-        budget: the steps of the whole run, which its schedules follow.
-        seed: for the dice, the first weights and the exploration.
-        device: where networks run.
-        self_play: whether the learner fills the other seats itself.
+        budget: the total steps of the run. The learner's schedules span this many steps.
+        seed: seeds the dice, the initial weights and the exploration.
+        device: the torch device for the networks.
+        self_play: whether the learner's own policy plays the opponents.
     """
 
     algorithm: str

@@ -1,6 +1,8 @@
-"""A batch of games that restart as they end: what every learner here plays on."""
+"""Steps a Gymnasium vector environment whose autoreset is disabled, and resets finished episodes.
 
-from __future__ import annotations
+Every learner collects its experience in this way. Each step ends at the next decision, and reports
+the final state of truncated episodes separately, so that the learner can bootstrap from it.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,11 +13,12 @@ from stb_agents._common.observations import Observations, take
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.types import Array
 
+Envs = VectorEnv[Any, Array, Array]  # a wrapper may change the type of the observations
 Info = dict[str, Any]
 
 
-class Cut(NamedTuple):
-    """The games that a time limit stopped, as they stood. Their future still has a value."""
+class Truncated(NamedTuple):
+    """The environments whose episode was truncated, with their final observations and masks."""
 
     rows: Array
     observations: Observations
@@ -23,17 +26,17 @@ class Cut(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Observations and masks are those of the next decision, in a new game where one is done."""
+    """One step of all environments. Where `dones` is set, the observation starts a new episode."""
 
     observations: Observations
     masks: Array
     rewards: Array
     dones: Array
-    cut: Cut | None = None
+    truncated: Truncated | None = None
 
 
-class Outcome(NamedTuple):
-    """As `ShutTheBoxVectorEnv.step_and_restart` returns it."""
+class RawStep(NamedTuple):
+    """The values that `ShutTheBoxVectorEnv.step_and_restart` returns."""
 
     observations: Observations
     rewards: Array
@@ -44,50 +47,49 @@ class Outcome(NamedTuple):
     final_masks: Array
 
 
-def masks_of(info: dict[str, Array]) -> Array:
-    return info["action_mask"].astype(np.bool_)
-
-
-def step_and_restart(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Outcome]:
-    """Needs autoreset disabled. The quick way would pass by a wrapper's or a subclass's `step`."""
-    quick = getattr(envs, "step_and_restart", None)
-    if quick and type(envs.unwrapped) is ShutTheBoxVectorEnv:
-        outcome = Outcome._make(quick(actions))
-        return _step_of(outcome, outcome.info["action_mask"].view(np.bool_)), outcome
+def step_and_restart(envs: Envs, actions: Array) -> tuple[Step, RawStep]:
+    """Steps and resets. It uses the fast path unless that would bypass a user's `step` method."""
+    if hasattr(envs, "step_and_restart") and type(envs.unwrapped) is ShutTheBoxVectorEnv:
+        raw = RawStep._make(envs.step_and_restart(actions))
+        return _as_step(raw, raw.info["action_mask"].view(np.bool_)), raw
     return step_and_reset(envs, actions)[:2]
 
 
-def step_and_reset(envs: VectorEnv[Any, Any, Any], actions: Any) -> tuple[Step, Outcome, Info]:
-    """The same by Gymnasium's calls alone, which also give the restarts' info."""
+def step_and_reset(envs: Envs, actions: Array) -> tuple[Step, RawStep, Info]:
+    """Steps and resets through Gymnasium's API alone. It also returns the info of the reset."""
     observations, rewards, terminated, truncated, info = envs.step(actions)
-    dones, masks, fresh = terminated | truncated, masks_of(info), info
+    dones = terminated | truncated
     rows = np.flatnonzero(dones)
-    final = take(observations, rows), masks.take(rows, 0)
+    masks = info["action_mask"].astype(np.bool_)
+    final = take(observations, rows), masks[rows]
+    reset_info = info
     if len(rows):
-        observations, fresh = envs.reset(options={"reset_mask": dones})
-        masks[rows] = fresh["action_mask"].take(rows, 0)
-    outcome = Outcome(observations, rewards, terminated, truncated, info, *final)
-    return _step_of(outcome, masks), outcome, fresh
+        observations, reset_info = envs.reset(options={"reset_mask": dones})
+        masks[rows] = reset_info["action_mask"][rows]
+    raw = RawStep(observations, rewards, terminated, truncated, info, *final)
+    return _as_step(raw, masks), raw, reset_info
 
 
-def _step_of(outcome: Outcome, masks: Array) -> Step:
-    observations, rewards, terminated, truncated, _, final, final_masks = outcome
-    dones, cut = terminated | truncated, None
-    if np.count_nonzero(truncated):
-        # A game that runs into its own cap has paid its result, and offers only the pass.
-        is_cut = ~terminated[dones] & final_masks[:, 1:].any(axis=1)
-        if is_cut.any():
-            cut = Cut(np.flatnonzero(dones)[is_cut], take(final, is_cut), final_masks[is_cut] != 0)
-    return Step(observations, masks, rewards, dones, cut)
+def _as_step(raw: RawStep, masks: Array) -> Step:
+    dones = raw.terminated | raw.truncated
+    step = Step(raw.observations, masks, raw.rewards, dones)
+    if np.count_nonzero(raw.truncated):
+        # A game that reaches the rules' own cap on rounds is truncated too, but it has given its
+        # final reward and must not be bootstrapped. Its mask allows only action 0, the pass.
+        unfinished = ~raw.terminated[dones] & raw.final_masks[:, 1:].any(axis=1)
+        if unfinished.any():
+            final = take(raw.final_observations, unfinished), raw.final_masks[unfinished] != 0
+            return step._replace(truncated=Truncated(np.flatnonzero(dones)[unfinished], *final))
+    return step
 
 
 def spawn_seeds(seed: int, count: int) -> list[int]:
-    """With `seed + rank`, runs 0 and 1 would share nearly all their dice."""
+    """Returns independent seeds. With SB3's `seed + i`, runs 0 and 1 would share most dice."""
     return list(np.random.SeedSequence(seed).generate_state(count, np.uint64).tolist())
 
 
 def random_legal(generator: np.random.Generator, masks: Array) -> Array:
-    """One legal action a row, uniformly."""
+    """Draws one legal action for each row, uniformly."""
     _, actions = np.nonzero(masks)
     counts = np.count_nonzero(masks, axis=1)
     return np.asarray(actions[counts.cumsum() - counts + generator.integers(counts)])

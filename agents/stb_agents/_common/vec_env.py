@@ -1,4 +1,4 @@
-"""SB3's `VecEnv` over the compiled vector environment."""
+"""Exposes the compiled Gymnasium vector environment as an SB3 `VecEnv`."""
 
 from __future__ import annotations
 
@@ -8,38 +8,43 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from stb_agents._common.observations import take
-from stb_agents._common.stepping import Info, Outcome, Step, step_and_reset, step_and_restart
-from stb_env import ShutTheBoxVectorEnv
-from stb_env._support.checks import is_list
+from stb_agents._common import stepping
+from stb_agents._common.observations import Observations, take
+from stb_agents._common.stepping import Envs, Info, RawStep, Step
+from stb_env import GameLike, ShutTheBoxVectorEnv, StbError
 from stb_env._support.types import Array
-from stb_env.errors import StbError
 
 
 def make_vec_env(
-    game: Any = "ShutTheBox-v0",
+    game: GameLike = "ShutTheBox-v0",
     n_envs: int = 1,
     seed: int | Sequence[int] | None = None,
     **keywords: Any,
 ) -> BoxVecEnv:
-    """Games for SB3, in one compiled batch.
+    """Creates an SB3 `VecEnv` that steps all its games in one compiled call.
 
     Args:
         game: an id, a `Game`, a `Rules` or an environment.
-        n_envs: how many.
-        seed: game `i` gets `seed + i`; or a list with one seed a game.
-        **keywords: those of `gym.make`.
+        n_envs: the number of environments.
+        seed: environment `i` is seeded with `seed + i`. A list gives each one its own seed.
+        **keywords: the keywords of `gym.make`, such as `tiles` or `opponents`.
 
     Returns:
         The environment.
 
     Raises:
-        StbError: for an unknown keyword, or a value that it cannot have.
+        StbError: for an unknown keyword or an invalid value.
+
+    Example:
+        >>> import stb_agents
+        >>> env = stb_agents.make_vec_env("ShutTheBox-v0", n_envs=4, seed=0)
+        >>> env.reset().shape, env.action_masks().shape
+        ((4, 21), (4, 63))
     """
     env = BoxVecEnv(ShutTheBoxVectorEnv(n_envs, game, autoreset_mode="Disabled", **keywords))
     if seed is not None:
@@ -48,29 +53,30 @@ def make_vec_env(
 
 
 class BoxVecEnv(VecEnv):
-    """An SB3 `VecEnv` that behaves like `DummyVecEnv` over single environments, roll for roll.
+    """An SB3 `VecEnv` that gives the same episodes as a `DummyVecEnv` of single environments.
 
-    It reports episodes as `Monitor` does, and has the game's attributes, such as `moves`.
+    It reports episode returns and lengths as `Monitor` does. It also has the attributes of the
+    game's environment, such as `moves`.
 
     Args:
-        vector_env: from `gym.make_vec(..., autoreset_mode="Disabled")`, wrapped or not.
+        vector_env: from `gym.make_vec(..., autoreset_mode="Disabled")`, with or without wrappers.
 
     Raises:
-        StbError: for another autoreset mode, or `copy=False`.
+        StbError: if the environment has another autoreset mode, or `copy=False`.
     """
 
-    def __init__(self, vector_env: VectorEnv[Any, Any, Any]) -> None:
+    def __init__(self, vector_env: Envs) -> None:
         if vector_env.metadata["autoreset_mode"] is not AutoresetMode.DISABLED:
-            raise StbError('BoxVecEnv restarts games itself; pass autoreset_mode="Disabled"')
+            raise StbError('BoxVecEnv resets episodes itself; pass autoreset_mode="Disabled"')
         if not getattr(vector_env.unwrapped, "copy", True):
             raise StbError("SB3's models keep what a step returns, so copy=False would corrupt it")
-        self.vector_env, self.num_envs = vector_env, vector_env.num_envs
-        self._actions = np.empty(0)
+        self.vector_env = vector_env
         self._masks: Array | None = None
         self._started = time.time()
-        self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
+        self._returns = np.zeros(vector_env.num_envs)
+        self._lengths = np.zeros(vector_env.num_envs, np.int64)
         spaces = vector_env.single_observation_space, vector_env.single_action_space
-        super().__init__(self.num_envs, *spaces)
+        super().__init__(vector_env.num_envs, *spaces)
         self.metadata = vector_env.metadata | self.metadata  # VecVideoRecorder reads render_fps
 
     def __getattr__(self, name: str) -> Any:
@@ -78,68 +84,69 @@ class BoxVecEnv(VecEnv):
             raise AttributeError(name)
         return getattr(self.vector_env.unwrapped, name)
 
-    def seed(self, seed: Any = None) -> Sequence[int | None]:
-        """As in SB3; a list gives each game its own seed."""
-        if not is_list(seed):
+    def seed(self, seed: int | Sequence[int] | None = None) -> Sequence[int | None]:
+        """Seeds the next reset, as in SB3. A list gives each environment its own seed."""
+        if not isinstance(seed, Sequence | np.ndarray):
             return super().seed(seed)
         self._seeds = list(seed)
         return self._seeds
 
-    def reset(self) -> Any:
-        envs: Any = self.vector_env  # ours takes a list of seeds, and one of options
+    def reset(self) -> Observations:
+        envs: Any = self.vector_env  # unlike Gymnasium's, it takes lists of seeds and of options
         options = self._options if any(self._options) else None
         observations, info = envs.reset(seed=self._seeds, options=options)
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos, self._masks = _by_game(info), None
-        self._returns[:], self._lengths[:] = 0, 0
+        self.reset_infos = _split_info(info)
+        self._masks = None
+        self._returns[:] = self._lengths[:] = 0
         return observations
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        step, outcome, fresh = step_and_reset(self.vector_env, self._actions)
-        infos = self._account(step, outcome)
-        for game in np.flatnonzero(step.dones).tolist():
-            self.reset_infos[game] = {k: column[game] for k, column in fresh.items() if k[0] != "_"}
+        step, raw, reset_info = stepping.step_and_reset(self.vector_env, self._actions)
+        infos = self._record(step, raw)
+        for row in np.flatnonzero(step.dones).tolist():
+            self.reset_infos[row] = {k: v[row] for k, v in reset_info.items() if k[0] != "_"}
         return step.observations, step.rewards.astype(np.float32), step.dones, list(infos)
 
-    def _step(self, actions: Array) -> tuple[Step, _Infos]:
-        """For our own models, which need no `reset_infos` and seldom any infos."""
-        step, outcome = step_and_restart(self.vector_env, actions)
-        return step, self._account(step, outcome)
+    def _step(self, actions: Array) -> tuple[Step, _LazyInfos]:
+        """A faster `step` for this package's models. It does not update `reset_infos`."""
+        step, raw = stepping.step_and_restart(self.vector_env, actions)
+        return step, self._record(step, raw)
 
-    def _account(self, step: Step, outcome: Outcome) -> _Infos:
-        returns, lengths = self._returns + step.rewards, self._lengths + 1
-        self._returns, self._lengths = returns * ~step.dones, lengths * ~step.dones
+    def _record(self, step: Step, raw: RawStep) -> _LazyInfos:
+        """Updates the episode statistics and the cached masks, and returns the step's infos."""
+        returns = self._returns + step.rewards
+        lengths = self._lengths + 1
+        self._returns = returns * ~step.dones
+        self._lengths = lengths * ~step.dones
         self._masks = step.masks
-        return _Infos(outcome, (returns, lengths, time.time() - self._started))
+        return _LazyInfos(raw, (returns, lengths, time.time() - self._started))
 
     def action_masks(self) -> Array:
-        """Returns the legal actions of every game, as a bool `[n_envs, A]`."""
+        """Returns the legal actions of every environment, as bool `[n_envs, A]`."""
         if self._masks is None:
             self._masks = self.vector_env.unwrapped.action_masks()  # type: ignore[attr-defined]
         return np.array(self._masks)
 
     def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+        self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object
     ) -> list[Any]:
-        games = list(self._get_indices(indices))
-        if method_name == "action_masks":
-            return list(self.action_masks()[games])
-        if method_name == "render":
-            pictures: Any = self.vector_env.render()
-            return [pictures[game] for game in games]
-        raise AttributeError(f"the compiled environments have no method {method_name!r}")
+        if method_name not in ("action_masks", "render"):
+            raise AttributeError(f"the compiled environments have no method {method_name!r}")
+        results = self.get_images() if method_name == "render" else self.action_masks()
+        return [results[row] for row in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[Array | None]:
-        return self.env_method("render")
+        return list(self.vector_env.render() or ())  # type: ignore[arg-type]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         raise AttributeError(f"cannot set {attr_name!r}: the compiled environments share one game")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
@@ -149,40 +156,44 @@ class BoxVecEnv(VecEnv):
         self.vector_env.close()
 
 
-class _Infos(Sequence[Info]):
-    """A step's infos. They cost far more than the games do, so they are made when asked for."""
+class _LazyInfos(Sequence[Info]):
+    """SB3's list of info dicts, built on first access because it costs more than the step does."""
 
-    def __init__(self, outcome: Outcome, episodes: tuple[Array, Array, float]) -> None:
-        self._outcome, self._episodes = outcome, episodes
+    def __init__(self, raw: RawStep, statistics: tuple[Array, Array, float]) -> None:
+        self._raw = raw
+        self._statistics = statistics
 
     def __len__(self) -> int:
-        return len(self._outcome.rewards)
+        return len(self._raw.rewards)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._all[index]
+    def __getitem__(self, index: int | slice) -> Any:
+        return self._infos[index]
 
-    def of_ended(self, games: Array) -> list[Info]:
-        """Only what SB3's logger reads."""
-        returns, lengths, seconds = self._episodes
-        successes = self._outcome.info.get("is_success")
+    def episodes(self, rows: Array) -> list[Info]:
+        """Returns only the entries that SB3's logger reads, for episodes that have just ended."""
+        returns, lengths, seconds = self._statistics
+        successes = self._raw.info.get("is_success")
         return [
-            {"episode": {"r": float(returns[game]), "l": int(lengths[game]), "t": seconds}}
-            | ({} if successes is None else {"is_success": successes[game]})
-            for game in games.tolist()
+            {"episode": {"r": float(returns[row]), "l": int(lengths[row]), "t": seconds}}
+            | ({} if successes is None else {"is_success": successes[row]})
+            for row in rows.tolist()
         ]
 
     @cached_property
-    def _all(self) -> list[Info]:
-        _, _, terminated, truncated, info, final, final_masks = self._outcome
-        ended, masks = np.flatnonzero(terminated | truncated), info["action_mask"].copy()
+    def _infos(self) -> list[Info]:
+        _, _, terminated, truncated, info, final_observations, final_masks = self._raw
+        ended = np.flatnonzero(terminated | truncated)
+        masks = info["action_mask"].copy()
         masks[ended] = final_masks
-        cuts = (truncated & ~terminated).tolist()
-        infos = _by_game(info | {"action_mask": masks, "TimeLimit.truncated": cuts})
-        for row, (game, facts) in enumerate(zip(ended.tolist(), self.of_ended(ended), strict=True)):
-            infos[game] |= facts | {"terminal_observation": take(final, row)}
+        timeouts = (truncated & ~terminated).tolist()
+        infos = _split_info(info | {"action_mask": masks, "TimeLimit.truncated": timeouts})
+        for index, episode in enumerate(self.episodes(ended)):
+            final = take(final_observations, index)
+            infos[ended[index]] |= episode | {"terminal_observation": final}
         return infos
 
 
-def _by_game(info: Info) -> list[Info]:
+def _split_info(info: Info) -> list[Info]:
+    """Turns Gymnasium's dict of arrays into SB3's list of dicts."""
     columns = {key: column for key, column in info.items() if key[0] != "_"}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,4 +1,4 @@
-"""DQN with action masks. Its settings are read without loading the learner."""
+"""DQN with action masks. This module holds its settings, and does not import torch."""
 
 from collections.abc import Collection
 from typing import Annotated, ClassVar, Literal, Self
@@ -9,7 +9,9 @@ from stb_agents._common.learner import Algorithm
 from stb_agents._common.settings import NetworkSettings, largest_rollout
 from stb_env._support.fields import Count, Fraction, Integer
 
-_SHORT_RUN, _SHORT_RUN_RATE = 4_000_000, 1.5e-3  # few updates must each go further
+# A short run makes few updates, so it needs a higher learning rate.
+_SHORT_RUN = 4_000_000
+_SHORT_RUN_RATE = 1.5e-3
 
 
 def _count_or_all(count: int) -> int:
@@ -36,11 +38,11 @@ class DQNSettings(NetworkSettings):
 
     def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
         rollout = largest_rollout(steps)
-        fitted = self._at_most(binding, n_envs=rollout // self.train_freq)
+        fitted = self._capped(binding, n_envs=rollout // self.train_freq)
         if steps < _SHORT_RUN and "learning_rate" not in binding:
             rate = max(self.learning_rate, _SHORT_RUN_RATE)
             fitted = fitted.model_copy(update={"learning_rate": rate})
-        return fitted._at_most(
+        return fitted._capped(
             binding,
             batch_size=min(8 * rollout, max(steps, 2)),
             learning_starts=min(8 * rollout, steps // 4),
@@ -49,8 +51,11 @@ class DQNSettings(NetworkSettings):
 
     def updates(self, steps: int) -> int:
         rollout = self.n_envs * self.train_freq
-        rollouts = self._rollouts_learnt_from(steps, rollout) - self.learning_starts // rollout
+        rollouts = self._trained_rollouts(steps, rollout) - self.learning_starts // rollout
         return max(rollouts, 0) * (rollout if self.gradient_steps == -1 else self.gradient_steps)
+
+    def _buffer(self, actions: int) -> tuple[str, int, int]:
+        return "buffer_size", self.buffer_size, actions // 8
 
 
 ALGORITHM = Algorithm(DQNSettings, "stb_agents.dqn.learner:DQNLearner", extra="train")

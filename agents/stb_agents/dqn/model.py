@@ -1,7 +1,5 @@
 """SB3's DQN, with masks in warm-up, exploration, prediction and the target."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,13 +7,18 @@ import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.type_aliases import (
+    GymEnv,
+    RolloutReturn,
+    TrainFreq,
+    TrainFrequencyUnit,
+)
 from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 from torch.nn import functional
 
 from stb_agents._common.any_env import current_masks
-from stb_agents._common.legal import Legal
+from stb_agents._common.legal import LegalPairs
 from stb_agents._common.masked import MaskedAlgorithm
 from stb_agents._common.networks import to_numpy
 from stb_agents._common.observations import Observations, take
@@ -28,16 +31,19 @@ from stb_env.errors import StbError
 
 
 class MaskedDQN(MaskedAlgorithm, DQN):
-    """DQN that never takes, or bootstraps from, an illegal action.
+    """DQN (Mnih et al., 2015) that never takes, or bootstraps from, an illegal action.
+
+    It minimises `(r + gamma * max over legal a' of Q_target(s', a') - Q(s, a)) ** 2`.
 
     Args:
         policy: `"AfterstatePolicy"`, or SB3's `"MlpPolicy"`, `"MultiInputPolicy"` or `"CnnPolicy"`.
-        env: any environment that has `action_masks()` and Discrete actions; for afterstates, a
-            plain one of stb-env.
+        env: any environment that has `action_masks()` and Discrete actions; `AfterstatePolicy`
+            needs one of stb-env's, with unchanged observations.
         gamma: the discount.
-        n_steps: the steps of a return before it bootstraps.
-        double_q: the online network picks the target's action.
-        value_head: `"logistic"` learns returns in [0, 1] as log-odds, which resolves small chances.
+        n_steps: the n of the n-step return.
+        double_q: whether the online network chooses the target's action (van Hasselt et al., 2016).
+        value_head: `"logistic"` learns returns in [0, 1] as log-odds, which is more precise for
+            small probabilities. The default is `"linear"`.
         **kwargs: those of `DQN`.
 
     Raises:
@@ -56,7 +62,7 @@ class MaskedDQN(MaskedAlgorithm, DQN):
     def __init__(
         self,
         policy: str | type[policies.MaskedQPolicy],
-        env: Any,
+        env: GymEnv | str,
         *,
         gamma: float = 1.0,
         n_steps: int = 1,
@@ -66,9 +72,9 @@ class MaskedDQN(MaskedAlgorithm, DQN):
     ) -> None:
         self.double_q = double_q
         self.logistic = check_choice("value_head", value_head, ("linear", "logistic")) == "logistic"
-        # Kept from SB3, which warns that it cannot apply n_steps to a buffer that is not its own.
+        # SB3 would warn that it cannot apply `n_steps` to a custom buffer, so it is not told.
         self.return_steps = n_steps
-        kwargs["optimize_memory_usage"] = False  # ours always does, without SB3's false ends
+        kwargs["optimize_memory_usage"] = False  # our buffer already stores each observation once
         super().__init__(policy, env, gamma=gamma, **kwargs)
         self.exploration_rate = self.exploration_initial_eps
 
@@ -78,10 +84,6 @@ class MaskedDQN(MaskedAlgorithm, DQN):
                 f"buffer_size={self.buffer_size} must hold more than n_steps={self.return_steps} "
                 f"steps of each of n_envs={self.n_envs} games"
             )
-        if not issubclass(self.policy_class, policies.MaskedQPolicy):
-            raise StbError(
-                f"derive the policy from one of MaskedDQN.policy_aliases, not {self.policy_class}"
-            )
         self.replay_buffer_class = self.replay_buffer_class or MaskedReplayBuffer
         if not issubclass(self.replay_buffer_class, MaskedReplayBuffer):
             raise StbError(
@@ -89,16 +91,16 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             )
         super()._setup_model()
         if self.logistic:
-            self.policy.return_scale.keep_as_is()
+            self.policy.return_scale.disable()
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         prepared = super()._setup_learn(*args, **kwargs)
-        self.replay_buffer.go_on_from(self._raw_last_obs())
+        self.replay_buffer.continue_from(self._raw_last_obs())
         return prepared
 
     @torch.no_grad()
     def q_values(self, observations: Observations, masks: Array) -> Array:
-        """The estimated return of each action.
+        """Returns the estimate of Q(s, a).
 
         Args:
             observations: a batch of `N`.
@@ -107,12 +109,12 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         Returns:
             `[N, A]`, in the environment's units of reward; minus infinity for illegal actions.
         """
-        legal = Legal.of(masks)
+        legal = LegalPairs.from_masks(masks)
         values = self._values(self.policy.score(observations, legal.rows, legal.actions))
-        return legal.table(self.policy.return_scale.restore(values), masks.shape[1], -np.inf)
+        return legal.to_dense(self.policy.return_scale.denormalize(values), masks.shape[1], -np.inf)
 
     def values(self, observations: Observations, masks: Array) -> Array:
-        """The estimated return of greedy play.
+        """Returns the estimate of V(s) for the greedy policy.
 
         Args:
             observations: a batch of `N`.
@@ -128,12 +130,12 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             return self.policy.greedy(observations, masks)
         return self._epsilon_greedy(observations, masks, self.exploration_rate)
 
-    def _explore(self, observations: Observations, masks: Array) -> Array:
+    def _behaviour_policy(self, observations: Observations, masks: Array) -> Array:
         epsilon = 1.0 if self.num_timesteps < self.learning_starts else self.exploration_rate
         return self._epsilon_greedy(observations, masks, epsilon)
 
     def _epsilon_greedy(self, observations: Observations, masks: Array, epsilon: float) -> Array:
-        """A coin for each game, where SB3 flips one for all."""
+        """Decides for each environment whether to explore. SB3 decides once for all of them."""
         actions = np.empty(len(masks), np.int64)
         random = self.generator.random(len(masks)) < epsilon
         actions[random] = random_legal(self.generator, masks[random])
@@ -148,24 +150,27 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         train_freq: TrainFreq,
         replay_buffer: MaskedReplayBuffer,
         log_interval: int | None = None,
-        **_: Any,
+        **_: object,
     ) -> RolloutReturn:
-        """SB3's hook for playing between updates."""
+        """Overrides SB3's method that collects experience between updates."""
         if train_freq.unit == TrainFrequencyUnit.STEP:
-            train_freq = train_freq._replace(frequency=self._steps_left(train_freq.frequency))
+            train_freq = train_freq._replace(frequency=self._rollout_length(train_freq.frequency))
         elif env.num_envs > 1:
             raise StbError("train_freq can count episodes only with one environment, as in SB3")
         self.policy.set_training_mode(False)
         callback.on_rollout_start()
-        masks, taken, episodes = current_masks(env), 0, 0
+        masks = current_masks(env)
+        taken = episodes = 0
         while should_collect_more_steps(train_freq, taken, episodes):
-            actions = self._explore(self._last_obs, masks)
-            step, go_on = self._take_step(actions, masks, callback)
+            actions = self._behaviour_policy(self._last_obs, masks)
+            step, proceed = self._take_step(actions, masks, callback)
             self._store(replay_buffer, actions, step)
-            masks, taken, episodes = step.masks, taken + 1, episodes + int(step.dones.sum())
+            masks = step.masks
+            taken += 1
+            episodes += int(step.dones.sum())
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
             self._on_step()
-            if not go_on:
+            if not proceed:
                 return RolloutReturn(taken * env.num_envs, episodes, continue_training=False)
         self._episode_num += episodes
         if log_interval and self._episode_num % log_interval < episodes:
@@ -174,22 +179,23 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         return RolloutReturn(taken * env.num_envs, episodes, continue_training=True)
 
     def _store(self, buffer: MaskedReplayBuffer, actions: Array, step: Step) -> None:
-        """Under `VecNormalize` the buffer holds raw values, since the statistics move on."""
-        before, self._last_obs = self._raw_last_obs(), step.observations
+        """Under `VecNormalize` the buffer holds raw values, since its statistics keep changing."""
+        before = self._raw_last_obs()
+        self._last_obs = step.observations
         if normalizer := self._vec_normalize_env:
             self._last_original_obs = raw = normalizer.get_original_obs()
-            if cut := step.cut:
-                cut = cut._replace(observations=normalizer.unnormalize_obs(cut.observations))
-            step = Step(raw, step.masks, normalizer.get_original_reward(), step.dones, cut)
+            if final := step.truncated:
+                final = final._replace(observations=normalizer.unnormalize_obs(final.observations))
+            step = Step(raw, step.masks, normalizer.get_original_reward(), step.dones, final)
         buffer.store(before, actions, step)
 
     def _raw_last_obs(self) -> Observations:
         return self._last_original_obs if self._vec_normalize_env else self._last_obs
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        """SB3's hook for learning from the buffer."""
+        """Overrides SB3's method that makes gradient steps on samples from the buffer."""
         buffer, optimizer = self.replay_buffer, self.policy.optimizer
-        if buffer.depth() < self.return_steps or self._has_finished_decay():
+        if buffer.depth() < self.return_steps or self._learning_rate_is_zero():
             return
         self._update_learning_rate(optimizer)
         for _ in range(gradient_steps):
@@ -200,7 +206,7 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             self.policy.set_training_mode(True)
             scores = self.policy.score(batch.observations, np.arange(batch_size), batch.actions)
             self.policy.set_training_mode(False)
-            # Not Huber's loss: returns here are skewed, and it would learn their median.
+            # Returns here are skewed, so SB3's Huber loss would not learn their mean.
             if self.logistic:
                 loss = functional.binary_cross_entropy_with_logits(scores, targets)
             else:
@@ -221,14 +227,14 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         scale.fit_once(batch.rewards, batch.dones, self.gamma)
         if self.logistic and not 0 <= batch.rewards.min() <= batch.rewards.max() <= 1:
             raise StbError("value_head='logistic' needs returns from 0 to 1; use 'linear'")
-        targets = scale.shrink(batch.rewards, batch.dones)
+        targets = scale.normalize(batch.rewards, batch.dones)
         if batch.dones.all():
             return targets
-        legal = Legal.of(batch.next_masks)
+        legal = LegalPairs.from_masks(batch.next_masks)
         pairs = batch.next_observations, legal.rows, legal.actions
-        ahead = self._values(self.policy.score(*pairs, target=True))
-        best = legal.best(to_numpy(self.policy.score(*pairs)) if self.double_q else ahead)
-        targets[~batch.dones] += batch.discounts.astype(np.float32) * ahead[best]
+        next_values = self._values(self.policy.score(*pairs, target=True))
+        best = legal.argmax(to_numpy(self.policy.score(*pairs)) if self.double_q else next_values)
+        targets[~batch.dones] += batch.discounts.astype(np.float32) * next_values[best]
         return targets
 
     def _values(self, scores: torch.Tensor) -> Array:

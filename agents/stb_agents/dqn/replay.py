@@ -1,17 +1,17 @@
 """A replay buffer that keeps masks and gives n-step returns."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from gymnasium import Space
+from gymnasium.spaces import Discrete
 from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from stb_agents._common.observations import Observations, each, put, take, take_cells, zeros
-from stb_agents._common.stepping import Cut, Step
+from stb_agents._common.observations import Observations, map_arrays, put, take, take_flat, zeros
+from stb_agents._common.stepping import Step, Truncated
 from stb_env._support.types import Array
 
 _COLUMNS = ("observations", "masks", "actions", "rewards", "dones")
@@ -21,7 +21,7 @@ class Transitions(NamedTuple):
     observations: Observations
     actions: Array
     rewards: Array  # discounted, over up to n steps
-    dones: Array  # the episode ended, and was not just cut
+    dones: Array  # the episode terminated
     # Only for the transitions that are not done:
     next_observations: Observations
     next_masks: Array
@@ -29,10 +29,11 @@ class Transitions(NamedTuple):
 
 
 class MaskedReplayBuffer(ReplayBuffer):
-    """A ring of steps. Each row's successor is the next row, so observations are stored once.
+    """A circular buffer with a row for each step and a column for each environment.
 
-    As in SB3, a cut step has both `dones` and `timeouts`. The next row then starts a new episode,
-    so its successor is in `_finals`.
+    A step's next observation is in the next row, so each observation is stored once. As in SB3, a
+    truncated step has both `dones` and `timeouts` set. Its next row starts a new episode, so its
+    final observation and mask are kept in `_finals`. A *cell* is an index `row * n_envs + column`.
     """
 
     _finals: tuple[Observations, Array] | None = None
@@ -40,9 +41,9 @@ class MaskedReplayBuffer(ReplayBuffer):
     def __init__(
         self,
         buffer_size: int,
-        observation_space: Space[Any],
-        action_space: Any,
-        device: Any = "auto",
+        observation_space: Space[object],
+        action_space: Discrete[np.int64],
+        device: torch.device | str = "auto",
         n_envs: int = 1,
         optimize_memory_usage: bool = True,
         handle_timeout_termination: bool = True,
@@ -58,38 +59,41 @@ class MaskedReplayBuffer(ReplayBuffer):
         self.rewards, self.dones, self.timeouts = np.zeros((3, rows, n_envs), np.float32)
 
     def store(self, observations: Observations, actions: Array, step: Step) -> None:
-        at, self.pos = self.pos, (self.pos + 1) % self.buffer_size
+        at = self.pos
+        self.pos = (at + 1) % self.buffer_size
         self.full |= self.pos == 0
         put(self.observations, at, observations)
         put(self.observations, self.pos, step.observations)
         self.masks[self.pos] = np.packbits(step.masks, axis=1)
         self.actions[at, :, 0], self.rewards[at] = actions, step.rewards
         self.dones[at], self.timeouts[at] = step.dones, 0
-        if step.cut:
-            self._cut_newest(step.cut)
+        if step.truncated:
+            self._truncate_newest(step.truncated)
 
-    def go_on_from(self, observations: Observations) -> None:
-        """Cuts the episodes that do not go on where they stood, as after a reset."""
-        waiting = take(self.observations, self.pos)
-        differs = each(lambda a, b: (a != b).reshape(self.n_envs, -1).any(1), waiting, observations)
+    def continue_from(self, observations: Observations) -> None:
+        """Marks as truncated the episodes that a reset between two `learn` calls has ended."""
+        expected = take(self.observations, self.pos)
+        differs = map_arrays(
+            lambda a, b: (a != b).reshape(self.n_envs, -1).any(1), expected, observations
+        )
         moved = np.any([*differs.values()], axis=0) if isinstance(differs, dict) else differs
         rows = np.flatnonzero(moved & (self.dones[self.pos - 1] == 0))
         if self.depth() and len(rows):
-            self._cut_newest(
-                Cut(rows, take(waiting, rows), self._unpacked(self.masks[self.pos, rows]))
+            self._truncate_newest(
+                Truncated(rows, take(expected, rows), self._unpacked(self.masks[self.pos, rows]))
             )
 
-    def _cut_newest(self, cut: Cut) -> None:
+    def _truncate_newest(self, truncated: Truncated) -> None:
         if self._finals is None:
             shape = self.buffer_size, self.n_envs
             self._finals = zeros(self.observation_space, *shape), np.zeros_like(self.masks)
-        cells = self.pos - 1, cut.rows
+        cells = self.pos - 1, truncated.rows
         self.dones[cells] = self.timeouts[cells] = 1
-        put(self._finals[0], cells, cut.observations)
-        self._finals[1][cells] = np.packbits(cut.masks, axis=1)
+        put(self._finals[0], cells, truncated.observations)
+        self._finals[1][cells] = np.packbits(truncated.masks, axis=1)
 
     def depth(self) -> int:
-        """How many steps of each game can be sampled; the newest row has no action yet."""
+        """Returns how many rows can be sampled. The newest row has no action yet."""
         return self.buffer_size - 1 if self.full else self.pos
 
     def draw(
@@ -100,22 +104,22 @@ class MaskedReplayBuffer(ReplayBuffer):
         generator: np.random.Generator,
         env: VecNormalize | None = None,
     ) -> Transitions:
-        """Needs `depth() >= n_steps`. `env` normalises them by its present statistics."""
+        """Samples n-step transitions, normalised by `env`. It needs `depth() >= n_steps`."""
         first = last = self._cells(
             generator.integers((self.depth() - n_steps + 1) * self.n_envs, size=count)
         )
-        rewards, discounts, goes_on = np.zeros(count), np.ones(count), np.ones(count, np.bool_)
-        for ahead in range(n_steps):
-            later = (first + ahead * self.n_envs) % self.dones.size
+        rewards, discounts, running = np.zeros(count), np.ones(count), np.ones(count, np.bool_)
+        for offset in range(n_steps):
+            later = (first + offset * self.n_envs) % self.dones.size
             rewards += (
-                gamma**ahead * self._normalize_reward(self.rewards.ravel()[later], env) * goes_on
+                gamma**offset * self._normalize_reward(self.rewards.ravel()[later], env) * running
             )
-            last, discounts[goes_on] = np.where(goes_on, later, last), gamma ** (ahead + 1)
-            goes_on &= self.dones.ravel()[later] == 0
+            last, discounts[running] = np.where(running, later, last), gamma ** (offset + 1)
+            running &= self.dones.ravel()[later] == 0
         ended = self._ended(last)
         following, masks = self._successors(last[~ended])
         return Transitions(
-            self._normalize_obs(take_cells(self.observations, first), env),
+            self._normalize_obs(take_flat(self.observations, first), env),
             self.actions.ravel()[first],
             rewards,
             ended,
@@ -125,16 +129,16 @@ class MaskedReplayBuffer(ReplayBuffer):
         )
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
-        """Single steps without masks, for code that is written against SB3's buffers."""
+        """Samples single steps without masks, for code that expects one of SB3's buffers."""
         cells = self._cells(np.random.randint(self.depth() * self.n_envs, size=batch_size))
         columns = (
-            self._normalize_obs(take_cells(self.observations, cells), env),
-            take_cells(self.actions, cells),
+            self._normalize_obs(take_flat(self.observations, cells), env),
+            take_flat(self.actions, cells),
             self._normalize_obs(self._successors(cells)[0], env),
             self._ended(cells)[:, None].astype(np.float32),
-            self._normalize_reward(take_cells(self.rewards, cells)[:, None], env),
+            self._normalize_reward(take_flat(self.rewards, cells)[:, None], env),
         )
-        return ReplayBufferSamples(*(each(self.to_torch, column) for column in columns))
+        return ReplayBufferSamples(*(map_arrays(self.to_torch, column) for column in columns))
 
     def _cells(self, from_oldest: Array) -> Array:
         oldest = (self.pos - self.depth()) * self.n_envs
@@ -145,18 +149,18 @@ class MaskedReplayBuffer(ReplayBuffer):
 
     def _successors(self, cells: Array) -> tuple[Observations, Array]:
         following = (cells + self.n_envs) % self.dones.size
-        observations, masks = (take_cells(c, following) for c in (self.observations, self.masks))
+        observations, masks = (take_flat(c, following) for c in (self.observations, self.masks))
         if self._finals:
-            cut = np.flatnonzero(self.timeouts.ravel()[cells])
+            truncated = np.flatnonzero(self.timeouts.ravel()[cells])
             for column, finals in zip((observations, masks), self._finals, strict=True):
-                put(column, cut, take_cells(finals, cells[cut]))
+                put(column, truncated, take_flat(finals, cells[truncated]))
         return observations, self._unpacked(masks)
 
     def _unpacked(self, masks: Array) -> Array:
         return np.unpackbits(masks, axis=1, count=self._actions).view(np.bool_)
 
     def snapshot(self) -> dict[str, Array]:
-        """For a run, whose games are never cut."""
+        """Returns the contents. `_finals` is left out, since `train` sets no time limit."""
         used = self.buffer_size if self.full else self.pos + 1
         kept = {name: getattr(self, name)[:used] for name in _COLUMNS}
         return kept | {"cursor": np.array([self.pos, self.full])}

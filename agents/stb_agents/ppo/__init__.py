@@ -1,4 +1,4 @@
-"""PPO with action masks. Its settings are read without loading the learner."""
+"""PPO with action masks. This module holds its settings, and does not import torch."""
 
 from collections.abc import Collection
 from typing import Annotated, ClassVar, Self
@@ -16,7 +16,7 @@ class PPOSettings(NetworkSettings):
     gae_lambda: Fraction = 0.3
     clip_range: Positive = 0.2
     ent_coef: Number = 0.05
-    """Falls in a straight line to `final_ent_coef`."""
+    """It decays linearly to `final_ent_coef`."""
     final_ent_coef: Number = 0.0
     vf_coef: Number = 1.0
     normalize_advantage: bool = False
@@ -24,17 +24,17 @@ class PPOSettings(NetworkSettings):
     PACE: ClassVar = ("n_envs", "n_steps", "batch_size", "n_epochs")
 
     def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
-        fitted = self._at_most(binding, batch_size=largest_rollout(steps))
+        fitted = self._capped(binding, batch_size=largest_rollout(steps))
         rollout = max(largest_rollout(steps), fitted.batch_size)
-        return fitted._at_most(binding, n_envs=rollout // self.n_steps)
+        return fitted._capped(binding, n_envs=rollout // self.n_steps)
 
     def updates(self, steps: int) -> int:
         rollout = self.n_envs * self.n_steps
-        return (
-            self._rollouts_learnt_from(steps, rollout)
-            * self.n_epochs
-            * -(-rollout // self.batch_size)
-        )
+        minibatches = -(-rollout // self.batch_size)
+        return self._trained_rollouts(steps, rollout) * self.n_epochs * minibatches
+
+    def _buffer(self, actions: int) -> tuple[str, int, int]:
+        return "n_steps x n_envs", self.n_steps * self.n_envs, actions
 
 
 ALGORITHM = Algorithm(PPOSettings, "stb_agents.ppo.learner:PPOLearner", extra="train")

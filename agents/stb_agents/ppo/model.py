@@ -1,22 +1,22 @@
-"""sb3-contrib's MaskablePPO, with rollouts on arrays and a critic that may value actions."""
-
-from __future__ import annotations
+"""sb3-contrib's MaskablePPO, with faster rollouts and a critic that may estimate Q(s, a)."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from stb_agents._common.any_env import current_masks
-from stb_agents._common.legal import Legal
+from stb_agents._common.legal import LegalPairs
 from stb_agents._common.masked import MaskedAlgorithm
-from stb_agents._common.networks import as_tensors, to_numpy
+from stb_agents._common.networks import to_numpy
 from stb_agents._common.observations import Observations, put
 from stb_agents.ppo import policies
 from stb_agents.ppo.rollouts import Rollouts
@@ -25,14 +25,15 @@ from stb_env.errors import StbError
 
 
 class MaskedPPO(MaskedAlgorithm, MaskablePPO):
-    """`MaskablePPO`, whose update it uses unchanged.
+    """PPO (Schulman et al., 2017) with action masks. Its update is `MaskablePPO`'s, unchanged.
 
     Args:
         policy: `"AfterstatePolicy"`, or SB3's `"MlpPolicy"`, `"MultiInputPolicy"` or `"CnnPolicy"`.
-        env: any environment that has `action_masks()`; for afterstates, a plain one of stb-env.
+        env: any environment that has `action_masks()`; `AfterstatePolicy` needs one of stb-env's,
+            with unchanged observations.
         gamma: the discount.
         ent_coef: the entropy bonus. Changing this attribute later ends its schedule.
-        final_ent_coef: if given, the bonus falls to this in a straight line.
+        final_ent_coef: if given, the bonus decays linearly to this.
         **kwargs: those of `MaskablePPO`.
 
     Raises:
@@ -51,7 +52,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
     def __init__(
         self,
         policy: str | type[policies.MaskedActorCriticPolicy],
-        env: Any,
+        env: GymEnv | str,
         *,
         gamma: float = 1.0,
         ent_coef: float = 0.0,
@@ -65,11 +66,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
     def _setup_model(self) -> None:
         if self.n_steps * self.n_envs < 2:
             raise StbError("PPO needs rollouts of at least two steps; raise n_steps or n_envs")
-        if not issubclass(self.policy_class, policies.MaskedActorCriticPolicy):
-            raise StbError(
-                f"derive the policy from one of MaskedPPO.policy_aliases, not {self.policy_class}"
-            )
-        if self._has_one_action():
+        if self._is_discrete():
             self.rollout_buffer_class = self.rollout_buffer_class or Rollouts
             if not issubclass(self.rollout_buffer_class, Rollouts):
                 raise StbError(
@@ -79,13 +76,13 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
             self._scheduled_ent_coef = self._ent_coef_now()
         super()._setup_model()
 
-    def _has_one_action(self) -> bool:
+    def _is_discrete(self) -> bool:
         """MultiDiscrete and MultiBinary actions are left to `MaskablePPO`'s own code."""
         return isinstance(self.action_space, spaces.Discrete)
 
     @torch.no_grad()
     def probabilities(self, observations: Observations, masks: Array) -> Array:
-        """The chance of each action.
+        """Returns the probability of each action.
 
         Args:
             observations: a batch of `N`.
@@ -94,12 +91,12 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         Returns:
             `[N, A]`, exactly 0 for illegal actions.
         """
-        legal = Legal.of(masks)
+        legal = LegalPairs.from_masks(masks)
         log_probs = policies.log_softmax(self.policy.logits(observations, legal), legal)
-        return legal.table(to_numpy(log_probs.exp()), masks.shape[1], 0.0)
+        return legal.to_dense(to_numpy(log_probs.exp()), masks.shape[1], 0.0)
 
     def values(self, observations: Observations, masks: Array) -> Array:
-        """The critic's estimate of the return of the stochastic policy.
+        """Returns the critic's estimate of V(s) for the stochastic policy.
 
         Args:
             observations: a batch of `N`.
@@ -108,21 +105,25 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         Returns:
             `[N]`, in the environment's units of reward.
         """
-        return self.policy.return_scale.restore(self._judge(observations, Legal.of(masks))[2])
+        return self.policy.return_scale.denormalize(
+            self._evaluate(observations, LegalPairs.from_masks(masks))[2]
+        )
 
     @torch.no_grad()
     def act(self, observations: Observations, masks: Array, explore: bool) -> Array:
-        if not self._has_one_action():
-            inputs = as_tensors(observations, self.device)
+        if not self._is_discrete():
+            inputs = self.policy.as_tensors(observations)
             return to_numpy(self.policy._predict(inputs, not explore, masks))
-        legal = Legal.of(masks)
+        legal = LegalPairs.from_masks(masks)
         logits = to_numpy(self.policy.logits(observations, legal))
-        chosen = legal.sample(logits, self.generator) if explore else legal.best(logits)
+        chosen = legal.sample(logits, self.generator) if explore else legal.argmax(logits)
         return np.asarray(legal.actions[chosen])
 
     @torch.no_grad()
-    def _judge(self, observations: Observations, legal: Legal) -> tuple[Array, Array, Array]:
-        """Each legal pair's log-probability and value, and each row's value."""
+    def _evaluate(
+        self, observations: Observations, legal: LegalPairs
+    ) -> tuple[Array, Array, Array]:
+        """Returns each legal pair's log-probability and value `[P]`, and V(s) `[N]`."""
         log_probs, values = map(to_numpy, self.policy.actor_critic(observations, legal))
         return log_probs, values, np.add.reduceat(np.exp(log_probs) * values, legal.first)
 
@@ -130,61 +131,68 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         self,
         env: VecEnv,
         callback: BaseCallback,
-        rollout_buffer: Any,
+        rollout_buffer: RolloutBuffer,
         n_rollout_steps: int,
         use_masking: bool = True,
     ) -> bool:
-        """SB3's hook for playing a rollout."""
+        """Overrides SB3's method that collects a rollout and computes its advantages."""
         if not use_masking:
             raise StbError("MaskedPPO always masks; use_masking=False is for MaskablePPO")
-        if not self._has_one_action():
+        if not self._is_discrete():
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
-        buffer, steps = rollout_buffer, self._steps_left(n_rollout_steps, least=2)
-        buffer.buffer_size, buffer.generator = steps, self.generator
+        buffer = cast(Rollouts, rollout_buffer)
+        steps = buffer.buffer_size = self._rollout_length(n_rollout_steps, least=2)
+        buffer.generator = self.generator
         buffer.reset()
         self.policy.set_training_mode(False)
         callback.on_rollout_start()
-        state_values, cut_values = np.zeros((2, steps + 1, self.n_envs), np.float32)
-        dones, ends = np.empty((2, steps, self.n_envs), np.bool_)
+        state_values, final_values = np.zeros((2, steps + 1, self.n_envs), np.float32)
+        dones, terminated = np.empty((2, steps, self.n_envs), np.bool_)
         masks = current_masks(env)
         for at in range(steps):
-            legal = Legal.of(masks)
-            log_probs, values, state_values[at] = self._judge(self._last_obs, legal)
+            legal = LegalPairs.from_masks(masks)
+            log_probs, values, state_values[at] = self._evaluate(self._last_obs, legal)
             chosen = legal.sample(log_probs, self.generator)
             put(buffer.observations, at, self._last_obs)
             buffer.action_masks[at], buffer.actions[at, :, 0] = masks, legal.actions[chosen]
             buffer.log_probs[at], buffer.values[at] = log_probs[chosen], values[chosen]
             buffer.episode_starts[at] = self._last_episode_starts
-            step, go_on = self._take_step(legal.actions[chosen], masks, callback)
-            buffer.rewards[at], dones[at], ends[at] = step.rewards, step.dones, step.dones
-            if cut := step.cut:
-                cut_values[at + 1, cut.rows] = self._judge(cut.observations, Legal.of(cut.masks))[2]
-                ends[at, cut.rows] = False
-            self._last_obs, self._last_episode_starts, masks = (
-                step.observations,
-                step.dones,
-                step.masks,
-            )
-            if not go_on:
+            step, proceed = self._take_step(legal.actions[chosen], masks, callback)
+            buffer.rewards[at], dones[at], terminated[at] = step.rewards, step.dones, step.dones
+            if final := step.truncated:
+                final_values[at + 1, final.rows] = self._evaluate(
+                    final.observations, LegalPairs.from_masks(final.masks)
+                )[2]
+                terminated[at, final.rows] = False
+            self._last_obs = step.observations
+            self._last_episode_starts = step.dones
+            masks = step.masks
+            if not proceed:
                 return False
-        state_values[-1] = self._judge(self._last_obs, Legal.of(masks))[2]
-        next_values = np.where(dones, cut_values[1:], state_values[1:])
-        self._estimate_advantages(buffer, state_values[:-1], next_values, dones, ends)
+        state_values[-1] = self._evaluate(self._last_obs, LegalPairs.from_masks(masks))[2]
+        next_values = np.where(dones, final_values[1:], state_values[1:])
+        self._estimate_advantages(buffer, state_values[:-1], next_values, dones, terminated)
         buffer.pos, buffer.full = steps, True
         callback.on_rollout_end()
         return True
 
     def _estimate_advantages(
-        self, buffer: Rollouts, state_values: Array, next_values: Array, dones: Array, ends: Array
+        self,
+        buffer: Rollouts,
+        state_values: Array,
+        next_values: Array,
+        dones: Array,
+        terminated: Array,
     ) -> None:
-        """GAE. Where the critic values the box left, that box is a step of its own on the way,
-        so the first part of an advantage is free of the dice's noise.
+        """Computes GAE (Schulman et al., 2016).
 
-        A cut episode is done, which stops the trace, but has not ended, so it has a next value.
+        If the critic estimates Q(s, a), the afterstate counts as a step of its own, so that
+        `A = Q(s, a) - V(s) + lambda * (return - Q(s, a))`. The first term has no dice noise.
+        Truncation stops the trace, as termination does, but keeps the value of the final state.
         """
         scale = self.policy.return_scale
-        scale.fit_once(buffer.rewards, ends, self.gamma)
-        errors = scale.shrink(buffer.rewards, ends) - buffer.values
+        scale.fit_once(buffer.rewards, terminated, self.gamma)
+        errors = scale.normalize(buffer.rewards, terminated) - buffer.values
         errors += self.gamma * next_values
         for at in range(len(errors) - 2, -1, -1):
             errors[at] += self.gamma * self.gae_lambda * errors[at + 1] * ~dones[at]
@@ -193,11 +201,11 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         buffer.advantages[:] = buffer.values - state_values + weight * errors
 
     def train(self) -> None:
-        """SB3's hook for learning from a rollout."""
+        """Updates the entropy bonus, and then runs `MaskablePPO`'s update."""
         if not math.isclose(self.ent_coef, self._scheduled_ent_coef or 0.0):  # the user changed it
             self.ent_coefs = self.ent_coef, self.ent_coef
         self.ent_coef = self._scheduled_ent_coef = self._ent_coef_now()
-        if not self._has_finished_decay():
+        if not self._learning_rate_is_zero():
             super().train()
             self.policy.set_training_mode(False)
 

@@ -1,20 +1,18 @@
 """PPO's rollout buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from functools import partial
 
 import numpy as np
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 
-from stb_agents._common.observations import each, take_cells, zeros
+from stb_agents._common.observations import map_arrays, take_flat, zeros
 
 _SCALARS = ("values", "log_probs", "advantages", "returns")
 
 
 class Rollouts(MaskableRolloutBuffer):
-    """Holds masks as bool, a quarter of the size, and shuffles with the model's generator."""
+    """Stores masks as bool to save memory, and shuffles with the model's own generator."""
 
     generator: np.random.Generator
 
@@ -32,10 +30,10 @@ class Rollouts(MaskableRolloutBuffer):
         count = self.buffer_size * self.n_envs
         scalars = (getattr(self, name) for name in _SCALARS)
         columns = [self.observations, self.actions, *scalars, self.action_masks]
-        # A last batch of one step would have no spread to normalise by, so it joins the one before.
+        # A last batch of one step has no standard deviation, so it joins the previous batch.
         starts = range(batch_size or count, count - 1, batch_size or count)
         to_torch = partial(self.to_torch, copy=False)
         for cells in np.split(self.generator.permutation(count), list(starts)):
             yield MaskableRolloutBufferSamples(
-                *(each(to_torch, take_cells(column, cells)) for column in columns)
+                *(map_arrays(to_torch, take_flat(column, cells)) for column in columns)
             )

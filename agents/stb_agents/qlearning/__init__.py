@@ -1,4 +1,4 @@
-"""Tabular Q-learning. Its settings are read without loading the learner."""
+"""Tabular Q-learning. This module holds its settings, and does not import torch."""
 
 from typing import Annotated
 

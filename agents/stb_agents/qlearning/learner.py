@@ -1,16 +1,18 @@
-"""Tabular Q-learning, on a batch of games."""
+"""Tabular Q-learning (Watkins, 1989) on a vector environment.
 
-from __future__ import annotations
+The update is `Q(s, a) += step_size * (r + gamma * max over legal a' of Q(s', a') - Q(s, a))`.
+"""
 
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from stb_agents._common.agent import Agent, widths_of
+from stb_agents._common.agent import Agent, space_sizes
 from stb_agents._common.learner import Learner
 from stb_agents._common.settings import Task
-from stb_agents._common.stepping import masks_of, random_legal, spawn_seeds, step_and_restart
+from stb_agents._common.stepping import Envs, random_legal, spawn_seeds, step_and_restart
 from stb_agents.qlearning import QLearningSettings
 from stb_env import Game, Model
 from stb_env._support.storage import generator_state, restore_generator
@@ -21,11 +23,11 @@ MAX_TABLE_ENTRIES = 100_000_000
 
 
 class TabularAgent(Agent):
-    """One row of Q-values for each observation met. Row 0, all zeros, stands for the others."""
+    """A Q-table with a row for each observation seen. Unseen ones share row 0, which is zeros."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(task.algorithm, task.game, task.hyperparameters)
-        self._width, actions = widths_of(self.game)
+        self._width, actions = space_sizes(self.game)
         self._rows: dict[bytes, int] = {}
         self.table = np.zeros((1, actions), np.float32)
 
@@ -35,18 +37,18 @@ class TabularAgent(Agent):
         agent._set_weights(weights)
         return agent
 
-    def q_values(self, observations: Array, masks: Array) -> Array:
-        """`[N, A]`, with minus infinity for illegal actions."""
-        observations, masks = self._batch(observations, masks)
+    def q_values(self, observations: ArrayLike, masks: ArrayLike) -> Array:
+        """Returns Q(s, a) as `[N, A]`, with minus infinity for illegal actions."""
+        observations, masks = self._checked_batch(observations, masks)
         rows = [self._rows.get(key, 0) for key in self._keys(observations)]
         return np.where(masks, self.table[rows], -np.inf)
 
-    def values(self, observations: Array, masks: Array) -> Array:
-        """`[N]`: the highest of `q_values`."""
+    def values(self, observations: ArrayLike, masks: ArrayLike) -> Array:
+        """Returns V(s) as `[N]`, the highest of `q_values`."""
         return np.asarray(self.q_values(observations, masks).max(axis=1))
 
     def rows_for(self, observations: Array) -> Array:
-        """Makes rows for new observations; `table` may be replaced by a longer one."""
+        """Returns each observation's row, adding new rows. It may replace `table`."""
         known = self._rows
         rows = np.array([known.setdefault(key, len(known) + 1) for key in self._keys(observations)])
         if len(known) >= len(self.table):
@@ -79,7 +81,7 @@ class QLearner(Learner):
     agent_class = TabularAgent
     agent: TabularAgent
 
-    def __init__(self, task: Task, make_env: Callable[..., Any]) -> None:
+    def __init__(self, task: Task, make_env: Callable[..., Envs]) -> None:
         assert isinstance(task.hyperparameters, QLearningSettings)
         _refuse_large_table(task.game)
         super().__init__(task, make_env)
@@ -88,34 +90,36 @@ class QLearner(Learner):
         self._generator = np.random.default_rng(task.seed)
         self._games: Any = self._envs.unwrapped
         seeds: Any = spawn_seeds(task.seed or 0, self._envs.num_envs)
-        self._look(*self._envs.reset(seed=seeds))
+        self._set_observations(*self._envs.reset(seed=seeds))
 
-    def _look(self, observations: Array, info: dict[str, Array]) -> None:
-        self._observations, self._masks = observations, masks_of(info)
+    def _set_observations(self, observations: Array, info: dict[str, Array]) -> None:
+        self._observations, self._masks = observations, info["action_mask"].astype(np.bool_)
 
     def learn(self, until: int) -> dict[str, float]:
         agent, settings = self.agent, self._settings
         rows, masks = agent.rows_for(self._observations), self._masks
         epsilon = settings.exploration_initial_eps
         while self.steps < until:
-            ends = settings.exploration_initial_eps, settings.exploration_final_eps
-            epsilon = float(np.interp(self.steps, (0, self._task.budget), ends))
+            epsilons = settings.exploration_initial_eps, settings.exploration_final_eps
+            epsilon = float(np.interp(self.steps, (0, self._task.budget), epsilons))
             actions = np.where(masks, agent.table[rows], -np.inf).argmax(axis=1)
             random = self._generator.random(len(rows)) < epsilon
             actions[random] = random_legal(self._generator, masks[random])
             step, _ = step_and_restart(self._envs, actions)
             next_rows = agent.rows_for(step.observations)
-            ahead = np.where(step.masks, agent.table[next_rows], -np.inf).max(axis=1) * ~step.dones
-            if cut := step.cut:
-                ahead[cut.rows] = agent.values(cut.observations, cut.masks)
-            self._update(rows, actions, step.rewards + settings.gamma * ahead)
+            next_values = (
+                np.where(step.masks, agent.table[next_rows], -np.inf).max(axis=1) * ~step.dones
+            )
+            if final := step.truncated:
+                next_values[final.rows] = agent.values(final.observations, final.masks)
+            self._update(rows, actions, step.rewards + settings.gamma * next_values)
             rows, masks = next_rows, step.masks
             self._observations, self._masks = step.observations, masks
             self.steps += len(rows)
         return {"exploration_rate": epsilon}
 
     def _update(self, rows: Array, actions: Array, targets: Array) -> None:
-        """Games that took the same action in the same position make one joint update."""
+        """Environments with the same state and action make one update, with their mean target."""
         table = self.agent.table
         if len(self._updates) < len(table):
             self._updates = _lengthened(self._updates, len(table))
@@ -140,7 +144,7 @@ class QLearner(Learner):
         self.agent._set_weights(snapshot)
         self._updates, self.steps = snapshot["updates"], int(snapshot["steps"])
         restore_generator(self._generator, snapshot["generator"])
-        self._look(*self._games.restore(snapshot["games"]))
+        self._set_observations(*self._games.restore(snapshot["games"]))
 
 
 def _refuse_large_table(game: Game) -> None:
