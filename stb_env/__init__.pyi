@@ -29,6 +29,7 @@ from ._model import Node as Node
 from ._policies.adapter import as_policy as as_policy
 from ._policies.afterstates import Afterstates as Afterstates
 from ._policies.afterstates import afterstates as afterstates
+from ._policies.lookahead import lookahead as lookahead
 from ._support.types import Policy as Policy
 from ._support.types import PolicyLike as PolicyLike
 from .errors import StbError as StbError

@@ -137,6 +137,10 @@ class Agent(ABC):
     def _weights(self) -> dict[str, Array]:
         """Returns everything that the agent has learnt, as named arrays."""
 
+    @abstractmethod
+    def _set_weights(self, weights: dict[str, Array]) -> None:
+        """Replaces what the agent has learnt with arrays from `_weights`."""
+
     def _checked_batch(self, observations: ArrayLike, masks: ArrayLike) -> tuple[Array, Array]:
         batch = np.atleast_2d(np.ascontiguousarray(observations, np.float32))
         legal = np.atleast_2d(np.asarray(masks, np.bool_))

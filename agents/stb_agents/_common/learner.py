@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from stb_agents._common.agent import Agent
 from stb_agents._common.settings import Hyperparameters, Task
 from stb_agents._common.stepping import Envs
-from stb_env import StbError
+from stb_env import Model, StbError
 from stb_env._support.extras import require_extra
 from stb_env._support.types import Array
 
@@ -73,6 +73,34 @@ class Learner(ABC):
         Args:
             snapshot: from `snapshot` of a learner with the same task.
         """
+
+    def start_from(self, agent: Agent) -> None:
+        """Copies another agent's weights, before training starts.
+
+        Args:
+            agent: an agent of the same algorithm and architecture. Its game may have other rules.
+
+        Raises:
+            StbError: naming the difference, if the weights do not fit.
+        """
+        task = self._task
+        if agent.algorithm != task.algorithm:
+            raise StbError(f"the initial agent is of {agent.algorithm}, not of {task.algorithm}")
+        for key in task.hyperparameters.ARCHITECTURE:
+            has, wanted = (getattr(each.hyperparameters, key) for each in (agent, task))
+            if has != wanted:
+                raise StbError(
+                    f"the initial agent has {key}={has}, and this run has {key}={wanted}"
+                )
+        Model(agent.game).check_fit(task.game, "the initial agent")
+        weights = agent._weights()
+        try:
+            self.agent._set_weights(weights)
+        except RuntimeError as error:  # torch names each array whose shape differs
+            reason = " ".join(str(error).split())[:200]
+            raise StbError(
+                f"the weights for {agent.game} do not fit {task.game}: {reason}"
+            ) from error
 
     def calling(self, callback: MaybeCallback) -> AbstractContextManager[None]:
         """Attaches an SB3 callback to all calls of `learn` within a `with` block.

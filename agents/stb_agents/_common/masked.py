@@ -10,6 +10,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from stb_agents._common.any_env import step_with_masks
+from stb_agents._common.expected_backup import expected_step
+from stb_agents._common.legal import LegalPairs
 from stb_agents._common.networks import AfterstatePolicy, MaskedPolicy
 from stb_agents._common.observations import Observations
 from stb_agents._common.stepping import Step
@@ -47,8 +49,17 @@ class MaskedAlgorithm(BaseAlgorithm):
         raise NotImplementedError
 
     def values(self, observations: Observations, masks: Array) -> Array:
-        """Returns the estimate of V(s), with shape `[N]`, in the environment's units of reward."""
-        raise NotImplementedError
+        """Returns the estimate of V(s): of the stochastic policy in PPO, and the greedy one in DQN.
+
+        Args:
+            observations: a batch of `N`.
+            masks: `[N, A]`.
+
+        Returns:
+            `[N]`, in the environment's units of reward.
+        """
+        values = self._state_values(observations, LegalPairs.from_masks(masks))
+        return self.policy.return_scale.denormalize(values)
 
     def predict(
         self,
@@ -91,6 +102,10 @@ class MaskedAlgorithm(BaseAlgorithm):
         """Chooses actions in the way that the model does while it collects experience."""
         return self.act(observations, masks, explore=True)
 
+    def _state_values(self, observations: Observations, legal: LegalPairs) -> Array:
+        """Returns the estimate of V(s), with shape `[N]`, in the network's units."""
+        raise NotImplementedError
+
     def _setup_model(self) -> None:
         if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
             raise StbError(
@@ -127,6 +142,8 @@ class MaskedAlgorithm(BaseAlgorithm):
         game = game if isinstance(game, Game) else None
         if issubclass(self.policy_class, AfterstatePolicy):
             _check_afterstates_fit(env, game or self.policy_kwargs.get("game"))
+            if self.policy_kwargs.get("expected_backups") and unwrap_vec_normalize(env):
+                raise StbError("expected backups need the game's own rewards; remove VecNormalize")
         if game:
             self.game = game
 
@@ -142,6 +159,9 @@ class MaskedAlgorithm(BaseAlgorithm):
         results = {"new_obs": step.observations, "rewards": step.rewards, "dones": step.dones}
         inputs = {"env": self.env, "actions": actions, "action_masks": masks}
         callback.update_locals(inputs | results | {"infos": infos})
+        if isinstance(self.policy, AfterstatePolicy) and self.policy.expected_backups:
+            before = self._last_obs, actions
+            step = expected_step(self.policy, self._state_values, self.gamma, *before, step)  # type: ignore[attr-defined,arg-type]
         return step, callback.on_step()
 
     def _rollout_length(self, wanted: int, least: int = 1) -> int:

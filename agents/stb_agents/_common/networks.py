@@ -1,10 +1,4 @@
-"""The afterstate network, the scaling of returns, and the base classes of the policies.
-
-An afterstate is the position after a player's action and before the next roll of the dice (Sutton
-and Barto, section 6.8). It consists of the tiles left open and the standing, which is the part of
-the observation that holds the players' totals, the seat, the round and the stakes. Many (state,
-action) pairs share an afterstate, and they all have the same action value.
-"""
+"""The base classes of the policies, and the scaling of returns."""
 
 from functools import partial
 from typing import Any, Self
@@ -12,21 +6,20 @@ from typing import Any, Self
 import numpy as np
 import torch
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor, create_mlp
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
-from stb_agents._common.agent import space_sizes
+from stb_agents._common.afterstate_networks import AfterstateNetwork
 from stb_agents._common.observations import Observations, map_arrays
-from stb_env import Game, Model, StbError, afterstates
+from stb_agents._common.tensors import to_numpy
+from stb_env import Game, StbError
 from stb_env._support.types import Array
 
 MISSING_MASKS = (
     "predict needs action_masks=; SB3's own evaluate_policy and EvalCallback drop masks, so use "
     "stb_env.evaluate or the ones in sb3_contrib.common.maskable"
 )
-_STANDING_BINS = 8
-_ROWS_IN_CACHE = 1024  # the activations of a larger batch would not fit the CPU's cache
 
 
 class MaskedPolicy(BasePolicy):
@@ -55,122 +48,34 @@ class MaskedPolicy(BasePolicy):
         return tensors
 
 
-class AfterstatePolicy(BasePolicy):
-    """A mixin for policies that score each action by its afterstate. They need the game's rules."""
+class AfterstatePolicy(MaskedPolicy):
+    """A mixin for policies that score each action by its afterstate.
 
-    def __init__(self, *args: Any, game: Game, **kwargs: Any) -> None:
+    Its keywords `game`, `rank` and `expected_backups` are those of `AfterstateNetwork`.
+    """
+
+    network: AfterstateNetwork
+
+    def __init__(
+        self, *args: Any, game: Game, rank: int = 0, expected_backups: bool = False, **kwargs: Any
+    ) -> None:
         if kwargs.get("features_extractor_class", FlattenExtractor) is not FlattenExtractor:
             raise StbError(
                 "AfterstatePolicy makes its own features, so it takes no features_extractor_class; "
                 "use MlpPolicy"
             )
         self.game = game
+        self.expected_backups = expected_backups
+        self._rank = rank
         super().__init__(*args, **kwargs)
 
     def _get_constructor_parameters(self) -> dict[str, object]:
-        return super()._get_constructor_parameters() | {"game": self.game}
+        own = {"game": self.game, "rank": self._rank, "expected_backups": self.expected_backups}
+        return super()._get_constructor_parameters() | own
 
-
-def refuse_export() -> None:
-    """Raises an error if torch is tracing or exporting the model."""
-    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined,no-untyped-call]
-        raise StbError(
-            "AfterstatePolicy cannot be traced or exported to ONNX: it computes afterstates "
-            "outside torch, so the graph would be a constant; train with MlpPolicy to export"
-        )
-
-
-class _Concatenated(nn.ModuleList):
-    """Applies several networks to the same input, and concatenates their outputs."""
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.cat([network(inputs) for network in self], dim=1)
-
-
-class AfterstateNetwork(nn.Module):
-    """An MLP over the features of an afterstate.
-
-    Args:
-        game: the game, whose rules give each action's afterstate.
-        net_arch: the sizes of the hidden layers. With a dict, each of two outputs has its own MLP,
-            and the keys `vf` and `pi` give their layers.
-        activation: the activation function.
-        outputs: the number of outputs.
-    """
-
-    _bins: torch.Tensor
-
-    def __init__(
-        self,
-        game: Game,
-        net_arch: list[int] | dict[str, list[int]],
-        activation: type[nn.Module],
-        outputs: int = 1,
-    ) -> None:
-        super().__init__()
-        self.game = game
-        observations, masks = (np.empty((0, size)) for size in space_sizes(game))
-        features = afterstates(observations, masks, game).features.shape[1]
-        standing = features - len(game.rules.tiles) - Model(game).moves.count(())
-        # With levels, these features are the tiles' points, in which the value is nearly linear.
-        self._binned = 0 if game.levels else standing
-        inputs = features + self._binned * _STANDING_BINS
-
-        def mlp(hidden: list[int], outputs: int) -> nn.Module:
-            return nn.Sequential(*create_mlp(inputs, outputs, hidden, activation))
-
-        self.layers = (
-            _Concatenated(mlp(net_arch.get(part, []), 1) for part in ("vf", "pi"))
-            if isinstance(net_arch, dict)
-            else mlp(net_arch, outputs)
-        )
-        for layer in self.layers.modules():
-            if isinstance(layer, nn.ReLU):
-                layer.inplace = True
-        self.register_buffer("_bins", torch.arange(_STANDING_BINS), persistent=False)
-
-    def forward(self, features: Array) -> torch.Tensor:
-        """Maps the features `[K, F]` from `stb_env.afterstates` to `[K, outputs]`."""
-        refuse_export()
-        if len(features) > _ROWS_IN_CACHE and not torch.is_grad_enabled() and self._bins.is_cpu:
-            parts = np.array_split(features, -(-len(features) // _ROWS_IN_CACHE))
-            return torch.cat([self.forward(part) for part in parts])
-        inputs = torch.as_tensor(features, device=self._bins.device)
-        if self._binned:
-            # A piecewise linear encoding of the standing lets the value change sharply, as it does
-            # where a total nears the limit.
-            ramps = inputs[:, -self._binned :, None].abs() * _STANDING_BINS - self._bins
-            inputs = torch.cat([inputs, ramps.clamp(0, 1).flatten(1)], dim=1)
-        scores: torch.Tensor = self.layers(2 * inputs - 1)
-        return scores
-
-    def score(self, observations: Observations, rows: Array, actions: Array) -> list[torch.Tensor]:
-        """Returns a `[P]` tensor for each output, for `P` pairs of a batch's row and an action.
-
-        The MLP is applied once to each distinct afterstate.
-        """
-        batch = to_numpy(torch.as_tensor(observations))
-        tiles = batch[:, : len(self.game.rules.tiles)]
-        if (tiles * tiles != tiles).any():
-            raise StbError(
-                "AfterstatePolicy reads the game's plain observations, where a tile is 0 or 1; "
-                "these are rescaled or normalised, which only MlpPolicy takes"
-            )
-        features, index, _, _ = afterstates(batch, (rows, actions), self.game)
-        return [gather(output, index) for output in self(features).unbind(1)]
-
-    def set_training_mode(self, mode: bool) -> None:
-        """SB3's `DQNPolicy` calls this on its Q-networks."""
-        self.train(mode)
-
-
-def gather(tensor: torch.Tensor, index: Array) -> torch.Tensor:
-    """Returns `tensor[index]`. The gradient of `index_select` is faster than that of indexing."""
-    return tensor.index_select(0, torch.as_tensor(index, device=tensor.device))
-
-
-def to_numpy(tensor: torch.Tensor) -> Array:
-    return tensor.detach().cpu().numpy()
+    def _new_network(self, outputs: int) -> AfterstateNetwork:
+        layers = self.net_arch, self.activation_fn
+        return AfterstateNetwork(self.game, *layers, outputs, self._rank, self.expected_backups)  # type: ignore[arg-type]
 
 
 class ReturnScale(nn.Module):

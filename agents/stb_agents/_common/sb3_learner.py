@@ -17,10 +17,10 @@ from stable_baselines3.common.utils import LinearSchedule
 from stb_agents._common.agent import Agent, space_sizes
 from stb_agents._common.learner import Learner
 from stb_agents._common.masked import MaskedAlgorithm
-from stb_agents._common.networks import to_numpy
 from stb_agents._common.settings import DeviceError, NetworkSettings, Task
 from stb_agents._common.soap import Soap
 from stb_agents._common.stepping import Envs, spawn_seeds
+from stb_agents._common.tensors import to_numpy
 from stb_agents._common.vec_env import BoxVecEnv, make_vec_env
 from stb_env._support.storage import add_prefix, generator_state, restore_generator, strip_prefix
 from stb_env._support.types import Array
@@ -31,7 +31,15 @@ _OPTIMIZERS: dict[str, dict[str, object]] = {
     "soap": {"optimizer_class": Soap},
     "adam": {"optimizer_kwargs": {"fused": True}},
 }
-_NOT_MODEL_ARGUMENTS = {"optimizer", "n_envs", "policy", "net_arch", "final_learning_rate"}
+_NOT_MODEL_ARGUMENTS = {
+    "backup",
+    "rank",
+    "optimizer",
+    "n_envs",
+    "policy",
+    "net_arch",
+    "final_learning_rate",
+}
 
 
 def _check_device(name: str) -> None:
@@ -58,6 +66,8 @@ class Sb3Agent(Agent):
         schedule = LinearSchedule(settings.learning_rate, settings.final_learning_rate, 1.0)
         arguments = settings.model_dump(exclude=_NOT_MODEL_ARGUMENTS) | {"learning_rate": schedule}
         network = {"net_arch": list(settings.net_arch), "activation_fn": torch.nn.ReLU}
+        if settings.policy == "afterstate":
+            network |= {"rank": settings.rank, "expected_backups": settings.backup == "expected"}
         self.model = type(self).model_class(
             _POLICIES[settings.policy],
             env,
@@ -196,6 +206,11 @@ class Sb3Learner(Learner):
         restore_generator(model.generator, snapshot["generator"])
         model._last_obs = self._env.restore(snapshot["games"])[0]
         self._env._masks = None
+
+    def start_from(self, agent: Agent) -> None:
+        super().start_from(agent)
+        if agent.game != self._task.game and not getattr(self.agent.model, "logistic", False):
+            self.agent.model.policy.return_scale.scale.zero_()  # its returns have another range
 
     def _self_play_policy(self, observations: Array, masks: Array) -> Array:
         return self.agent.model._behaviour_policy(observations, masks)

@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from stb_env import Game
-from stb_env._support.fields import Count, Fraction, Number, Positive
+from stb_env._support.fields import Count, Fraction, Integer, Number, Positive
 from stb_env.errors import StbError, TooLargeError
 
 MIN_ROLLOUTS = 300
@@ -51,6 +51,8 @@ class Hyperparameters(BaseModel):
 
     PACE: ClassVar[tuple[str, ...]] = ("n_envs",)
     """The settings that determine how many updates are made within a budget."""
+    ARCHITECTURE: ClassVar[tuple[str, ...]] = ()
+    """The settings that determine the shape and the meaning of the weights."""
 
     def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
         """Scales down settings that were tuned for a long run, so that a short run still learns.
@@ -92,6 +94,21 @@ class NetworkSettings(Hyperparameters):
     final_learning_rate: Number = 0.0
     batch_size: Annotated[Count, Field(ge=2, le=2**20)] = 4096
     max_grad_norm: Positive = 10.0
+    backup: Literal["sampled", "expected"] = "sampled"
+    """`"expected"` averages each target over all rolls, so it uses the dice probabilities."""
+    rank: Annotated[Integer, Field(ge=0, le=1024)] = 0
+    """See `AfterstateNetwork`."""
+
+    ARCHITECTURE: ClassVar[tuple[str, ...]] = ("policy", "net_arch", "rank", "backup")
+
+    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
+        if self.policy == "afterstate":
+            return self
+        needs_afterstates = {"backup": "sampled", "rank": 0}
+        for key, plain in needs_afterstates.items():
+            if key in binding and getattr(self, key) != plain:
+                raise StbError(f"{key}={getattr(self, key)} needs policy=afterstate, not mlp")
+        return self.model_copy(update=needs_afterstates)
 
     def _trained_rollouts(self, steps: int, rollout: int) -> int:
         """Counts the rollouts of a run, without the last if the learning rate is 0 by then."""

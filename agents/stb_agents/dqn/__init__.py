@@ -36,9 +36,11 @@ class DQNSettings(NetworkSettings):
 
     PACE: ClassVar = ("n_envs", "train_freq", "gradient_steps", "learning_starts")
 
+    ARCHITECTURE: ClassVar = (*NetworkSettings.ARCHITECTURE, "value_head")
+
     def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
         rollout = largest_rollout(steps)
-        fitted = self._capped(binding, n_envs=rollout // self.train_freq)
+        fitted = super().fitted(steps, binding)._capped(binding, n_envs=rollout // self.train_freq)
         if steps < _SHORT_RUN and "learning_rate" not in binding:
             rate = max(self.learning_rate, _SHORT_RUN_RATE)
             fitted = fitted.model_copy(update={"learning_rate": rate})

@@ -20,9 +20,9 @@ from torch.nn import functional
 from stb_agents._common.any_env import current_masks
 from stb_agents._common.legal import LegalPairs
 from stb_agents._common.masked import MaskedAlgorithm
-from stb_agents._common.networks import to_numpy
 from stb_agents._common.observations import Observations, take
 from stb_agents._common.stepping import Step, random_legal
+from stb_agents._common.tensors import to_numpy
 from stb_agents.dqn import policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
 from stb_env._support.checks import check_choice
@@ -113,17 +113,10 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         values = self._values(self.policy.score(observations, legal.rows, legal.actions))
         return legal.to_dense(self.policy.return_scale.denormalize(values), masks.shape[1], -np.inf)
 
-    def values(self, observations: Observations, masks: Array) -> Array:
-        """Returns the estimate of V(s) for the greedy policy.
-
-        Args:
-            observations: a batch of `N`.
-            masks: `[N, A]`.
-
-        Returns:
-            `[N]`: the highest of `q_values`.
-        """
-        return np.asarray(self.q_values(observations, masks).max(axis=1))
+    @torch.no_grad()
+    def _state_values(self, observations: Observations, legal: LegalPairs) -> Array:
+        values = self._values(self.policy.score(observations, legal.rows, legal.actions))
+        return np.maximum.reduceat(values, legal.first)
 
     def act(self, observations: Observations, masks: Array, explore: bool) -> Array:
         if not explore:

@@ -6,16 +6,15 @@ import numpy as np
 import torch
 from stable_baselines3.dqn import policies
 
+from stb_agents._common.afterstate_networks import AfterstateNetwork
 from stb_agents._common.legal import LegalPairs
 from stb_agents._common.networks import (
     MISSING_MASKS,
-    AfterstateNetwork,
     AfterstatePolicy,
     MaskedPolicy,
-    refuse_export,
-    to_numpy,
 )
 from stb_agents._common.observations import Observations
+from stb_agents._common.tensors import refuse_export, to_numpy
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -65,8 +64,12 @@ class MaskedMultiInputQPolicy(MaskedQPolicy, policies.MultiInputPolicy):
 class AfterstateQPolicy(AfterstatePolicy, MaskedQPolicy):
     """Estimates Q(s, a) as the value of the action's afterstate."""
 
+    @property
+    def network(self) -> AfterstateNetwork:  # type: ignore[override]
+        return self.q_net  # type: ignore[return-value]
+
     def make_q_net(self) -> Any:
-        return AfterstateNetwork(self.game, self.net_arch, self.activation_fn)
+        return self._new_network(outputs=1)
 
     def score(
         self, observations: Observations, rows: Array, actions: Array, target: bool = False

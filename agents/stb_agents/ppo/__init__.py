@@ -24,9 +24,13 @@ class PPOSettings(NetworkSettings):
     PACE: ClassVar = ("n_envs", "n_steps", "batch_size", "n_epochs")
 
     def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
-        fitted = self._capped(binding, batch_size=largest_rollout(steps))
+        fitted = super().fitted(steps, binding)._capped(binding, batch_size=largest_rollout(steps))
         rollout = max(largest_rollout(steps), fitted.batch_size)
-        return fitted._capped(binding, n_envs=rollout // self.n_steps)
+        fitted = fitted._capped(binding, n_envs=rollout // self.n_steps)
+        # The probability ratio is 1 in a rollout's first update, so clipping needs a second one.
+        if "n_epochs" not in binding and fitted.n_envs * self.n_steps <= fitted.batch_size:
+            return fitted.model_copy(update={"n_epochs": max(self.n_epochs, 2)})
+        return fitted
 
     def updates(self, steps: int) -> int:
         rollout = self.n_envs * self.n_steps

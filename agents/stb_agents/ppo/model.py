@@ -16,8 +16,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from stb_agents._common.any_env import current_masks
 from stb_agents._common.legal import LegalPairs
 from stb_agents._common.masked import MaskedAlgorithm
-from stb_agents._common.networks import to_numpy
 from stb_agents._common.observations import Observations, put
+from stb_agents._common.tensors import to_numpy
 from stb_agents.ppo import policies
 from stb_agents.ppo.rollouts import Rollouts
 from stb_env._support.types import Array
@@ -95,19 +95,8 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         log_probs = policies.log_softmax(self.policy.logits(observations, legal), legal)
         return legal.to_dense(to_numpy(log_probs.exp()), masks.shape[1], 0.0)
 
-    def values(self, observations: Observations, masks: Array) -> Array:
-        """Returns the critic's estimate of V(s) for the stochastic policy.
-
-        Args:
-            observations: a batch of `N`.
-            masks: `[N, A]`.
-
-        Returns:
-            `[N]`, in the environment's units of reward.
-        """
-        return self.policy.return_scale.denormalize(
-            self._evaluate(observations, LegalPairs.from_masks(masks))[2]
-        )
+    def _state_values(self, observations: Observations, legal: LegalPairs) -> Array:
+        return self._evaluate(observations, legal)[2]
 
     @torch.no_grad()
     def act(self, observations: Observations, masks: Array, explore: bool) -> Array:
@@ -169,7 +158,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
             masks = step.masks
             if not proceed:
                 return False
-        state_values[-1] = self._evaluate(self._last_obs, LegalPairs.from_masks(masks))[2]
+        state_values[-1] = self._state_values(self._last_obs, LegalPairs.from_masks(masks))
         next_values = np.where(dones, final_values[1:], state_values[1:])
         self._estimate_advantages(buffer, state_values[:-1], next_values, dones, terminated)
         buffer.pos, buffer.full = steps, True

@@ -14,14 +14,11 @@ from torch import nn
 from stb_agents._common.legal import LegalPairs
 from stb_agents._common.networks import (
     MISSING_MASKS,
-    AfterstateNetwork,
     AfterstatePolicy,
     MaskedPolicy,
-    gather,
-    refuse_export,
-    to_numpy,
 )
 from stb_agents._common.observations import Observations
+from stb_agents._common.tensors import gather, refuse_export, to_numpy
 from stb_env._support.types import Array
 from stb_env.errors import StbError
 
@@ -110,7 +107,7 @@ class AfterstateActorCriticPolicy(AfterstatePolicy, MaskedActorCriticPolicy):
         super().__init__(*args, **{"activation_fn": nn.ReLU, "net_arch": [128, 128], **kwargs})
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.network = AfterstateNetwork(self.game, self.net_arch, self.activation_fn, outputs=2)
+        self.network = self._new_network(outputs=2)
         self.log_sharpness = nn.Parameter(torch.tensor(1.0))
         settings: dict[str, Any] = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **settings)
