@@ -1,18 +1,20 @@
-"""Ships a finished benchmark of `core` as its reference results, and prints the manual's tables.
+"""Updates the reference results of `core`, and the manual's tables and figures of them.
 
     python benchmarks/reference_results.py [FOLDER]
 
-Without a folder, it only prints the tables and draws the manual's figures again.
+FOLDER is a finished benchmark on all the games of `core`. Its algorithms are added to the
+reference results, where they replace those with the same names. The others are kept. Without a
+folder, only the manual is updated.
 """
 
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import stb_env
 import stb_training
 from stb_training._benchmark import store
 from stb_training._benchmark.jobs import perform
@@ -21,93 +23,95 @@ from stb_training._report import figures, tables
 from stb_training._report.charts import draw_curves
 from stb_training._report.reference import POINT_COLUMNS, RUN_COLUMNS
 from stb_training._report.summary import summarise
-from stb_training._runs.config import game_of
 
-HARDNESS = ["game", "decisions", "legal moves", "median gap", "rule of thumb", "one step"]
-PICTURES = Path(__file__).parents[1] / "docs" / "img"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def rounded(value, digits):
     return float(f"{value:.{digits}g}") if isinstance(value, float) else value
 
 
-def commands_for(runs):
-    seeds = {run["algorithm"]: run["seed"] + 1 for run in sorted(runs, key=lambda run: run["seed"])}
-    return [
-        f"stb benchmark core --out runs/reference --seeds {count}"
-        + "".join(f" --algorithm {name}" for name in seeds if seeds[name] == count)
-        for count in sorted(set(seeds.values()))
-    ] + ["python benchmarks/reference_results.py runs/reference"]
+def describe_algorithm(name, runs, plan):
+    """Returns the notes and library versions of an algorithm's runs, and how to repeat them."""
+    runs = [run for run in runs if run["algorithm"] == name]
+    if any(run["versions"] != runs[0]["versions"] for run in runs):
+        sys.exit(f"the runs of {name} were made with different library versions")
+    function = next(job for job in plan.jobs if job.algorithm == name).config.get("function", name)
+    return {
+        "argument": name if function == name else f"{name}={function}",
+        "seeds": 1 + max(run["seed"] for run in runs),
+        "notes": sorted({note for run in runs for note in run["notes"]}),
+        "versions": runs[0]["versions"],
+    }
 
 
-def ship(folder):
-    summary, core = summarise(folder), read_suite("core")
+def store_results(folder, path):
+    """Adds the algorithms of a benchmark's folder to the results file at `path`."""
+    core = read_suite("core")
+    plan = store.read_plan(folder)
+    summary = summarise(folder)
     runs = [run for run in summary["runs"] if not run["stored"]]
+    names = dict.fromkeys(run["algorithm"] for run in runs)
     if summary["failures"] or summary["unfinished"] or any(run["flag"] for run in runs):
         sys.exit(f"{folder} has runs that failed, are flagged or have not finished")
-    if store.read_plan(folder).games != core.games:
-        sys.exit(f"{folder} does not hold the games of core")
-    (versions,) = {json.dumps(run["versions"]) for run in runs}
+    if plan.games != core.games or any(row["missing_games"] for row in summary["ranking"]):
+        sys.exit(f"{folder} does not have every algorithm on exactly the games of core")
+
+    old = json.loads(path.read_bytes()) if path.exists() else {"algorithms": {}, "runs": []}
+    rows = [row for row in old["runs"] if row[0] not in names]
+    for run in runs:
+        curve = [[rounded(point[column], 4) for column in POINT_COLUMNS] for point in run["curve"]]
+        rows.append([*(rounded(run[column], 6) for column in RUN_COLUMNS), curve])
     head = {
         "suite": core.name,
         "version": core.version,
-        "commands": commands_for(runs),
-        "versions": json.loads(versions),
         "games": core.games,
-        "notes": {run["algorithm"]: run["notes"] for run in runs},
+        "algorithms": old["algorithms"] | {n: describe_algorithm(n, runs, plan) for n in names},
         "columns": [*RUN_COLUMNS, POINT_COLUMNS],
     }
-    rows = [
-        [
-            *(rounded(run[column], 6) for column in RUN_COLUMNS),
-            [[rounded(point[column], 4) for column in POINT_COLUMNS] for point in run["curve"]],
-        ]
-        for run in sorted(runs, key=lambda run: (run["algorithm"], run["game"], run["seed"]))
-    ]
+    # One run a line keeps the file's diffs readable.
+    rows.sort(key=lambda row: row[:3])
     lines = [f'"{key}": {json.dumps(value)},' for key, value in head.items()]
     body = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows)
-    text = "\n".join(["{", *lines, '"runs": [', body, "]}", ""])
-    (SUITES / f"core-v{core.version}.results.json").write_text(text, "utf-8")
+    path.write_text("\n".join(["{", *lines, '"runs": [', body, "]}", ""]), "utf-8")
 
 
-def print_table(headers, rows):
-    lines = [headers, ["---", *["--:"] * (len(headers) - 1)], *rows]
-    print(*(f"| {' | '.join(line)} |" for line in lines), "", sep="\n")
+def replace_table(page, markdown):
+    """Replaces the table that follows this script's marker in a page of the manual."""
+    table = "".join(re.findall(r"^\|.*\n", markdown, re.MULTILINE))
+    pattern = r"(?<=<!-- written by benchmarks/reference_results.py -->\n\n)(\|.*\n)+"
+    text, found = re.subn(pattern, lambda _: table, page.read_text("utf-8"))
+    if found != 1:
+        sys.exit(f"{page} must have one marked table")
+    page.write_text(text, "utf-8")
+    print(table)
 
 
-def hardness_row(name, game):
-    """It is of the first hundred test levels and of seat 0, but the rules' score is of them all."""
-    played = game_of(game | {"levels": 0} if "levels" in game else game)
-    random, *rules = (grade["regret"] for grade in game["baselines"].values())
-    rule = f"{min(rules) / random:.2g}"
-    found = stb_env.hardness(played, opponents=game.get("opponents"))
-    sizes = f"{found.decisions:,}", f"{found.mean_legal_moves:.1f}", f"{found.median_gap:.2g}"
-    return [name, *sizes, rule, f"{found.one_step:.2g}"]
+def correlation_table(correlations):
+    rows = [["", *map(str, range(1, len(correlations) + 1))], ["---", *["--:"] * len(correlations)]]
+    for number, (game, own) in enumerate(correlations.items(), 1):
+        rows.append([f"{number}. {game}", *(f"{value:.2f}" for value in own.values())])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def describe(folder):
-    """`folder` gets a benchmark of `core` in which nothing but the fixed policies has run."""
+def update_manual(folder):
+    """Reports on a benchmark in `folder` that has only the fixed policies and the stored rows."""
     core = read_suite("core")
     store.write_plan(folder, replace(core, jobs=[]))
     for name, game in core.games.items():
         store.write_result(folder, core.baseline_job(name), perform(game))
     summary = stb_training.report(folder)
-    print(tables.markdown(summary))
-    print_table(
-        ["", *map(str, range(1, len(core.games) + 1))],
-        [
-            [f"{number}. {game}", *(f"{value:.2f}" for value in own.values())]
-            for number, (game, own) in enumerate(summary["game_correlations"].items(), 1)
-        ],
-    )
-    print_table(HARDNESS, [hardness_row(name, game) for name, game in summary["games"].items()])
-    shutil.copy(folder / "figures" / "scorecard.png", PICTURES / "scorecard.png")
+    replace_table(DOCS / "benchmarking.md", tables.markdown(summary))
+    correlations = correlation_table(summary["game_correlations"])
+    replace_table(DOCS / "background" / "benchmark-statistics.md", correlations)
+    shutil.copy(folder / "figures" / "scorecard.png", DOCS / "img" / "scorecard.png")
     with figures.style():
-        figures.panels(draw_curves, summary).savefig(PICTURES / "core-curves.png", dpi=100)
+        figures.panels(draw_curves, summary).savefig(DOCS / "img" / "core-curves.png", dpi=100)
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        ship(Path(sys.argv[1]))
+        results = SUITES / f"core-v{read_suite('core').version}.results.json"
+        store_results(Path(sys.argv[1]), results)
     with TemporaryDirectory() as scratch:
-        describe(Path(scratch))
+        update_manual(Path(scratch))

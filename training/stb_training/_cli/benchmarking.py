@@ -22,7 +22,7 @@ def benchmark(
     out: Annotated[Path | None, option("DIR", "The results folder; by default runs/SUITE.")] = None,
     algorithm: Annotated[
         list[str] | None,
-        option("ALGORITHM", "Run this config or module:function instead of the suite's."),
+        option("[NAME=]ALGORITHM", "Run this config or module:function instead of the suite's."),
     ] = None,
     settings: Annotated[
         list[str] | None, option("KEY=VALUE", "A setting for each --algorithm.", "--set")
@@ -42,13 +42,14 @@ def benchmark(
 
     Examples:
       stb benchmark core --algorithm my_module:train
+      stb benchmark core --algorithm "my DQN=my_module:train" --game classic --seeds 5
       stb benchmark quick --algorithm dqn --set n_envs=64 --set n_envs=256
     """
     with stdout_to_stderr():  # A user's module may print while it is imported.
         summary = stb_training.benchmark(
             suite,
             out=out,
-            algorithms=_with_grid(algorithm, settings) if settings else algorithm or None,
+            algorithms=_suite_entries(algorithm or [], settings or []) or None,
             games=game or None,
             seeds=seeds,
             steps=None if steps is None else read_scalar(steps),
@@ -73,14 +74,24 @@ def report(
     _print_summary(stb_training.report(folder), as_json)
 
 
-def _with_grid(algorithms: list[str] | None, settings: list[str]) -> dict[str, object]:
+def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, object]:
     """Returns a suite entry for each algorithm, with the values of `--set` as its grid."""
-    if not algorithms:
+    if settings and not algorithms:
         raise StbError("--set needs an --algorithm to apply to")
     grid: dict[str, list[object]] = {}
     for key, text in map(read_assignment, settings):
         grid.setdefault(key, []).append(read_scalar(text))
-    return {name: {"grid": grid} for name in algorithms}
+    entries: dict[str, object] = {}
+    for given in algorithms:
+        # A file's own name may contain "=", and so may a row's name.
+        named = "=" in given and not Path(given).is_file()
+        name, source = map(str.strip, given.rsplit("=", 1) if named else (given, given))
+        if name in entries:
+            raise StbError(f"--algorithm has the name {name!r} twice")
+        if not source:
+            raise StbError(f"--algorithm takes ALGORITHM or NAME=ALGORITHM, not {given!r}")
+        entries[name] = {"config": source, "grid": grid}
+    return entries
 
 
 def _print_summary(summary: Summary, as_json: bool) -> None:

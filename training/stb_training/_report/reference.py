@@ -35,13 +35,31 @@ def stored_runs(
         for *cells, points in stored["runs"]:
             run = dict(zip(RUN_COLUMNS, cells, strict=True))
             run["curve"] = [dict(zip(POINT_COLUMNS, point, strict=True)) for point in points]
-            run["notes"] = stored["notes"][run["algorithm"]]
+            run["notes"] = stored["algorithms"][run["algorithm"]]["notes"]
             if run["algorithm"] in taken:
                 run["algorithm"] += " (stored)"
             run |= {"stored": True, "score_distribution": {}, "mistakes": [], "versions": {}}
             runs.append(run)
-        return {key: stored[key] for key in ("suite", "version", "commands", "versions")}, runs
+        return _origin(stored), runs
     return None, []
+
+
+def _origin(stored: dict[str, Any]) -> Json:
+    """Returns the commands that make the stored runs again, and the library versions they had."""
+    commands: dict[int, str] = {}
+    versions: dict[str, set[str]] = {}
+    for algorithm in stored["algorithms"].values():
+        seeds = algorithm["seeds"]
+        commands.setdefault(seeds, f"stb benchmark {stored['suite']} --seeds {seeds}")
+        commands[seeds] += f" --algorithm {algorithm['argument']}"
+        for library, version in algorithm["versions"].items():
+            versions.setdefault(library, set()).add(version)
+    return {
+        "suite": stored["suite"],
+        "version": stored["version"],
+        "commands": list(commands.values()),
+        "versions": {library: " or ".join(sorted(used)) for library, used in versions.items()},
+    }
 
 
 def _task(game: Mapping[str, object] | None) -> object:
