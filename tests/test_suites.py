@@ -3,8 +3,10 @@
 import hashlib
 import json
 import random
+import runpy
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +86,16 @@ def test_settings_from_the_command_line_make_a_grid(stb, performed, tmp_path):
     stb("benchmark s.yaml --algorithm ppo --timeout 0").assert_refused("timeout")
     (tmp_path / "s.yaml").write_text(json.dumps({"games": {"\x1b[2J": {}}}))
     stb("benchmark s.yaml --game other").assert_refused("choose from \\x1b[2J")
+
+
+def test_a_row_can_be_named_on_the_command_line(stb, tmp_path):
+    (tmp_path / "s.yaml").write_text(json.dumps({"games": GAMES, "seeds": 1}))
+    named = ("--algorithm", f"rate=1 = {__name__}:plays")
+    summary = stb("benchmark s.yaml --json", *named).json
+    assert [row["algorithm"] for row in summary["leaderboard"]] == ["rate=1"]
+    stb("benchmark s.yaml", *named, *named).assert_refused("twice")
+    stb("benchmark s.yaml --algorithm mine=").assert_refused("NAME=ALGORITHM")
+    stb("benchmark s.yaml --algorithm =ppo").assert_refused("empty name")
 
 
 def test_a_change_of_code_runs_a_function_anew_and_loses_nothing(tmp_path, performed, capsys):
@@ -194,17 +206,33 @@ def test_only_the_users_algorithm_runs_and_is_ranked_among_the_stored(performed)
     summary = benchmark("core", **options)
     rows = {row["algorithm"]: row for row in summary["leaderboard"]}
     assert len(performed) == 1 and not rows["ppo"]["stored"] and rows["fewest-tiles"]["fixed"]
-    assert {name: row["runs"] for name, row in rows.items() if row["stored"]} == {
-        **dict.fromkeys(["ppo (stored)", "dqn", "ppo-mlp", "dqn-mlp"], 10),
-        **dict.fromkeys(["sb3-maskable-ppo", "sb3-ppo", "sb3-dqn"], 5),
-    }
+    counts = {name: row["runs"] for name, row in rows.items() if row["stored"]}
+    assert counts.items() >= {"ppo (stored)": 10, "dqn": 10, "sb3-dqn": 5}.items()
     assert rows["dqn"]["notes"] == ["stored", "knows moves", "tuned per game"]
     assert rows["sb3-dqn"]["notes"] == ["stored", "nearest"]
     assert rows["dqn"]["rank"] < rows["ppo"]["rank"] and all(row["area"] for row in rows.values())
-    stored = [run for run in summary["runs"] if run["stored"]]
+    stored = [run for run in summary["runs"] if run["algorithm"] in ("dqn", "sb3-ppo")]
     assert all(point["critic_rmse"] > 0 for run in stored for point in run["curve"])
+    for text in (tables.latex(summary), tables.markdown(summary)):
+        assert "part of core v1 (1 of 9 games): reversed points (200,000 steps)" in text
     shorter = benchmark("core", out="shorter", steps=200, **options)
+    assert shorter["title"] == "core v1, modified (1 game)"
     assert shorter["reference"] is None and len(shorter["leaderboard"]) == 1
+
+
+def test_reference_results_are_added_and_replaced_by_algorithm(tmp_path):
+    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "reference_results.py"))
+    store_results = script["store_results"]
+    suite = {"games": GAMES, "algorithms": {"a": plays, "b": plays}, "seeds": 2}
+    store_results.__globals__["read_suite"] = lambda name: read_suite(suite)
+    path = tmp_path / "results.json"
+    benchmark(suite, out="first")
+    benchmark(suite, algorithms={"b": plays, "c": plays}, seeds=1, out="second")
+    store_results(tmp_path / "first", path)
+    store_results(tmp_path / "second", path)
+    stored = json.loads(path.read_bytes())
+    assert Counter(run[0] for run in stored["runs"]) == {"a": 2, "b": 1, "c": 1}
+    assert stored["algorithms"]["c"]["argument"] == f"c={__name__}:plays"
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,6 @@ def _print_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
         print_json(None, summary)
         return
-    print(tables.CAPTION)
+    print(tables.caption(summary))
     print_table(tables.HEADERS, tables.leaderboard_cells(summary), left=3)
     print(*ranking.legend(summary["ranking"]), f"report: {summary['page']}", sep="\n")

@@ -94,14 +94,11 @@ def scorecard(summary: Summary) -> Figure:
         if (score := row["final"]) and score["low"] is not None:
             ends = np.array([score["low"], score["high"]]).clip(LOWEST_DRAWN)
             overall.plot(ends, [height, height], color=colour, lw=2)
-    _log_x_axis(overall, "scaled regret over all games, 95% interval")
+    _log_x_axis(overall, "scaled regret over these games, 95% interval")
     # An interval that reaches 0 runs off the edge, so that it does not squeeze the others.
     overall.set_xlim(left=max(overall.get_xlim()[0], min(map(final_iqm, rows)) / 10))
     _label_rows(overall, rows)
-    version = f" v{summary['version']}" if summary["version"] else ""
-    overall.set_title(
-        f"{_shorten(summary['suite'])}{version}\nperfect play 0, random play 1", size=9
-    )
+    overall.set_title(f"{_shorten(summary['title'])}\nperfect play 0, random play 1", size=9)
     cells = np.array([[final_iqm(row["by_game"][game]) for game in games] for row in rows])
     _heatmap(by_game, cells, games, "YlGnBu_r", LogNorm(1e-3, 1, clip=True))
     by_game.set(yticks=[], xlabel="on each game; darker is better")
@@ -126,7 +123,7 @@ def improvement(summary: Summary) -> Figure:
 def profiles(summary: Summary) -> Figure:
     """Draws the performance profiles: each ranked algorithm's distribution of scores."""
     rows = [row for row in summary["ranking"] if row["rank"]]
-    figure = Figure((9, max(3.6, 0.36 * len(rows))), layout="constrained")
+    figure = Figure((7, 3.6), layout="constrained")
     axes = figure.subplots()
     for row in rows:
         by_game = list(row["scaled_regrets"].values())
@@ -136,7 +133,7 @@ def profiles(summary: Summary) -> Figure:
     _log_x_axis(axes, "scaled regret")
     axes.set(ylabel="runs with a lower scaled regret", xlim=axes.dataLim.intervalx * (0.77, 1.3))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(axes.lines, list(map(_label, rows)), loc="outside right center", frameon=False)
+    _add_legend(figure, summary, rows, {})
     return figure
 
 
@@ -147,25 +144,36 @@ def panels(draw: Callable[[Axes, Summary, str], None], summary: Summary) -> Figu
     if draw is charts.draw_distributions:
         rows = [row for row in rows if not (row["stored"] or row["fixed"])]
         lines["perfect play"] = Line2D([], [], color=charts.PERFECT_COLOUR, lw=8)
-    lines |= {_label(row): _style_line(Line2D([], []), summary, row) for row in rows}
     across = min(3, len(summary["games"]))
     down = -(-len(summary["games"]) // 3)
-    columns = max(2, across)
-    size = max(6, 3.4 * across), 2.5 * down + 0.38 * (1 + len(rows) // columns)
-    figure = Figure(size, layout="constrained")
+    figure = Figure((max(7, 3.4 * across), 1 + 2.4 * down), layout="constrained")
     for index, game in enumerate(summary["games"], 1):
         draw(figure.add_subplot(down, across, index, title=_shorten(game)), summary, game)
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False)
+    _add_legend(figure, summary, rows, lines)
     return figure
+
+
+def _add_legend(figure: Figure, summary: Summary, rows: list[Row], more: dict[str, Line2D]) -> None:
+    """Adds a legend above the charts. The rows' remarks become numbered footnotes below them."""
+    footnotes = list(dict.fromkeys(filter(None, map(remarks, rows))))
+    labels = list(more)
+    for row in rows:
+        mark = f" [{footnotes.index(remarks(row)) + 1}]" if remarks(row) else ""
+        labels.append(_shorten(row["algorithm"]) + mark)
+    lines = [*more.values(), *(_style_line(Line2D([], []), summary, row) for row in rows)]
+    characters = int(17 * figure.get_figwidth())  # About this many fit in a line of small print.
+    columns = max(1, characters // (max(map(len, labels)) + 7))
+    figure.legend(
+        lines, labels, loc="outside upper center", ncols=columns, frameon=False, fontsize=8
+    )
+    small_print = " ".join(f"[{number}] {text}." for number, text in enumerate(footnotes, 1))
+    figure.supxlabel(textwrap.fill(small_print, characters), color="#555555", fontsize=8)
+    figure.set_figheight(figure.get_figheight() + 0.17 * (2 + len(labels) // columns))
 
 
 def _shorten(name: str, most: int = 44) -> str:
     """Keeps the end of a long name, which is where `module:function` names differ."""
     return name if len(name) <= most else f"\N{HORIZONTAL ELLIPSIS}{name[1 - most :]}"
-
-
-def _label(row: Row) -> str:
-    return _shorten(row["algorithm"]) + (f"\n({notes})" if (notes := remarks(row)) else "")
 
 
 def _style_line(line: Line2D, summary: Summary, row: Row) -> Line2D:

@@ -3,7 +3,7 @@
 A score is a scaled regret: a policy's regret divided by that of random play.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from stb_training._report.records import GameSummary, RankedRun, Row, ScoredRun,
 NOTES = {
     "stored": "reference results that ship with the package; not run here",
     "knows moves": "the learner is given the box that each move leads to (its afterstate)",
+    "knows dice": "the learner averages its targets over all rolls, with their probabilities",
     "tuned per game": "each game uses a config that was tuned for a similar game",
     "nearest": "an illegal action is replaced by the nearest legal one",
     "fixed policy": "a rule that does not learn",
@@ -21,6 +22,12 @@ NOTES = {
 """The notes that a row can have, in the order in which they are shown, with their meanings."""
 
 Games = dict[str, GameSummary]
+
+
+def notes_of(config: Mapping[str, object]) -> list[str]:
+    """Returns the notes that say what a learner with this config is told about the game."""
+    notes = ["knows moves"] if config.get("policy") == "afterstate" else []
+    return [*notes, "knows dice"] if config.get("backup") == "expected" else notes
 
 
 def ranked(planned: list[str], games: Games, runs: list[ScoredRun]) -> list[Row]:
@@ -41,7 +48,28 @@ def ranked(planned: list[str], games: Games, runs: list[ScoredRun]) -> list[Row]
     comparable = [r for r in rows if r["final"] and not r["missing_games"] and not r["flags"]]
     for row in comparable:
         row["rank"] = 1 + sum(final_iqm(other) < final_iqm(row) for other in comparable)
+        if row["fixed"] or (row["final"] and row["final"]["low"] is not None):
+            low, high = _interval(row)
+            better = sum(_interval(other)[1] < low for other in comparable)
+            worse = sum(_interval(other)[0] > high for other in comparable)
+            row["rank_range"] = [1 + better, len(comparable) - worse]
     return rows
+
+
+def _interval(row: Row) -> tuple[float, float]:
+    """Returns the confidence interval of the final score, or that score twice if it has none."""
+    score = row["final"]
+    if score is None or score["low"] is None or score["high"] is None:
+        return final_iqm(row), final_iqm(row)
+    return score["low"], score["high"]
+
+
+def rank_text(row: Row) -> str:
+    """Formats a rank as `4`, as `4 (3-5)` if intervals overlap, or as `4?` with no interval."""
+    if row["rank"] is None or row["rank_range"] is None:
+        return f"{row['rank']}?" if row["rank"] else "-"
+    best, worst = row["rank_range"]
+    return f"{row['rank']} ({best}-{worst})" if best < worst else str(row["rank"])
 
 
 def final_iqm(row: Scores) -> float:
@@ -68,6 +96,7 @@ def _row(name: str, runs: Sequence[RankedRun], planned: int, games: Games) -> Ro
     return {
         "algorithm": name,
         "rank": None,
+        "rank_range": None,
         **_scores(by_game.values()),
         "runs": len(runs),
         "planned": planned or len(runs),
@@ -102,6 +131,11 @@ def remarks(row: Row) -> str:
 def legend(rows: list[Row]) -> list[str]:
     """Returns the sentences that explain the remarks of these rows."""
     lines = [f"{note}: {NOTES[note]}" for note in NOTES if any(note in r["notes"] for r in rows)]
+    marks = "".join(map(rank_text, rows))
+    if "(" in marks:
+        lines.append("Ranks in parentheses cannot be told apart, because the intervals overlap")
+    if "?" in marks:
+        lines.append("A rank with ? is uncertain: an interval needs two seeds on every game")
     for row in rows:
         name = row["algorithm"]
         if flags := row["flags"]:

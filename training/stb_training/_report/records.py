@@ -32,10 +32,15 @@ class Scores(TypedDict):
 
 
 class Row(Scores):
-    """One algorithm in the ranking. `flags` and `missing_games` say why it has no `rank`."""
+    """One algorithm in the ranking. `flags` and `missing_games` say why it has no `rank`.
+
+    `rank_range` is the best and the worst rank that the confidence intervals allow. It is None
+    for a learner without an interval.
+    """
 
     algorithm: str
     rank: int | None
+    rank_range: list[int] | None
     runs: int
     planned: int
     stored: bool
@@ -97,6 +102,7 @@ class Summary(TypedDict):
     rows. `reference` says how the stored rows were made.
     """
 
+    title: str
     suite: str
     version: int | None
     ranking: list[Row]

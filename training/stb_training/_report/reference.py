@@ -1,6 +1,6 @@
-"""Reads the reference results that ship with the package.
+"""Compares a benchmark with the suites and the reference results that ship with the package.
 
-They are added to any benchmark whose games have the same names, rules and step budgets.
+Reference results are added to any benchmark whose games have the same names, rules and budgets.
 """
 
 import json
@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from stb_env._support.types import Json
-from stb_training._benchmark.suite import SUITES
+from stb_training._benchmark.plan import Suite
+from stb_training._benchmark.suite import SUITES, read_suite
 from stb_training._critic import CRITIC_COLUMNS
 from stb_training._runs.config import game_of
 
@@ -18,6 +19,20 @@ RUN_COLUMNS = (
 )
 POINT_COLUMNS = ("steps", "regret", "exact", *CRITIC_COLUMNS)
 """A stored run is a list: its `RUN_COLUMNS`, and then its curve, with these columns per point."""
+
+
+def title(suite: Suite, scored: Collection[str]) -> str:
+    """Names a benchmark, so that a part or a variant of a shipped suite is not taken for it."""
+    name = f"{suite.name} v{suite.version}" if suite.version else suite.name
+    count = f"{len(scored)} game" if len(scored) == 1 else f"{len(scored)} games"
+    for path in SUITES.glob("*.yaml"):
+        if path.stem == suite.name:
+            games = read_suite(path).games
+            if any(_task(suite.games[game]) != _task(games.get(game)) for game in scored):
+                return f"{name}, modified ({count})"
+            if len(scored) < len(games):
+                return f"part of {name} ({len(scored)} of {len(games)} games)"
+    return f"{name} ({count})"
 
 
 def stored_runs(

@@ -108,7 +108,9 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float |
 
 
 def short(number: float, digits: int = 3) -> str:
-    """Formats a number with a few significant digits and no exponent."""
+    """Formats a number with a few significant digits. Only a huge one gets an exponent."""
+    if abs(number) >= 1e9:
+        return f"{number:.{digits}g}"
     return np.format_float_positional(round(number, 9) + 0.0, digits, fractional=False, trim="-")
 
 

@@ -50,6 +50,7 @@ def summarise(folder: Path) -> Summary:
     rows = ranking.ranked(planned, games, runs)
     ranked = {r["algorithm"]: list(r["scaled_regrets"].values()) for r in rows if r["rank"]}
     summary: Summary = {
+        "title": reference.title(suite, games),
         "suite": suite.name,
         "version": suite.version,
         "ranking": rows,
@@ -81,14 +82,14 @@ def _local_run(job: Job, result: JobResult) -> dict[str, Any]:
     """Flattens a job's result to the keys that stored runs also have."""
     named_as_algorithm = job.algorithm == job.config.get("algorithm")
     notes = {
-        "knows moves": job.config.get("policy") == "afterstate" or result.get("afterstates"),
+        "knows moves": result.get("afterstates"),
         "tuned per game": named_as_algorithm if job.tuned is None else job.tuned,
         "nearest": result.get("nearest"),
     }
     return {
         **pick(vars(job), "algorithm", "game", "seed"),
         "stored": False,
-        "notes": [note for note, applies in notes.items() if applies],
+        "notes": ranking.notes_of(job.config) + [note for note in notes if notes[note]],
         **pick(result["curve"][-1], "steps", "seconds"),
         **pick(result["final"], "value", "regret", "illegal_probability"),
         **pick(result["final"], "score_distribution", "mistakes"),

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from itertools import chain
 
 from stb_training._critic import CRITIC_COLUMNS
-from stb_training._report.ranking import legend, regret_of, remarks
+from stb_training._report.ranking import legend, rank_text, regret_of, remarks
 from stb_training._report.records import Row, Summary
 from stb_training._report.scores import with_interval
 from stb_training._report.summary import pick
 
-CAPTION = "Scaled regret (random play 1, perfect play 0): interquartile mean [95% interval]"
 HEADERS = ("rank", "algorithm", "notes", "at the end", "area under the curve", "runs")
 
 _RUN_COLUMNS = (
@@ -26,11 +25,20 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
+def caption(summary: Summary) -> str:
+    """Says what the leaderboard shows, and on which games."""
+    games = ", ".join(f"{name} ({g['steps']:,} steps)" for name, g in summary["games"].items())
+    return (
+        f"Results on {summary['title']}: {games}. Scores are scaled regrets (random play 1, "
+        "perfect play 0): interquartile mean [95% interval]."
+    )
+
+
 def leaderboard_cells(summary: Summary) -> list[list[str]]:
     """Returns the text of the leaderboard, with the columns of `HEADERS`."""
     return [
         [
-            str(row["rank"] or "-"),
+            rank_text(row),
             row["algorithm"],
             remarks(row),
             *map(with_interval, (row["final"], row["area"])),
@@ -45,7 +53,7 @@ def markdown(summary: Summary) -> str:
     rows = [HEADERS, ("--:", "---", "---", "--:", "--:", "--:"), *leaderboard_cells(summary)]
     lines = [f"| {' | '.join(map(_escape_markdown, row))} |" for row in rows]
     notes = [f"- {_escape_markdown(line)}" for line in legend(summary["ranking"])]
-    return "\n".join([*lines, "", f"{CAPTION}.", "", *notes, ""])
+    return "\n".join([*lines, "", _escape_markdown(caption(summary)), "", *notes, ""])
 
 
 def _escape_markdown(text: str) -> str:
@@ -54,14 +62,15 @@ def _escape_markdown(text: str) -> str:
 
 
 def latex(summary: Summary) -> str:
-    """Returns the leaderboard as a booktabs `tabular`. Comments above it hold the caption."""
+    """Returns the leaderboard as a booktabs `tabular`, whose last row is its caption and notes."""
     head, *rows = (
         " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\"
         for row in (HEADERS, *leaderboard_cells(summary))
     )
-    comments = [f"% {line}" for line in (f"{CAPTION}.", *legend(summary["ranking"]))]
+    notes = " ".join([caption(summary), *legend(summary["ranking"])]).translate(_LATEX_ESCAPES)
+    foot = rf"\multicolumn{{6}}{{p{{0.95\linewidth}}}}{{\footnotesize {notes}}} \\"
     table = [r"\begin{tabular}{rllrrr}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
-    return "\n".join([*comments, *table, r"\end{tabular}", ""])
+    return "\n".join([*table, foot, r"\end{tabular}", ""])
 
 
 def csv_tables(summary: Summary) -> dict[str, list[dict[str, object]]]:
@@ -92,7 +101,8 @@ def _leaderboard_row(row: Row) -> dict[str, object]:
     cells = pick(row, "algorithm")
     for name, score in (("final", row["final"]), ("area", row["area"])):
         cells |= {f"{name}_{part}": score and score.get(part) for part in ("iqm", "low", "high")}
-    return cells | pick(row, "runs", "planned", "rank", "stored")
+    ranks = zip(("best_rank", "worst_rank"), row["rank_range"] or (None, None), strict=True)
+    return cells | pick(row, "runs", "planned", "rank", "stored") | dict(ranks)
 
 
 def _curve_rows(summary: Summary) -> Iterator[dict[str, object]]:
