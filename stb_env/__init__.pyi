@@ -1,4 +1,5 @@
 from . import errors as errors
+from . import estimators as estimators
 from . import jax as jax
 from . import policies as policies
 from . import table as table
@@ -21,6 +22,7 @@ from ._grading.results import HeadToHead as HeadToHead
 from ._grading.results import Overestimation as Overestimation
 from ._grading.solution import Solution as Solution
 from ._grading.solution import solve as solve
+from ._grading.truth.estimator_error import EstimatorError as EstimatorError
 from ._grading.truth.truth import CriticError as CriticError
 from ._grading.truth.truth import GroundTruth as GroundTruth
 from ._grading.truth.truth import ground_truth as ground_truth

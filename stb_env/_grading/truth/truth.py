@@ -18,7 +18,10 @@ from stb_env._game.tables import PASS
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.evaluator import Evaluator
 from stb_env._grading.truth.critics import Adapter, CriticLike, estimates_of
+from stb_env._grading.truth.episodes import PolicyChain
+from stb_env._grading.truth.estimator_error import EstimatorError
 from stb_env._grading.truth.game_graph import Decisions, game_graph
+from stb_env._grading.truth.gradient import Estimator, PolicyGradient
 from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import game_for
 from stb_env._support.checks import short_repr
@@ -313,8 +316,7 @@ class GroundTruth:
         visited = weights > 0
         exact = exact[visited]
         errors = estimates[visited] - exact
-        if not np.isfinite(errors).all():
-            raise PolicyError("the critic gave NaN or infinity in a state that the policy visits")
+        _check_finite(errors)
 
         def mean(terms: Array) -> float:
             return float(np.average(terms, weights=weights[visited]))
@@ -324,6 +326,64 @@ class GroundTruth:
         varies = variance > _NEGLIGIBLE_VARIANCE * mean(exact**2)
         explained = 1 - mean((errors - bias) ** 2) / variance if varies else np.nan
         return CriticError(mean(errors**2) ** 0.5, bias, explained)
+
+    def estimator_error(
+        self,
+        estimator: Estimator,
+        group_size: int = 8,
+        critic: CriticLike | None = None,
+        seed: int = 0,
+        *,
+        episodes: int | None = None,
+        groups: int | None = None,
+    ) -> EstimatorError:
+        """Measures an advantage estimator's bias and variance against the exact policy gradient.
+
+        The gradient is that of `value`, with respect to one logit for each state and action. The
+        estimate weights each step's log-probability by `gamma ** t` times its advantage.
+
+        Args:
+            estimator: a function that takes a `stb_env.estimators.Batch` and returns advantages,
+                `[groups, group_size, steps]`, as a numpy, torch or JAX array. What it returns
+                after an episode's end is ignored. It may overwrite the batch.
+            group_size: the number of episodes that share a first state.
+            critic: what gives `batch.values`, as for `critic_error`. Q-values are averaged over
+                the policy's actions. The default is the exact values.
+            seed: for the episodes. The same seed gives every estimator the same ones.
+            episodes: how many to sample, rounded up to a multiple of 64 batches. The default is
+                enough for about a million steps.
+            groups: the number of groups in a batch, which matters only if the estimator normalises
+                over the whole batch. By default a batch has up to about 16,000 steps.
+
+        Returns:
+            The verdict, and the cosine, scale and variance of the estimated gradient.
+
+        Raises:
+            PolicyError: if the policy has no gradient that this many episodes can measure, or the
+                critic's output is not valid.
+            StbError: if the estimator's output has another shape or is not finite.
+            TooLargeError: if a batch would have more than 524,288 steps.
+
+        Example:
+            >>> import stb_env
+            >>> def group_mean(batch):
+            ...     returns = batch.rewards.sum(axis=2, keepdims=True)
+            ...     return (returns - returns.mean(axis=1, keepdims=True)) * batch.mask
+            >>> truth = stb_env.ground_truth("random", tiles=6, dense_reward=True)
+            >>> error = truth.estimator_error(group_mean, group_size=2)
+            >>> error.verdict, round(error.scale, 1)
+            ('scaled', 0.5)
+        """
+        chain = PolicyChain(self._mdp, self._policy.tables())
+        gradient = PolicyGradient(chain, self._policy.legal_probabilities, self.gamma)
+        values = self._node_values[self._mdp.state_nodes]
+        if critic is not None:
+            values = estimates_of(critic, self._adapt, self._observations, self._mdp.masks)
+            if values.ndim == 2:
+                q_values = values[chain.states, chain.actions]
+                values = chain.sum_by_state(chain.probabilities * q_values)
+            _check_finite(values[self.visits > 0])
+        return gradient.measure(estimator, values, group_size, groups, episodes, seed)
 
     @cached_property
     def _node_values(self) -> Array:
@@ -337,6 +397,11 @@ class GroundTruth:
     def _sorted_keys(self) -> tuple[Array, Array]:
         """The observations as sorted byte strings, and the row of each."""
         return np.unique(_as_bytes(self._observations), return_index=True)
+
+
+def _check_finite(estimates: Array) -> None:
+    if not np.isfinite(estimates).all():
+        raise PolicyError("the critic gave NaN or infinity in a state that the policy visits")
 
 
 def _as_bytes(observations: Array) -> Array:
