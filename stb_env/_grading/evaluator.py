@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -123,6 +124,7 @@ class Evaluator:
         seed: int = 0,
         mistakes: bool = True,
         statistics: Any = None,
+        exploitability: bool = False,
     ) -> Report:
         """Grades a policy against perfect play, exactly unless `episodes` is given.
 
@@ -134,6 +136,8 @@ class Evaluator:
             seed: for those episodes.
             mistakes: False skips the list of mistakes, which saves time in big games.
             statistics: as for `as_policy`.
+            exploitability: also compute `report.exploitability`. This is faster than a separate
+                call to `exploitability`, because the policy is evaluated only once.
 
         Returns:
             The grade.
@@ -144,9 +148,12 @@ class Evaluator:
         """
         self._require_solvable()
         player, progress = self._checked(policy, deterministic, statistics), self._progress
+        if exploitability:
+            self._require_two_players()
         if episodes is not None:
+            gain = self._exploit([outcome_chances(player, progress)]) if exploitability else None
             how = self._settings, self._values, *_sampling(episodes, seed), progress
-            return _played([player], lambda: estimate(player, *how))
+            return replace(_played([player], lambda: estimate(player, *how)), exploitability=gain)
         if self.game.one_turn:
             report = grade_turn(player, mistakes, progress)
         else:
@@ -154,6 +161,8 @@ class Evaluator:
             report = grade_contest(
                 own, self._opponent, self._values, self._seat, mistakes, progress
             )
+            if exploitability:
+                report = replace(report, exploitability=self._exploit([own]))
         player.confirm()
         return report
 
@@ -171,15 +180,19 @@ class Evaluator:
             StbError: unless the game is `solvable` and for two.
         """
         self._require_solvable()
-        if self.game.players == 1:
-            raise StbError(f"exploitability needs a game for two, not {self.game.id}; use evaluate")
+        self._require_two_players()
         listed = list(policy) if isinstance(policy, list | tuple) else [policy]
         if isinstance(policy, list | tuple) and len(listed) != 2:
             raise StbError(f"exploitability takes one policy or a list of two, not {len(listed)}")
-        chances = [
-            outcome_chances(self._checked(one, deterministic), self._progress) for one in listed
-        ]
-        seats = [RANDOM_SEAT] if len(listed) == 1 else [1, 0]
+        players = [self._checked(one, deterministic) for one in listed]
+        return self._exploit([outcome_chances(player, self._progress) for player in players])
+
+    def _require_two_players(self) -> None:
+        if self.game.players == 1:
+            raise StbError(f"exploitability needs a game for two, not {self.game.id}; use evaluate")
+
+    def _exploit(self, chances: list[OutcomeChances]) -> float:
+        seats = [RANDOM_SEAT] if len(chances) == 1 else [1, 0]
         gains = [
             best_reply(own, seat, self._progress).start_value(seat)
             for own, seat in zip(chances, seats, strict=True)

@@ -64,6 +64,12 @@ class Report:
     """Each graded level's regret. Empty in other games, and in an estimate."""
     game: Game | None = field(default=None, compare=False)
     """The game that was graded."""
+    exploitability: float | None = None
+    """What a best response gains, if `Evaluator.evaluate` was asked for it."""
+    regret_by: dict[str, dict[str | int | tuple[int, ...], float]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
+    """The regret, split in several ways. Empty in an estimate, and with `mistakes=False`."""
 
     @cached_property
     def mistakes(self) -> list[Mistake]:
@@ -87,6 +93,12 @@ class Report:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__ if name[0] != "_"}
         top = self.mistakes[:mistakes]
         plain["game"] = self.game and str(self.game)
+        if self.exploitability is None:
+            del plain["exploitability"]
+        plain["regret_by"] = {
+            name: {",".join(map(str, np.ravel(key))): cost for key, cost in parts.items()}
+            for name, parts in self.regret_by.items()
+        }
         if by_level := plain.pop("level_regrets"):
             plain["level_regrets"] = {str(level): regret for level, regret in by_level.items()}
         return plain | {

@@ -78,13 +78,13 @@ def evaluate(
         "episodes": None if episodes is None else read_scalar(episodes),
         "seed": seed,
     }
-    extra = (
-        {"exploitability": stb_env.exploitability(policy, game, **how)} if exploitability else {}
-    )
+    extra: dict[str, float] = {}
 
     if (against is not None and seat is None) or game.players > 2:
         if seat is not None:
             raise StbError("with more than two players, the result is over all seats; drop --seat")
+        if exploitability:
+            extra["exploitability"] = stb_env.exploitability(policy, game, **how)
         duel = stb_env.head_to_head(policy, opponents, game, **how, **sampling)
         if as_json:
             print_json(game, {"agent": agent, "against": against, **asdict(duel), **extra})
@@ -98,7 +98,15 @@ def evaluate(
             "seat": None if seat is None else read_scalar(seat),
             "opponents": opponents,
         }
-        report = stb_env.evaluate(policy, game, mistakes=mistakes > 0, **how, **sampling, **table)
+        report = stb_env.Evaluator(game, illegal=illegal, **table).evaluate(
+            policy,
+            deterministic=not stochastic,
+            mistakes=mistakes > 0,
+            exploitability=exploitability,
+            **sampling,
+        )
+        if report.exploitability is not None:
+            extra["exploitability"] = report.exploitability
         if as_json:
             seating = {"seat": table["seat"] or 0, "against": against or "optimal"}
             print_json(
