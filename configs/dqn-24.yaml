@@ -1,7 +1,13 @@
+# Each target is averaged over all rolls.
 extends: dqn
 env: ShutTheBox24-v0
+steps: 500_000
+backup: expected
 learning_rate: 3e-3
-n_envs: 1024
+n_envs: 256
 batch_size: 1024
-exploration_fraction: 0.1
+gradient_steps: 2
+buffer_size: 8192
+learning_starts: 0
+exploration_initial_eps: 0.2
 exploration_final_eps: 0.05

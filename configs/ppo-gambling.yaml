@@ -1,5 +1,2 @@
 extends: ppo-match
 env: ShutTheBoxGambling-v0
-steps: 3_000_000
-ent_coef: 0.05
-final_ent_coef: 0.005

@@ -1,10 +1,13 @@
-# Self-play: the other seat is the agent as it stands.
+# Self-play: the other seats are played by the current agent. Each target is averaged over all rolls.
 extends: ppo
 env: ShutTheBoxMatch-v0
 opponents: self
-steps: 5_000_000
+steps: 3_000_000
+backup: expected
+rank: 32
 net_arch: [64, 64]
 learning_rate: 3e-3
-n_envs: 2048
-ent_coef: 0.02
-final_ent_coef: 0.002
+n_steps: 1
+batch_size: 1024
+ent_coef: 0.005
+final_ent_coef: 0.001

@@ -1,0 +1,3 @@
+extends: dqn-match-model-free
+env: ShutTheBoxGambling-v0
+steps: 3_000_000

@@ -1,0 +1,2 @@
+extends: dqn-match-model-free
+env: ShutTheBoxRounds-v0

@@ -1,0 +1,2 @@
+extends: ppo-match-model-free
+env: ShutTheBoxRounds-v0
