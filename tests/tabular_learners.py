@@ -23,6 +23,7 @@ MONTE_CARLO_BUGS = {
     "whole return": "every step is credited with the whole episode's return",
     "descends": "the policy gradient has the wrong sign",
 }
+GROUP_BUGS = {"centred by step": "each step's rewards are centred in the group, and then summed"}
 
 
 class Table:
@@ -113,4 +114,67 @@ def monte_carlo(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, show_val
 
     if show_values:
         policy.values = lambda observations, masks: baseline.lookup(observations)[:, 0]
+    return policy
+
+
+def group_baseline(make_env, steps, seed, checkpoint, gamma=1.0, bug=None):
+    """REINFORCE without a critic. The baseline is the mean return of 16 episodes at that step."""
+    env, generator = make_env(), np.random.default_rng(seed)
+    logits = defaultdict(lambda: np.zeros(env.action_space.n))
+
+    def probabilities(observation, mask):
+        odds = np.exp(logits[bytes(observation)]) * mask
+        return odds / odds.sum()
+
+    while steps > 0:
+        rewards, played = np.full((16, 8), np.nan), []
+        for episode in range(16):
+            (observation, info), t, ended = env.reset(), 0, False
+            while not ended:
+                odds = probabilities(observation, info["action_mask"])
+                action = (odds / generator.standard_exponential(len(odds))).argmax()
+                played.append((episode, t, logits[bytes(observation)], odds, action))
+                observation, rewards[episode, t], terminated, truncated, info = env.step(action)
+                ended, t, steps = terminated or truncated, t + 1, steps - 1
+        alive = ~np.isnan(rewards)
+        returns = np.nan_to_num(rewards)
+        if bug:
+            returns -= alive * returns.sum(axis=0) / np.maximum(alive.sum(axis=0), 1)
+        for t in reversed(range(7)):
+            returns[:, t] += gamma * returns[:, t + 1]
+        if not bug:
+            returns -= returns.sum(axis=0) / np.maximum(alive.sum(axis=0), 1)
+        for episode, t, row, odds, action in played:
+            row -= 0.1 * returns[episode, t] * odds
+            row[action] += 0.1 * returns[episode, t]
+    return lambda observations, masks: np.array(list(map(probabilities, observations, masks)))
+
+
+def categorical(make_env, steps, seed, checkpoint, gamma=1.0):
+    """Distributional Q-learning, on 51 atoms."""
+    env, generator = make_env(), random.Random(seed)
+    atoms = np.linspace(-10, 10, 51)
+    table = defaultdict(lambda: np.full((env.action_space.n, 51), 1 / 51))
+    ended = True
+    for _ in range(steps):
+        if ended:
+            observation, info = env.reset()
+        rows = table[bytes(observation)]
+        action = max(legal(info), key=(rows @ atoms).item)
+        action = generator.choice(legal(info)) if generator.random() < 0.2 else action
+        observation, reward, terminated, truncated, info = env.step(action)
+        ended, ahead = terminated or truncated, table[bytes(observation)]
+        best = ahead[max(legal(info), key=(ahead @ atoms).item)]
+        places = np.clip((reward + gamma * atoms * (not terminated) + 10) / 0.4, 0, 49.999)
+        low = places.astype(int)
+        target = np.bincount(low, best * (low + 1 - places), 51)
+        target += np.bincount(low + 1, best * (places - low), 51)
+        rows[action] += 0.05 * (target - rows[action])
+
+    def policy(observations, masks):
+        return np.where(masks, policy.q_values(observations, masks), -np.inf).argmax(axis=1)
+
+    policy.q_values = lambda observations, masks: (
+        np.array([table[bytes(observation)] for observation in observations]) @ atoms
+    )
     return policy

@@ -7,14 +7,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from stb_training._check.envs import Stage
+from stb_training._check.probes import EDGE, GAME, LADDER, views_of
 
 import planted
 import stb_env
 from stb_env import StbError
 from stb_training import check
-from stb_training._check.envs import Stage
 from stb_training._check.hypotheses import experience_of, fixed_points
-from stb_training._check.probes import EDGE, GAME, LADDER, views_of
 from stb_training._cli import run
 from tabular_learners import monte_carlo, sarsa
 

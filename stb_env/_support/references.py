@@ -24,6 +24,8 @@ def import_reference(reference: str) -> Any:
         found: object = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
         raise StbError(f"cannot import {reference!r}: {error}") from error
+    except SystemExit as error:
+        raise StbError(f"cannot import {reference!r}: its module exits when imported") from error
     for attribute in attributes.split("."):
         if not hasattr(found, attribute):
             public = [name for name in dir(found) if not name.startswith("_")]

@@ -1,4 +1,4 @@
-from ._check.ladder import check as check
+from ._check.entry import check as check
 from ._check.result import CheckResult as CheckResult
 from ._check.result import ProbeResult as ProbeResult
 from ._dataset import dataset as dataset

@@ -22,6 +22,9 @@ from stb_env._support.types import Array
 Build = Callable[..., Any]
 """`build(num_envs, **keywords)`: a vector environment or, for None, a single one."""
 
+AlgorithmFunction = Callable[..., stb_env.PolicyLike]
+"""`fn(make_env, steps, seed, checkpoint, **settings) -> policy`."""
+
 _OWN_KEYWORDS = ("autoreset_mode", "dense_reward", "illegal", "render_mode")
 _LEAST_OVERSHOOT = 8_192
 _ELSEWHERE = "steps in another process cannot be counted; use make_env(num_envs=N)"

@@ -1,1 +1,1 @@
-"""Finds bugs in a learner: tiny probe games, and the values that each usual bug leads to."""
+"""Finds bugs in a learner by training it on probes, which are tiny MDPs with known answers."""

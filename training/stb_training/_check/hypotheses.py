@@ -13,14 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from stb_env._support.types import Array
-from stb_training._check.envs import Player, Stage
-from stb_training._check.probes import EDGE, Probe, views_of
+from stb_training._check.positions import exact_q_values, views_of
+from stb_training._check.probe import Playthrough, Probe
+from stb_training._check.value_probes import EDGE
 
 _HORIZON = 8  # no probe has a longer episode
 _LENGTHS = np.arange(1, _HORIZON + 1)
 _SWEEPS = 60
 _GREEDY_SHARE = 0.8
-_STEPS_WITH_CHOICES = 128
+_VARIED_STEPS = 128
+_SHORTEST_PERIOD = 8
 
 
 def _lambda_weights(trace: float) -> Array:
@@ -45,8 +47,9 @@ class Experience:
     goes_on: Array  # whether a longer return takes in the next step
     terminated: Array
     truncated: Array
-    luck: Array
+    noise: Array
     at_edge: Array  # whether it is the last step of a rollout
+    is_random: Array  # whether its outcome is
     gamma: float
     next_mask: str = "next"  # or "previous", "none"
     next_action: str = "best"  # or "previous best", "worst"
@@ -64,46 +67,53 @@ class Experience:
 
 
 def experience_of(probe: Probe) -> Experience:
-    """Whole cycles of the probe's schedule, played mostly well."""
-    probe = probe.timed(Probe.period)
-    player, generator = Player(Stage(probe)), np.random.default_rng(0)
-    masks, best = views_of(probe.states).masks, np.nanargmax(probe.values(probe.gamma), axis=1)
-    least = _STEPS_WITH_CHOICES if masks.sum(axis=1).max() > 1 else probe.period
+    """Returns whole cycles of the probe's schedule, played mostly well."""
+    probe = replace(probe, period=probe.period and _SHORTEST_PERIOD)
+    play = Playthrough(probe)
+    generator = np.random.default_rng(0)
+    masks = views_of(probe.states).masks
+    best = exact_q_values(probe, probe.gamma).argmax(axis=1)
+    is_random = np.array([state.moves[0].otherwise is not None for state in probe.states])
+    varies = masks.sum(axis=1).max() > 1 or is_random.any()
     steps: list[tuple[float, ...]] = []
-    player.start()
-    first = player.episode
-    while len(steps) < least or player.episode != first:
-        luck = player.episode.luck
-        while not player.ended:
-            state, greedy = player.state, generator.random() < _GREEDY_SHARE
-            action = best[state] if greedy else generator.choice(np.flatnonzero(masks[state]))
-            reward, terminated, truncated, _ = player.step(action)
-            steps.append((state, action, reward, player.state, terminated, truncated, luck))
-            luck = 0.0
-        player.start()
-    states, actions, rewards, following, ends, cuts, lucks = map(np.array, zip(*steps, strict=True))
+    play.start(seed=0)
+    first = play.episode
+    while len(steps) < (_VARIED_STEPS if varies else _SHORTEST_PERIOD) or play.episode != first:
+        noise = play.episode.noise
+        while not play.ended:
+            state = play.state
+            legal = np.flatnonzero(masks[state]).tolist()
+            action = best[state] if generator.random() < _GREEDY_SHARE else generator.choice(legal)
+            reward, terminated, truncated = play.step(legal.index(action))
+            steps.append((state, action, reward, play.state, terminated, truncated, noise))
+            noise = 0.0
+        play.start()
+    states, actions, rewards, following, ends, limits, noises = map(
+        np.array, zip(*steps, strict=True)
+    )
     return Experience(
         state=states,
         action=actions,
         reward=rewards,
         following=following % len(masks),
         discount=probe.gamma * ~ends,
-        goes_on=~(ends | cuts),
+        goes_on=~(ends | limits),
         terminated=ends,
-        truncated=cuts,
-        luck=lucks,
-        at_edge=(states == EDGE) & probe.follows_the_clock,
+        truncated=limits,
+        noise=noises,
+        at_edge=(states == EDGE) & bool(probe.period),
+        is_random=is_random[states],
         gamma=probe.gamma,
     )
 
 
 def fixed_points(e: Experience, masks: Array, untrained: Array) -> Array:
-    """`[estimators, S + 1, A]`: where Q-values settle. Those never updated stay `untrained`."""
+    """`[estimators, S + 1, A]`: the Q-values to which learning converges. Those never updated stay `untrained`."""
     steps = np.arange(len(e.state))
-    last, paid, reach = [steps], [e.reward], [e.discount]
+    last, received, reach = [steps], [e.reward], [e.discount]
     for _ in range(_HORIZON - 1):
         longer, ahead = e.goes_on[last[-1]], (last[-1] + 1) % len(steps)
-        paid.append(paid[-1] + longer * reach[-1] * e.reward[ahead])
+        received.append(received[-1] + longer * reach[-1] * e.reward[ahead])
         reach.append(np.where(longer, reach[-1] * e.discount[ahead], reach[-1]))
         last.append(np.where(longer, ahead, last[-1]))
     reaches = np.array(reach)
@@ -117,7 +127,7 @@ def fixed_points(e: Experience, masks: Array, untrained: Array) -> Array:
     shares /= np.maximum(shares.sum(axis=0), 1)
     by_length = np.zeros((_HORIZON, len(steps), masks.size))
     np.add.at(by_length, (_LENGTHS[:, None] - 1, np.array(last)), reaches[:, :, None] * shares)
-    slopes, constant = np.tensordot(_ESTIMATORS, by_length, 1), _ESTIMATORS @ paid @ shares
+    slopes, constant = np.tensordot(_ESTIMATORS, by_length, 1), _ESTIMATORS @ received @ shares
 
     allowed = masks[e.state if e.next_mask == "previous" else e.following] | (e.next_mask == "none")
     chooser = e.state if e.next_action == "previous best" else e.following
@@ -125,8 +135,8 @@ def fixed_points(e: Experience, masks: Array, untrained: Array) -> Array:
     q_values = np.tile(np.where(trained, 0.0, untrained), (len(_ESTIMATORS), 1, 1))
     for _ in range(e.sweeps):
         chosen = np.where(allowed, sign * q_values[:, chooser], -np.inf).argmax(axis=2)
-        worth = q_values[estimators, e.following, chosen]
-        targets = (constant + (worth[:, None] @ slopes)[:, 0]).reshape(q_values.shape)
+        next_values = q_values[estimators, e.following, chosen]
+        targets = (constant + (next_values[:, None] @ slopes)[:, 0]).reshape(q_values.shape)
         before, q_values = q_values, np.where(trained, targets, untrained)
         if np.abs(q_values - before).max() < 1e-3:
             break
@@ -134,16 +144,16 @@ def fixed_points(e: Experience, masks: Array, untrained: Array) -> Array:
 
 
 class Hypothesis(NamedTuple):
-    """
+    """A bug, as a change to the experience.
+
     Attributes:
-        when: completes "the values that you get when".
-        rung: the probe that is made to show it. Once that has passed, it is ruled out.
+        name: a key of `CAUSES`.
+        probe: the probe that is made to show it. Once that has passed, it is ruled out.
         variants: the experience with this bug, in each of its forms.
     """
 
     name: str
-    when: str
-    rung: str
+    probe: str
     variants: Callable[[Experience], Iterable[Experience]]
     q_values_only: bool = False
 
@@ -164,7 +174,7 @@ def _end_ignored(e: Experience) -> Iterator[Experience]:
 
 
 def _feeds_on_itself(e: Experience, steps: Array) -> Iterator[Experience]:
-    """Such values can grow without end, so this gives stations on their way."""
+    """Such values can grow without end, so this gives several points on their way."""
     for times in np.geomspace(2, 2000, 16):
         yield e.where(steps, reward=times * e.reward, discount=0.0, goes_on=False)
 
@@ -205,141 +215,100 @@ def _autoreset_step_kept(e: Experience) -> Iterator[Experience]:
         )
 
 
-def _luck_leaks(e: Experience) -> Iterator[Experience]:
-    """With right values, the next episode's advantage is just its luck."""
+def _noise_leaks(e: Experience) -> Iterator[Experience]:
+    """With right values, the next episode's advantage is just its reward noise."""
     for steps in (e.truncated, e.terminated, e.done):
         for share in (0.3, 0.6, 0.9):
-            yield e.where(steps, reward=e.reward + share * _next(e.luck))
+            yield e.where(steps, reward=e.reward + share * _next(e.noise))
+
+
+def _outcomes_pulled_together(e: Experience) -> Iterator[Experience]:
+    """Minimising the squared TD error also moves each random outcome's value towards the others."""
+    for share in (0.0, 0.25, 0.5):
+        yield e.where(np.roll(e.is_random, 1), reward=share * e.reward)
+
+
+def _entropy_bonus(e: Experience) -> Iterator[Experience]:
+    for bonus in np.geomspace(0.05, 4, 24):
+        yield e.where(~e.terminated, reward=e.reward + bonus)
 
 
 HYPOTHESES = (
     Hypothesis(
         "reward shifted",
-        "a step is stored with the reward of the step before or after it",
         "reward",
         lambda e: [replace(e, reward=np.roll(e.reward, shift)) for shift in (1, -1)],
     ),
-    Hypothesis(
-        "no bootstrap",
-        "the next value never reaches the target: is the end mask inverted, or is the target "
-        "network never updated?",
-        "bootstrapping",
-        lambda e: [replace(e, discount=0 * e.discount)],
-    ),
-    Hypothesis(
-        "dones shifted", "the done flags are shifted by one step", "bootstrapping", _dones_shifted
-    ),
-    Hypothesis(
-        "other discount",
-        "the discount is not the gamma that was passed",
-        "discount",
-        _other_discount,
-    ),
+    Hypothesis("no bootstrap", "bootstrapping", lambda e: [replace(e, discount=0 * e.discount)]),
+    Hypothesis("dones shifted", "bootstrapping", _dones_shifted),
+    Hypothesis("other discount", "discount", _other_discount),
     Hypothesis(
         "n-step discount",
-        "an n-step target discounts its bootstrap by gamma, not by gamma to the n",
         "discount",
         lambda e: [replace(e, final_discount=lambda n: e.gamma + 0 * n)],
     ),
+    Hypothesis("end ignored", "episode end", _end_ignored),
+    Hypothesis("time limit as end", "time limit", lambda e: [e.where(e.truncated, discount=0.0)]),
     Hypothesis(
-        "end ignored",
-        "the target bootstraps past the end of an episode",
-        "episode end",
-        _end_ignored,
+        "previous observation after a cut", "time limit", lambda e: _feeds_on_itself(e, e.truncated)
     ),
-    Hypothesis(
-        "time limit as end",
-        "a time limit is treated as the end",
-        "time limit",
-        lambda e: [e.where(e.truncated, discount=0.0)],
-    ),
-    Hypothesis(
-        "previous observation after a cut",
-        "the value after a time limit is taken from the observation before the final one",
-        "time limit",
-        lambda e: _feeds_on_itself(e, e.truncated),
-    ),
-    Hypothesis(
-        "reset observation after a cut",
-        "the value after a time limit is taken from the reset observation, not the final one",
-        "autoreset",
-        lambda e: _runs_on(e, e.truncated),
-    ),
-    Hypothesis(
-        "autoreset step kept",
-        "the step that only resets an environment is learnt from like any other",
-        "autoreset",
-        _autoreset_step_kept,
-    ),
-    Hypothesis(
-        "trace across episodes",
-        "GAE, or another trace, runs on into the next episode",
-        "episode boundary",
-        _luck_leaks,
-    ),
+    Hypothesis("reset observation after a cut", "autoreset", lambda e: _runs_on(e, e.truncated)),
+    Hypothesis("autoreset step kept", "autoreset", _autoreset_step_kept),
+    Hypothesis("trace across episodes", "episode boundary", _noise_leaks),
     Hypothesis(
         "shortened n-step discount",
-        "an n-step return that a time limit shortens still uses gamma to the n",
         "discounted time limit",
         lambda e: [replace(e, final_discount=lambda n: e.gamma**n)],
     ),
     Hypothesis(
         "undiscounted after a cut",
-        "the value after a time limit is not discounted",
         "discounted time limit",
         lambda e: [e.where(e.truncated, discount=1.0)],
     ),
     Hypothesis(
         "rollout end as end",
-        "the end of a rollout is treated as the end of the episode",
         "rollout boundary",
         lambda e: [e.where(e.at_edge, discount=0.0, goes_on=False)],
     ),
     Hypothesis(
         "previous observation after a rollout",
-        "a rollout's last value is that of the previous observation",
         "rollout boundary",
         lambda e: _feeds_on_itself(e, e.at_edge),
     ),
-    Hypothesis(
-        "last step dropped",
-        "the last step of each rollout is never learnt from, as when its advantage is left at zero",
-        "rollout boundary",
-        _never_updated,
-    ),
+    Hypothesis("last step dropped", "rollout boundary", _never_updated),
     Hypothesis(
         "no mask in the target",
-        "the target's maximum includes masked-out actions",
         "masks in the target",
         lambda e: [replace(e, next_mask="none")],
         q_values_only=True,
     ),
     Hypothesis(
         "mask of the wrong step",
-        "the target uses the mask of the step before",
         "masks in the target",
         lambda e: [replace(e, next_mask="previous")],
         q_values_only=True,
     ),
     Hypothesis(
         "action of the wrong step",
-        "the target's action is chosen on the observation before, as in double Q off by one step",
         "next action",
         lambda e: [replace(e, next_action="previous best")],
         q_values_only=True,
     ),
     Hypothesis(
         "worst action",
-        "the target takes the worst next action",
         "next action",
         lambda e: [replace(e, next_action="worst")],
         q_values_only=True,
     ),
+    Hypothesis("gradient through the target", "random next state", _outcomes_pulled_together),
 )
 
 UNFINISHED = Hypothesis(
     "unfinished",
-    "rewards have travelled back only a few steps so far",
     "bootstrapping",
     lambda e: [replace(e, sweeps=sweeps) for sweeps in range(2, _HORIZON)],
 )
+"""Not a bug: the rewards have travelled back only a few steps so far."""
+
+SOFT_VALUES = Hypothesis("soft values", "next action", _entropy_bonus)
+"""Not a bug: the values include the entropy of later choices."""

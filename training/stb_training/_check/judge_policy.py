@@ -1,4 +1,4 @@
-"""Verdicts that need no values."""
+"""Judges the policy that a function returns: its masks, its batches and the size of an update."""
 
 from __future__ import annotations
 
@@ -7,64 +7,75 @@ from contextlib import suppress
 
 import numpy as np
 
-from stb_env._support.types import Array
+from stb_training._check.causes import CAUSES
 from stb_training._check.result import Finding
 from stb_training._check.trial import Trial
 
-PREFERS = 0.65  # a chance that shows a preference between two moves
-
-# By probe, the bug that makes a learner prefer the worse move everywhere.
-_CAUSES = {
-    "policy": ("wrong sign", "has the loss or the advantage the wrong sign?"),
-    "delayed reward": ("no credit", "later rewards do not reach the step that earned them"),
-    "discounted choice": ("other discount", "the discount is not the gamma that was passed"),
-}
+_REPEATS = 8
+_ROUNDING = 1e-3
+_FAR_PAST_THE_CLIP = 4  # times the clip range; momentum takes a correct PPO well past it too
 
 
-def chance_of_best(trial: Trial, chances: Array) -> Array:
-    """For each state with a choice."""
-    best = np.nanargmax(trial.probe.values(trial.probe.gamma), axis=1)
-    return np.asarray(chances[np.arange(len(best)), best][trial.masks.sum(axis=1) > 1])
+def ignored_mask(trial: Trial) -> Finding | None:
+    illegal = (trial.probabilities() * ~trial.masks).sum(axis=1)
+    if trial.recorder.masked_out or illegal.max() <= 0.5:
+        return None
+    message = "the learner keeps to the mask in training, but the policy that it returns does not"
+    return Finding("fail", message, "no mask in the returned policy")
 
 
-def judge_choices(trials: Sequence[Trial], is_last: bool) -> Finding:
-    """Fails only what every run shows, since a correct learner can start off wrong."""
-    best = [chance_of_best(trial, trial.choices) for trial in trials]
-    now = trials[-1]
-    if not now.stage.masked_out and (now.chances() * ~now.masks).sum(axis=1).max() > 0.5:
-        message = (
-            "the learner keeps to the mask in training, but the policy that it returns does not"
-        )
-        return Finding("fail", message, "no mask in the returned policy")
-    if best[-1].min() >= PREFERS:
-        unmasked = ". The learner played masked-out actions" * (now.stage.masked_out > 0)
-        least = f"{best[-1].min():.2f}"
-        return Finding("pass", f"the better move has a chance of at least {least}{unmasked}")
-    if is_last and now.spent_its_steps and np.max(best) <= 1 - PREFERS:
-        cause, question = _CAUSES[now.probe.name]
-        return Finding("fail", f"every run prefers the worse move everywhere: {question}", cause)
-    return Finding("unclear", f"in one state the better move has a chance of {best[-1].min():.2f}")
-
-
-def judge_logits(trials: Sequence[Trial], is_last: bool) -> Finding:
+def judge_logits(trial: Trial, is_last: bool) -> Finding:
     """Shown no mask, a policy that was updated under its mask cannot know the legal move."""
-    now = trials[-1]
-    if now.stage.masked_out:
-        return Finding("skipped", "the learner plays masked-out actions")
-    knows = _knows_the_legal_move(now)
+    if trial.recorder.masked_out:
+        return Finding("skipped", "the learner does not use action masks")
+    knows = _knows_the_legal_move(trial)
     if knows is None:
         return Finding("skipped", "the policy does not follow the mask that it is given")
     if not knows:
         return Finding("pass", "forced moves left no trace in the unmasked policy")
-    message = (
-        "shown no mask, the policy picks the one legal move in every state. Forced moves teach "
-        "that only when the update recomputes the log-probabilities without the mask"
-    )
-    return Finding("fail", message, "no mask in the update") if is_last else Finding("unclear", "")
+    cause = "no mask in the update"
+    seen = "shown no mask, the policy picks the one legal move in every state"
+    return Finding("fail" if is_last else "unclear", f"{seen}, as when {CAUSES[cause].when}", cause)
 
 
 def _knows_the_legal_move(trial: Trial) -> bool | None:
     with suppress(Exception):  # no policy has to answer for masks that no game gives
-        if not (trial.chances(~trial.masks) * trial.masks)[:-1].max() > 0.5:
-            return bool(trial.chances(np.ones_like(trial.masks))[trial.masks].min() > 0.5)
+        if not (trial.probabilities(~trial.masks) * trial.masks)[:-1].max() > 0.5:
+            return bool(trial.probabilities(np.ones_like(trial.masks))[trial.masks].min() > 0.5)
     return None
+
+
+def judge_batches(trial: Trial) -> Finding:
+    """Asks about each state twice: beside the other states, and beside copies of itself."""
+    states = np.arange(len(trial.probe.states))
+    repeated = np.array([trial.outputs(np.tile(states, _REPEATS)) for _ in range(_REPEATS)])
+    is_steady = (np.ptp(repeated, axis=0) == 0).all(axis=0)  # sampled outputs prove nothing
+    if not is_steady.any():
+        return Finding("skipped", "the policy's outputs are random")
+    alone = np.array([trial.outputs(np.full((_REPEATS**2), state)) for state in states])
+    # A policy that samples can look steady, so the difference must show in every copy.
+    gaps = np.abs(alone - repeated[0, states, None]).min(axis=1)
+    gap = gaps[:, is_steady].max()
+    if gap <= _ROUNDING * max(1, np.abs(alone).max()):
+        return Finding("pass", "a state's outputs are the same in any batch")
+    cause = "depends on the batch"
+    seen = f"a state's outputs change by {gap:.2g} with the rest of the batch"
+    return Finding("fail", f"{seen}, as when {CAUSES[cause].when}", cause)
+
+
+def judge_clipping(trials: Sequence[Trial], clip_range: float) -> Finding:
+    """Judges runs of one rollout each, by the probability ratio of the better moves."""
+    ratios = []
+    for trial in trials:
+        visits = [trial.history.were_better(choice) for choice in trial.probe.choices]
+        after = trial.returned_preference().shares
+        if not all(map(len, visits)) or np.isin(after, (0, 1)).all():
+            return Finding("skipped", "one update of a stochastic policy could not be observed")
+        ratios.append(after.mean() / max(np.concatenate(visits).mean(), 0.5))
+    seen = f"the first update multiplies the better move's probability by {min(ratios):.2f}"
+    if min(ratios) <= 1 + _FAR_PAST_THE_CLIP * clip_range:
+        return Finding("pass", seen)
+    cause = "no clipping"
+    return Finding(
+        "fail", f"{seen} at clip_range={clip_range}, as when {CAUSES[cause].when}", cause
+    )

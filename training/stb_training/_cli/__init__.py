@@ -129,7 +129,7 @@ def _join_list_values(arguments: Sequence[str]) -> list[str]:
     """Joins the words of a list into one argument, so that `--open 1 4 5 8` needs no quotes."""
     words: list[str] = []
     for word in arguments:
-        follows_list_value = len(words) > 1 and words[-2] in _LIST_FLAGS
+        follows_list_value = len(words) > 1 and words[-2] in _LIST_FLAGS and "--" not in words
         if follows_list_value and re.fullmatch(r"[\d,+.\]][-\d,+.\] ]*|-|to|and", word):
             words[-1] += f" {word}"
         else:

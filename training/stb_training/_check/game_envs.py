@@ -1,4 +1,4 @@
-"""Gymnasium environments that play a probe, and keep count of what the learner did in it."""
+"""Environments that play a probe and look like the game. A checked function is given these."""
 
 from __future__ import annotations
 
@@ -13,82 +13,71 @@ import stb_env
 from stb_env._support.checks import is_list, read_autoreset_mode
 from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError
-from stb_training._check.probes import GAME, OVER, Episode, Probe, views_of
+from stb_training._check.positions import GAME, views_of
+from stb_training._check.probe import Playthrough, Probe
 
-_PLACES_IN_A_SCHEDULE = 2**20
+Info = dict[str, Any]
 
 
-class Stage:
-    """One run of a learner on a probe: what all its environments share."""
+class Recorder:
+    """Builds the environments of one training run, and records the actions that they receive."""
 
     def __init__(self, probe: Probe) -> None:
-        self.probe, self.views = probe, views_of(probe.states)
+        self.probe = probe
+        self.views = views_of(probe.states)
         self.played: list[list[int]] = self.views.played.tolist()
-        self.actions = self.views.masks.shape[1]
-        self.moves = [
-            dict(zip(np.flatnonzero(mask).tolist(), state.moves, strict=True))
-            for state, mask in zip(probe.states, self.views.masks, strict=False)
-        ]
-        self.history: list[int] = []  # state * actions + action, for every step
+        self.move_index: list[list[int]] = (self.views.masks.cumsum(axis=1) - 1).tolist()
+        self.n_actions = self.views.masks.shape[1]
+        self.history: list[int] = []  # state * n_actions + action, for every step
         self.masked_out = 0  # how many of those actions were illegal
         self.environments = 0  # that took a step
         self.is_open = True  # reading a model steps copies of its environments, which do not count
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def build(self, num_envs: int | None, **keywords: Any) -> Any:
-        """As the harness calls it. The rewards are the probe's, whatever `dense_reward` says."""
-        strict = keywords.get("illegal") == "raise"
+    def build(
+        self,
+        num_envs: int | None,
+        illegal: str = "nearest",
+        autoreset_mode: object = "NextStep",
+        **_: object,
+    ) -> ProbeEnv | ProbeVectorEnv:
+        """The harness calls this. The rewards are the probe's, whatever `dense_reward` says."""
         if num_envs is None:
-            return ProbeEnv(self, strict)
-        return ProbeVectorEnv(self, strict, num_envs, keywords.get("autoreset_mode", "NextStep"))
+            return ProbeEnv(self, illegal == "raise")
+        return ProbeVectorEnv(self, illegal == "raise", num_envs, autoreset_mode)
 
     def counts(self, last_share: float = 1.0) -> Array:
-        """`[S + 1, A]`: how often each move was played, in this share of the steps."""
+        """Returns `[S + 1, A]`: how often each move was played, in this share of the steps."""
         recent = np.array(self.history[int((1 - last_share) * len(self.history)) :], np.int64)
         masks = self.views.masks
         return np.bincount(recent, minlength=masks.size).reshape(masks.shape)
 
 
-class Player:
-    """Where one environment stands in a probe."""
+class _Player(Playthrough):
+    """A playthrough that takes the game's actions, and records them."""
 
-    def __init__(self, stage: Stage, strict: bool = False) -> None:
-        self._stage, self._strict = stage, strict
-        self.state, self.ended, self.episode = OVER, True, Episode(OVER)
-        self.clock = self._episodes = self._length = 0
+    def __init__(self, recorder: Recorder, strict: bool) -> None:
+        super().__init__(recorder.probe)
+        self._recorder = recorder
+        self._strict = strict
 
-    def start(self, seed: int | None = None) -> None:
-        if seed is not None:
-            self._episodes = int(np.random.default_rng(seed).integers(_PLACES_IN_A_SCHEDULE))
-        probe = self._stage.probe
-        self.episode = probe.schedule(self._episodes, self.clock, probe.period)
-        self.state, self.ended, self._length = self.episode.start, False, 0
-        self._episodes += 1
-
-    def step(self, action: int) -> tuple[float, bool, bool, bool]:
-        """The reward, and whether it terminated, was truncated and was given an illegal action."""
-        stage = self._stage
-        stage.environments += stage.is_open and not self.clock
-        self.clock += 1
+    def act(self, action: int) -> tuple[float, bool, bool, bool]:
+        """Returns the reward, `terminated`, `truncated`, and whether the action was illegal."""
+        recorder = self._recorder
+        recorder.environments += recorder.is_open and not self.clock
         if self.ended:
-            return 0.0, True, False, False
-        if not 0 <= action < stage.actions:
-            raise IllegalActionError(f"action {action} is outside 0..{stage.actions - 1}")
-        played = stage.played[self.state][action]
+            return *self.step(0), False
+        if not 0 <= action < recorder.n_actions:
+            raise IllegalActionError(f"action {action} is outside 0..{recorder.n_actions - 1}")
+        played = recorder.played[self.state][action]
         if played != action and self._strict:
             raise IllegalActionError(f"action {action} is masked out")
-        if stage.is_open:
-            stage.masked_out += played != action
-            stage.history.append(self.state * stage.actions + played)
-        reward, self.state, ends = stage.moves[self.state][played]
-        reward += 0.0 if self._length else self.episode.luck
-        self._length += 1
-        terminated = ends or self.state == OVER
-        truncated = not terminated and self._length == self.episode.limit
-        self.ended = terminated or truncated
-        return reward, terminated, truncated, played != action
+        if recorder.is_open:
+            recorder.masked_out += played != action
+            recorder.history.append(self.state * recorder.n_actions + played)
+        return *self.step(recorder.move_index[self.state][played]), played != action
 
 
 class _LooksLikeTheGame:
@@ -104,27 +93,25 @@ class _LooksLikeTheGame:
 
 
 class ProbeEnv(_LooksLikeTheGame, gymnasium.Env[Array, Any]):
-    def __init__(self, stage: Stage, strict: bool) -> None:
+    def __init__(self, recorder: Recorder, strict: bool) -> None:
         model = self._describe()
         self.observation_space, self.action_space = model.observation_space, model.action_space
-        self._views, self._player = stage.views, Player(stage, strict)
+        self._views, self._player = recorder.views, _Player(recorder, strict)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
         self._player.start(seed)
         return self._show(False)
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        reward, terminated, truncated, illegal = self._player.step(int(action))
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        reward, terminated, truncated, illegal = self._player.act(int(action))
         observation, info = self._show(illegal)
         return observation, reward, terminated, truncated, info
 
     def action_masks(self) -> Array:
         return np.array(self._views.masks[self._player.state])
 
-    def _show(self, illegal: bool) -> tuple[Array, dict[str, Any]]:
+    def _show(self, illegal: bool) -> tuple[Array, Info]:
         state = self._player.state
         info = {key: rows[state].copy() for key, rows in self._views.infos.items()}
         return self._views.observations[state].copy(), info | {"illegal_action": np.bool_(illegal)}
@@ -133,7 +120,7 @@ class ProbeEnv(_LooksLikeTheGame, gymnasium.Env[Array, Any]):
 class ProbeVectorEnv(_LooksLikeTheGame, VectorEnv[Array, Array, Array]):
     """Behaves like `SyncVectorEnv` over `ProbeEnv`, at less cost."""
 
-    def __init__(self, stage: Stage, strict: bool, num_envs: int, mode: Any) -> None:
+    def __init__(self, recorder: Recorder, strict: bool, num_envs: int, mode: object) -> None:
         model = self._describe()
         self.num_envs, self.autoreset_mode = num_envs, read_autoreset_mode(mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
@@ -141,18 +128,19 @@ class ProbeVectorEnv(_LooksLikeTheGame, VectorEnv[Array, Array, Array]):
         self.single_action_space = model.action_space
         self.observation_space = batch_space(model.observation_space, num_envs)
         self.action_space = batch_space(model.action_space, num_envs)
-        self._views, self._players = stage.views, [Player(stage, strict) for _ in range(num_envs)]
+        self._views, self._players = (
+            recorder.views,
+            [_Player(recorder, strict) for _ in range(num_envs)],
+        )
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Array, Info]:
         chosen = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, np.bool_)))
         for row in np.flatnonzero(chosen).tolist():
             own = seed[row] if is_list(seed) else None if seed is None else seed + row
             self._players[row].start(own)
         return self._show(chosen)
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         outcomes, restarts = [], self.autoreset_mode is AutoresetMode.NEXT_STEP
         for player, action in zip(self._players, np.asarray(actions).tolist(), strict=True):
             if restarts and player.ended:
@@ -160,10 +148,10 @@ class ProbeVectorEnv(_LooksLikeTheGame, VectorEnv[Array, Array, Array]):
                 player.start()
                 outcomes.append((0.0, False, False, False))
             else:
-                outcomes.append(player.step(int(action)))
+                outcomes.append(player.act(int(action)))
         rewards, terminated, truncated, illegal = map(np.array, zip(*outcomes, strict=True))
         everyone, ended = np.ones(self.num_envs, np.bool_), terminated | truncated
-        final: dict[str, Any] = {}
+        final: Info = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             last, last_info = self._show(ended, illegal)
             final = {"final_obs": np.full(self.num_envs, None, object), "final_info": last_info}
@@ -178,8 +166,8 @@ class ProbeVectorEnv(_LooksLikeTheGame, VectorEnv[Array, Array, Array]):
     def action_masks(self) -> Array:
         return np.asarray(self._views.masks[[player.state for player in self._players]])
 
-    def _show(self, rows: Array, illegal: Array | None = None) -> tuple[Array, dict[str, Any]]:
-        """Every observation, and the infos of `rows`."""
+    def _show(self, rows: Array, illegal: Array | None = None) -> tuple[Array, Info]:
+        """Returns every observation, and the infos of `rows`."""
         states = np.array([player.state for player in self._players])
         info = {key: values[states] for key, values in self._views.infos.items()}
         if illegal is not None:
