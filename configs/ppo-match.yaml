@@ -2,7 +2,7 @@
 extends: ppo
 env: ShutTheBoxMatch-v0
 opponents: self
-steps: 3_000_000
+steps: 2_000_000
 backup: expected
 rank: 32
 net_arch: [64, 64]

@@ -48,7 +48,8 @@ def expected_step(
     if step.truncated:
         terminated[step.truncated.rows] = False
     scale = policy.return_scale
-    scale.fit_once(step.rewards, terminated, gamma)
+    # The first few episodes to end may all score about the same, far from 0.
+    scale.fit_once(step.rewards, terminated, gamma, include_zero=True)
     if not scale.scale:  # too few episodes have ended to know the units
         return step
     ahead = lookahead(observations, actions, policy.game)

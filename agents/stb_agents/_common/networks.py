@@ -98,10 +98,12 @@ class ReturnScale(nn.Module):
         """Keeps the buffers on the CPU when the model is moved. Apple's GPUs have no float64."""
         return self
 
-    def fit_once(self, rewards: Array, terminated: Array, gamma: float) -> None:
+    def fit_once(self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False) -> None:
         final = rewards[terminated]
         if self.scale or len(final) < 2:
             return
+        if include_zero:
+            final = np.array([min(final.min(), 0), max(final.max(), 0)])
         self.scale.fill_(float(np.ptp(final) or max(abs(final[0]), 1.0)) / 4)
         # Shifting every final reward keeps the optimal policy only if there is no discount.
         self.offset.fill_(float(final.mean()) if gamma == 1 else 0.0)

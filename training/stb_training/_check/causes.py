@@ -132,7 +132,8 @@ CAUSES = {
     ),
     "critic does not learn": Cause(
         "the critic's target is its own output",
-        "Build the returns from the advantages before they are normalised or cleared.",
+        "Build the returns from the advantages before they are normalised or cleared, and "
+        "zero the gradients before each update.",
     ),
     "batch mean": Cause(
         "every prediction is compared with every target of the batch",

@@ -66,7 +66,9 @@ class CriticFit:
         """The distance to each explanation that differs from the truth here, nearest first."""
         trial, experience = self.trial, experience_of(self.trial.probe)
         untrained, found = trial.untrained(self._critic), []
-        for hypothesis in (*HYPOTHESES, UNFINISHED, SOFT_VALUES):
+        # A bonus shows first in one of these probes: with masks, only where there is a choice.
+        soft = [SOFT_VALUES] * (trial.probe.name in ("bootstrapping", "next action"))
+        for hypothesis in (*HYPOTHESES, UNFINISHED, *soft):
             if hypothesis.probe in self._passed or (
                 hypothesis.q_values_only and not self._of_moves
             ):
@@ -141,7 +143,7 @@ def judge_values(fits: Sequence[CriticFit], is_last: bool, can_learn: bool) -> F
     if not now.trial.probe.needs and not _nears(before, now):
         _refuse_other_units(now)
     fitting = [rival for rival in now.fitting if rival in before.fitting]
-    if SOFT_VALUES in fitting:
+    if SOFT_VALUES in fitting[:1]:
         raise UnreadableCriticError("they include a bonus for each step, such as the entropy")
     if UNFINISHED in now.fitting[:1]:
         return Finding("unclear", f"{unclear.message}; the rewards have not travelled back yet")

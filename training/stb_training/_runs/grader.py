@@ -105,8 +105,6 @@ class Grader:
                 "value_interval": confidence_interval(returns),
             }
             return FinalGrade(summary | unknown, None)
-        report = self.evaluator.evaluate(policy)
-        summary = report.to_dict()
-        if self.evaluator.game.players > 1 and exploitability:
-            summary["exploitability"] = self.evaluator.exploitability(policy)
-        return FinalGrade(summary, report)
+        exploitability &= self.evaluator.game.players > 1
+        report = self.evaluator.evaluate(policy, exploitability=exploitability)
+        return FinalGrade(report.to_dict(), report)
