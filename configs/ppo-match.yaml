@@ -1,8 +1,9 @@
-# Self-play: the other seats are played by the current agent. Each target is averaged over all rolls.
+# Self-play: the current agent plays the other seats. Each target is averaged over all rolls.
 extends: ppo
 env: ShutTheBoxMatch-v0
 opponents: self
 steps: 2_000_000
+evaluations: 10
 backup: expected
 rank: 32
 net_arch: [64, 64]

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from gymnasium import spaces
 
 from stb_env._envs.opponents import Opponents
 from stb_env._game import play
@@ -19,6 +18,8 @@ from stb_env._game.state import BOX, FORFEITED, REPLACED, ROLL, SIDE_STREAM, STR
 from stb_env._render.viewer import RENDER_MODES
 from stb_env._support.checks import check_bool, check_choice, check_int, short_repr
 from stb_env._support.policy_output import nearest_legal
+from stb_env._support.tagged_space import Tag, TaggedDiscrete
+from stb_env._support.types import GameKeywords
 from stb_env.errors import IllegalActionError, StbError
 
 
@@ -30,17 +31,15 @@ class Settings:
     seat: int = 0
     opponents: Opponents | None = None  # None also where the caller plays every seat
     render_mode: str | None = None
+    game: Game | None = None  # the engine's, as the user gave it
 
-    def action_space(self) -> spaces.Discrete[np.int64]:
-        """With what `tag_of` reads, as plain JSON."""
-        space, game = self.engine.action_space(), self.engine.game
-        vars(space)["stb_env"] = {
-            "id": game.id,
-            "keywords": game.keywords(),
-            "illegal": self.illegal,
-            "dense_reward": self.dense_reward,
-        }
-        return space
+    def action_space(self) -> TaggedDiscrete:
+        game = self.game or self.engine.game
+        keywords = cast(GameKeywords, game._keywords_as_given())
+        tag = Tag(
+            id=game.id, keywords=keywords, illegal=self.illegal, dense_reward=self.dense_reward
+        )
+        return TaggedDiscrete(self.engine.tables.actions, tag)
 
     def seating(self) -> dict[str, Any]:
         """`seat` and `opponents` as they were given; nothing for one player."""

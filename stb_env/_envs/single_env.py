@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -140,8 +141,12 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         self._listener, self._memo = listener, None
 
     def _visit(self, visitor: Callable[[Any], Any]) -> Any:
-        """Lets the owner of a worker process look around in it."""
-        return visitor(self)
+        """Calls `visitor` on a worker process's environment, with all its wrappers.
+
+        A vector environment can only call methods in its workers, and a method does not see the
+        wrappers around it. The worker loops of SB3 and of Gymnasium both hold them as `env`.
+        """
+        return visitor(sys._getframe(1).f_locals["env"])
 
     def _play(self, action: int) -> None:
         engine, state = self._engine, self._state

@@ -64,6 +64,10 @@ class Configured(GameTraits):
     settings: Settings
 
     @property
+    def game(self) -> Game:
+        return self.settings.game or self._engine.game
+
+    @property
     def dense_reward(self) -> bool:
         return self.settings.dense_reward
 

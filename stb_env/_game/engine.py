@@ -179,4 +179,4 @@ class Engine:
 
 @lru_cache(maxsize=32)
 def engine_for(game: Game) -> Engine:
-    return Engine(game)
+    return Engine(Game(game.id, **game.keywords()))  # equal games may list their tiles differently

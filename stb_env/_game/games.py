@@ -10,7 +10,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from stb_env._game.levels import LAST_LEVEL, TEST_LEVELS, Levels, level_points, read_levels
 from stb_env._game.rules import RULE_KEYWORDS, Rules
-from stb_env._support.checks import check_bool, check_int, short_repr, unknown_name
+from stb_env._support.checks import check_bool, check_int, is_list, short_repr, unknown_name
+from stb_env._support.tagged_space import tag_of
 from stb_env.errors import StbError
 
 DEFAULT_ID = "ShutTheBox-v0"
@@ -94,10 +95,18 @@ class Game:
         game_id, given = _id_and_keywords(game)
         _check_keywords(game_id, keywords, ())
         settled = {**GAMES[game_id], **given, **keywords}
+        order = settled.get("tiles")
+        if given.get("points") and keywords.get("points") is not None and "tiles" not in keywords:
+            ascending = Rules(tiles=given["tiles"], points=given["points"]).points
+            if is_list(keywords["points"]) and tuple(keywords["points"]) == ascending:
+                settled["points"] = given["points"]  # as `keywords()` lists them
         own = {name: settled.pop(name) for name in _own_keywords(game_id)}
         levels = read_levels(own["levels"], own["start_level"]) if game_id == LEVELS_ID else None
         contest = _contest(own) if own and not levels else None
         vars(self).update(id=game_id, rules=Rules(**settled), contest=contest, levels=levels)
+        vars(self)["_tile_order"] = (
+            list(map(int, order or ())) if isinstance(order, list | tuple) else None
+        )
         if levels:
             for name, only in (("points", None), ("scoring", "sum"), ("objective", "score")):
                 if getattr(self.rules, name) != only:
@@ -148,6 +157,15 @@ class Game:
             keywords |= {"levels": self.levels.count, "start_level": self.levels.start}
         return keywords
 
+    def _keywords_as_given(self) -> dict[str, Any]:
+        """`keywords`, with the tiles in the user's order, which later `points=` refer to."""
+        keywords = self.keywords()
+        if order := vars(self).get("_tile_order"):
+            keywords["tiles"] = order
+            if points := self.rules.points:
+                keywords["points"] = [points[self.rules.tiles.index(tile)] for tile in order]
+        return keywords
+
     def __str__(self) -> str:
         return f"{self.id} ({', '.join(self._changes())})" if self._changes() else self.id
 
@@ -188,7 +206,7 @@ def _id_and_keywords(game: Any) -> tuple[str, dict[str, Any]]:
         raise StbError(
             f"a game is an id, a Rules or a Shut the Box environment, not {short_repr(game)}"
         )
-    return found.id, found.keywords()
+    return found.id, found._keywords_as_given()
 
 
 def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -> None:
@@ -209,12 +227,6 @@ def own_game(thing: Any) -> Game | None:
         return found
     tag = tag_of(thing)
     return Game(tag["id"], **tag["keywords"]) if tag else None
-
-
-def tag_of(thing: Any) -> dict[str, Any]:
-    """An action space names its environment, since that much outlives it in a saved model."""
-    space = getattr(thing, "single_action_space", None) or getattr(thing, "action_space", None)
-    return dict(getattr(space, "stb_env", {}))
 
 
 def base_env(env: Any) -> Any:

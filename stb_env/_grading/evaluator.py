@@ -1,21 +1,18 @@
-"""The one place where a grading is put together."""
+"""`Evaluator`, which grades policies in one game."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Unpack
 
 import numpy as np
 
 from stb_env._envs.opponents import Opponents
-from stb_env._envs.settings import Settings, read_illegal, read_seat
-from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, Game, as_game, base_env
-from stb_env._game.levels import TEST_LEVELS
+from stb_env._envs.settings import Settings
+from stb_env._game.games import DEFAULT_ID, GameLike
 from stb_env._game.play import RANDOM_SEAT
+from stb_env._grading.arena import Arena, played
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.exact import best_reply, grade_contest, grade_turn, outcome_chances, shortfall
 from stb_env._grading.outcomes import OutcomeChances, follow_play, perfect_for
@@ -27,23 +24,21 @@ from stb_env._grading.solution import Solution
 from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import adapt, resolve
 from stb_env._policies.sb3 import is_sb3_model
-from stb_env._policies.seating import ENV_KEYWORDS, check_seating, default_opponent, seat_opponents
-from stb_env._policies.wrapped.reading import read_environment
+from stb_env._policies.seating import (
+    Seated,
+    seat_opponents,
+)
+from stb_env._policies.wrapped.statistics import Statistics
 from stb_env._solver.graph_values import first_turns
 from stb_env._solver.limits import check_gradable, check_solvable, is_gradable
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
 from stb_env._support.checks import check_int
-from stb_env._support.steadiness import UnsteadyPolicyError
-from stb_env._support.types import Array
+from stb_env._support.types import Array, GameKeywords, PolicyLike
 from stb_env.errors import PolicyError, StbError
 
 MAX_EPISODES = 10**8
 HEAD_TO_HEAD_EPISODES = 20_000
-_CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", *ENV_KEYWORDS)
-
-
-Result = TypeVar("Result")
 
 
 class Evaluator:
@@ -58,8 +53,8 @@ class Evaluator:
         seat: at a table, the policy's seat, or `"random"` for the mean over the seats.
         opponents: at a table, the other players; by default as in `gym.make`.
         illegal: `"raise"` refuses a masked-out choice; `"forfeit"` and `"nearest"` grade it as
-            those environments would. `"nearest"` always holds for a model whose own environment
-            has it, and instead of `"raise"` where `game` has it.
+            those environments would. Instead of `"raise"`, `"nearest"` holds where `game` or the
+            model's own environment has it.
         progress: whether slow work shows progress on standard error.
         **rules: keywords laid over `game`.
 
@@ -69,36 +64,24 @@ class Evaluator:
 
     def __init__(
         self,
-        game: Any = DEFAULT_ID,
+        game: GameLike = DEFAULT_ID,
         *,
         seat: int | str | None = None,
-        opponents: Any = None,
+        opponents: Seated = None,
         illegal: str = "raise",
         progress: bool = True,
-        **rules: Any,
+        **rules: Unpack[GameKeywords],
     ) -> None:
-        rules = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
-        self._reading = read_environment(game)
-        self.game = as_game(self._reading.checked_game() or game, rules, also=_CALLERS_KEYWORDS)
+        self._arena = Arena(game, seat, opponents, illegal, rules)
+        self._engine = self._arena.engine
+        self._seat = self._arena.seat_index
+        self._progress = progress
+        self.game = self._arena.game
         """The game. With `levels=0`, policies are graded on the test levels."""
-        graded = self.game
-        if graded.levels and not graded.levels.count:
-            graded = Game(graded, levels=len(TEST_LEVELS), start_level=TEST_LEVELS.start)
-        self._engine = engine_for(graded)
-        self._illegal, self._progress = read_illegal(illegal), progress
-        if self._illegal == "raise" and self._reading.illegal == "nearest":
-            self._illegal = "nearest"
-        check_seating(self.game, seat, opponents)
-        seating: dict[str, Any] = {}
-        if self.game.players > 1:
-            settings = getattr(base_env(game), "settings", None)
-            seating = {"seat": 0, "opponents": default_opponent(self.game)}
-            seating |= settings.seating() if settings else {}
-        self.seat = seating.get("seat") if seat is None else seat
+        self.seat = self._arena.seat
         """The policy's seat; None for one player."""
-        self.opponents = seating.get("opponents") if opponents is None else opponents
+        self.opponents = self._arena.opponents
         """As they were given; None for one player."""
-        self._seat = read_seat(self.seat, self.game.players)
 
     @property
     def solvable(self) -> bool:
@@ -117,13 +100,13 @@ class Evaluator:
 
     def evaluate(
         self,
-        policy: Any,
+        policy: PolicyLike,
         *,
         deterministic: bool = True,
         episodes: int | None = None,
         seed: int = 0,
         mistakes: bool = True,
-        statistics: Any = None,
+        statistics: Statistics = None,
         exploitability: bool = False,
     ) -> Report:
         """Grades a policy against perfect play, exactly unless `episodes` is given.
@@ -147,13 +130,14 @@ class Evaluator:
             StbError: if the game is not `solvable`.
         """
         self._require_solvable()
-        player, progress = self._checked(policy, deterministic, statistics), self._progress
+        player, progress = self._arena.checked(policy, deterministic, statistics), self._progress
         if exploitability:
             self._require_two_players()
         if episodes is not None:
             gain = self._exploit([outcome_chances(player, progress)]) if exploitability else None
-            how = self._settings, self._values, *_sampling(episodes, seed), progress
-            return replace(_played([player], lambda: estimate(player, *how)), exploitability=gain)
+            how = self._arena.settings, self._values, *_sampling(episodes, seed), progress
+            report = played([player], lambda: estimate(player, *how))
+            return self._arena.with_sources(replace(report, exploitability=gain), player)
         if self.game.one_turn:
             report = grade_turn(player, mistakes, progress)
         else:
@@ -164,9 +148,11 @@ class Evaluator:
             if exploitability:
                 report = replace(report, exploitability=self._exploit([own]))
         player.confirm()
-        return report
+        return self._arena.with_sources(report, player)
 
-    def exploitability(self, policy: Any, *, deterministic: bool = True) -> float:
+    def exploitability(
+        self, policy: PolicyLike | list[PolicyLike], *, deterministic: bool = True
+    ) -> float:
         """What a perfect counter-strategy gains over the game's value, averaged over both seats.
 
         Args:
@@ -184,7 +170,7 @@ class Evaluator:
         listed = list(policy) if isinstance(policy, list | tuple) else [policy]
         if isinstance(policy, list | tuple) and len(listed) != 2:
             raise StbError(f"exploitability takes one policy or a list of two, not {len(listed)}")
-        players = [self._checked(one, deterministic) for one in listed]
+        players = [self._arena.checked(one, deterministic) for one in listed]
         return self._exploit([outcome_chances(player, self._progress) for player in players])
 
     def _require_two_players(self) -> None:
@@ -201,7 +187,12 @@ class Evaluator:
         return shortfall(self._engine, sum(gains) / len(gains), 0.0)
 
     def head_to_head(
-        self, policy: Any, *, deterministic: bool = True, episodes: int | None = None, seed: int = 0
+        self,
+        policy: PolicyLike,
+        *,
+        deterministic: bool = True,
+        episodes: int | None = None,
+        seed: int = 0,
     ) -> HeadToHead:
         """Puts a policy in each seat in turn, with the opponents in the others.
 
@@ -220,17 +211,17 @@ class Evaluator:
         """
         if self.game.players == 1:
             raise StbError(f"{self.game.id} is a game for one player, so it has no head-to-head")
-        player, progress = self._checked(policy, deterministic), self._progress
+        player, progress = self._arena.checked(policy, deterministic), self._progress
         opponents = seat_opponents(self.opponents, self._engine, deterministic)
         others = [
-            CheckedPolicy(one, self._engine, self._illegal, "the opponent")
+            CheckedPolicy(one, self._engine, self._arena.illegal, "the opponent")
             for one in opponents.policies
         ]
         if episodes is not None or not self.solvable:
             sampling = _sampling(HEAD_TO_HEAD_EPISODES if episodes is None else episodes, seed)
             seated = Opponents(opponents.given, [other.ask for other in others], self._engine)
             settings = Settings(self._engine, opponents=seated)
-            return _played(
+            return played(
                 [player, *others], lambda: simulate_seats(player, settings, *sampling, progress)
             )
         both = [outcome_chances(one, progress) for one in (player, others[0])]
@@ -239,7 +230,7 @@ class Evaluator:
         others[0].confirm()
         return HeadToHead(sum(by_seat) / 2, tuple(by_seat), exact=True, game=str(self.game))
 
-    def overestimation(self, agent: Any, *, statistics: Any = None) -> Overestimation:
+    def overestimation(self, agent: PolicyLike, *, statistics: Statistics = None) -> Overestimation:
         """The exact over-estimation of a value-based agent.
 
         Args:
@@ -258,7 +249,7 @@ class Evaluator:
         agent = resolve(agent)
         is_model = is_sb3_model(agent) or hasattr(agent, "policy_for") or isinstance(agent, str)
         source = agent if is_model else getattr(agent, "q_values", agent)
-        adapted: Any = adapt(source, self.game, self._reading, True, statistics)
+        adapted: Any = adapt(source, self.game, self._arena.setup, True, statistics)
         if is_model and not hasattr(adapted, "q_values"):
             raise PolicyError(
                 f"over-estimation needs an agent with Q-values, and {agent!r} has none"
@@ -278,7 +269,7 @@ class Evaluator:
         return found
 
     def returns(
-        self, policy: Any, episodes: int, seed: int = 0, *, deterministic: bool = True
+        self, policy: PolicyLike, episodes: int, seed: int = 0, *, deterministic: bool = True
     ) -> Array:
         """Plays episodes. This works in every game, solvable or not.
 
@@ -291,33 +282,20 @@ class Evaluator:
         Returns:
             Each episode's return, `[episodes]`.
         """
-        player = self._checked(policy, deterministic)
-        how = self._settings, *_sampling(episodes, seed), self._progress
-        return _played([player], lambda: sample_returns(player, *how))
-
-    def _checked(self, policy: Any, deterministic: bool, statistics: Any = None) -> CheckedPolicy:
-        adapted = adapt(policy, self.game, self._reading, deterministic, statistics)
-        return CheckedPolicy(adapted, self._engine, self._illegal)
+        player = self._arena.checked(policy, deterministic)
+        how = self._arena.settings, *_sampling(episodes, seed), self._progress
+        return played([player], lambda: sample_returns(player, *how))
 
     def _require_solvable(self) -> None:
-        if self.game.players > 2:
-            raise StbError(
-                f"exact grades need one or two players, not players={self.game.players}; "
-                "stb_env.head_to_head simulates larger tables"
-            )
+        self._arena.check_players()
         check_gradable(self._engine)
 
     @cached_property
-    def _settings(self) -> Settings:
-        opponents = seat_opponents(self.opponents, self._engine) if self.game.players > 1 else None
-        return Settings(self._engine, seat=self._seat, opponents=opponents)
-
-    @cached_property
     def _opponent(self) -> OutcomeChances | None:
-        if self._settings.opponents is None:
+        if self._arena.settings.opponents is None:
             return None
         opponent = CheckedPolicy(
-            self._settings.opponents.policies[0], self._engine, who="the opponent"
+            self._arena.settings.opponents.policies[0], self._engine, who="the opponent"
         )
         return outcome_chances(opponent, self._progress)
 
@@ -330,18 +308,5 @@ class Evaluator:
         return best_reply(self._opponent, RANDOM_SEAT, self._progress)
 
 
-def _played(players: list[CheckedPolicy], play: Callable[[], Result]) -> Result:
-    """Many episodes at once where that makes no difference to the players; else one at a time."""
-    if not hasattr(players[0].policy, "reset"):
-        with suppress(UnsteadyPolicyError):
-            result = play()
-            for player in players:
-                player.confirm()
-            return result
-    for player in players:
-        player.play_alone()
-    return play()
-
-
-def _sampling(episodes: Any, seed: Any) -> tuple[int, int]:
+def _sampling(episodes: object, seed: object) -> tuple[int, int]:
     return check_int("episodes", episodes, 2, MAX_EPISODES), check_int("seed", seed, 0)

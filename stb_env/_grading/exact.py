@@ -11,6 +11,7 @@ from stb_env._game.turn import can_be_void, dice_for, has_move, score_in
 from stb_env._grading.checked_policy import CheckedPolicy
 from stb_env._grading.outcomes import OutcomeChances, every_outcome, follow_play, perfect_for, reach
 from stb_env._grading.policy_pass import PolicyPass
+from stb_env._grading.regret_parts import split_regret
 from stb_env._grading.report import MistakeList, Report
 from stb_env._solver.forward_kernels import MistakeHeap
 from stb_env._solver.forward_pass import ForwardPass
@@ -31,11 +32,14 @@ MISTAKES_OF_BIG_GAMES = 1_000
 def _heap_for(values: Values, player: CheckedPolicy) -> MistakeHeap:
     engine = values.engine
     positions = engine.game.boxes * values.turn_count
+    all_rolls = len(values.solver.grid.rolls)
     if positions > SMALL_GAME:
-        return new_heap(engine, MISTAKES_OF_BIG_GAMES)
-    rolls = len(values.solver.grid.rolls) if engine.tables.reads_faces or player.forfeits else 1
+        return new_heap(engine, MISTAKES_OF_BIG_GAMES, all_rolls)
+    rolls = all_rolls if engine.tables.reads_faces or player.forfeits else 1
     bets = len(values.states) * engine.tables.actions
-    return new_heap(engine, min(500_000, positions * engine.tables.actions * rolls + bets))
+    return new_heap(
+        engine, min(500_000, positions * engine.tables.actions * rolls + bets), all_rolls
+    )
 
 
 def shortfall(engine: Engine, best: float, value: float) -> float:
@@ -73,7 +77,7 @@ def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
     engine, full = player.engine, player.engine.tables.full
     values, scores = perfect_values(engine, progress), possible_scores(engine)
     count, perfect = values.turn_count, perfect_for(player) is not None
-    heap = _heap_for(values, player) if mistakes and not perfect else None
+    heap = _heap_for(values, player) if mistakes else None
     (got, best), by_score, illegal = np.empty((2, count)), np.zeros(len(scores)), 0.0
     with ProgressBar("evaluating", count, progress and count > 1) as bar:
         for nodes in values.in_batches(np.arange(count)):
@@ -83,7 +87,7 @@ def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
                 if perfect
                 else PolicyPass(values.solver, player, turns)
             )
-            outcomes = walk.outcomes(heap, 1 / count, progress and count == 1)
+            outcomes = walk.outcomes(None if perfect else heap, 1 / count, progress and count == 1)
             got[nodes] = (outcomes * values.outcome_values(nodes)).sum(axis=1)
             best[nodes] = turns.values[values.solver.offsets(nodes - nodes[0], full)]
             by_score += outcomes[:, :-1].sum(axis=0) / count
@@ -104,6 +108,7 @@ def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
             k: shortfall(engine, best.item(at), got.item(at)) for at, k in enumerate(levels)
         },
         _list_mistakes=MistakeList(engine, heap, values.states) if heap else list,
+        regret_by=split_regret(values, heap) if heap else {},
     )
 
 
@@ -157,7 +162,8 @@ def grade_contest(
     (turns,) = np.nonzero(visits[: graph.turns])
     bets = np.flatnonzero(visits[graph.turns :]) + graph.turns
     outcomes = visits[turns] @ own(turns)
-    heap = _find_mistakes(own, values, visits, turns, bets, progress) if mistakes else None
+    heap = _heap_for(values, own.player) if mistakes else None
+    costs = _find_mistakes(own, values, heap, visits, turns, bets, progress) if heap else None
     return build_report(
         engine,
         value,
@@ -165,35 +171,38 @@ def grade_contest(
         np.append(outcomes[:-2], outcomes[-2:].sum()),  # a forfeit scores the full box
         illegal_probability=float(outcomes[-1] + visits[bets] @ own(bets)[:, -1]),
         _list_mistakes=MistakeList(engine, heap, graph.states) if heap else list,
+        regret_by=split_regret(values, heap, costs) if heap else {},
     )
 
 
 def _find_mistakes(
     own: OutcomeChances,
     values: GraphValues,
+    heap: MistakeHeap,
     visits: Array,
     turns: Array,
     bets: Array,
     progress: bool,
-) -> MistakeHeap:
-    engine, heap = values.engine, _heap_for(values, own.player)
+) -> Array:
+    """Fills the heap, and returns the cost of the mistakes at each node of the graph."""
+    engine = values.engine
+    by_node = np.zeros(len(visits))
     for first in range(0, len(bets), own.player.batch_rows):
         nodes = bets[first : first + own.player.batch_rows]
         boxes = np.full(len(nodes), engine.tables.full)
         q_values = values.action_values(nodes, boxes, 0 * boxes, boxes < 0)
         taken = visits[nodes, None] * own.bet_chances(nodes)
-        note_choices(engine, heap, nodes, boxes, taken, q_values, values.forfeit_values(nodes))
+        forfeits = values.forfeit_values(nodes)
+        by_node[nodes] = note_choices(engine, heap, nodes, boxes, taken, q_values, forfeits)
 
-    # Turns are searched costliest first, until none can hold a mistake that makes the list.
     got = (own(turns) * values.outcome_values(turns)).sum(axis=1)
     costs = visits[turns] * (values.acting[turns] - got)
     order = np.argsort(-costs)[: np.count_nonzero(costs > 1e-14 * visits[turns])]
     with ProgressBar("listing mistakes", max(len(order), 1), progress) as bar:
         for first in range(0, len(order), values.turns_at_once):
-            if costs[order[first]] <= heap.cost[0]:
-                break
             nodes = turns[order[first : first + values.turns_at_once]]
             walk = PolicyPass(values.solver, own.player, values.solved_turns(nodes))
             walk.outcomes(heap, visits[nodes])
             bar.advance(len(nodes))
-    return heap
+    by_node[turns[order]] = costs[order]
+    return by_node

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
+from stb_env._game.games import GameLike
 from stb_env._grading.evaluator import Evaluator
 from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead, Overestimation
 from stb_env._policies.adapter import game_for
+from stb_env._policies.seating import Seated
+from stb_env._policies.wrapped.statistics import Statistics
+from stb_env._support.types import GameKeywords, PolicyLike
 
 _MATCH = "ShutTheBoxMatch-v0"
 
 
 def evaluate(
-    policy: Any,
-    game: Any = None,
+    policy: PolicyLike,
+    game: GameLike | None = None,
     *,
     deterministic: bool = True,
     illegal: str = "raise",
     seat: int | str | None = None,
-    opponents: Any = None,
+    opponents: Seated = None,
     episodes: int | None = None,
     seed: int = 0,
     mistakes: bool = True,
-    statistics: Any = None,
+    statistics: Statistics = None,
     progress: bool = True,
-    **rules: Any,
+    **rules: Unpack[GameKeywords],
 ) -> Report:
     """Grades a policy against perfect play, exactly unless `episodes` is given.
 
@@ -36,7 +40,7 @@ def evaluate(
             was made for, else ShutTheBox-v0.
         deterministic: whether a model or loaded agent plays greedily.
         illegal: `"forfeit"` or `"nearest"` grades masked-out choices as that environment would.
-            A model from an environment with `"nearest"` is always graded so.
+            A model from an environment with `"nearest"` is graded so by default.
         seat: at a table, 0, 1 or `"random"` for the mean of both.
         opponents: at a table, the other player; by default the environment's, or `"optimal"`.
         episodes: estimate the regret from the losses in this many episodes. A policy that
@@ -54,6 +58,11 @@ def evaluate(
         PolicyError: if the policy's answers cannot be graded.
         TooLargeError: if the game is past the solver's limits.
         StbError: for a bad keyword, a wrapper that changes the game, or more than two players.
+
+    Example:
+        >>> import stb_env
+        >>> round(stb_env.evaluate("fewest-tiles").regret, 3)
+        0.166
     """
     game = game_for(policy, game)
     evaluator = Evaluator(
@@ -70,13 +79,13 @@ def evaluate(
 
 
 def exploitability(
-    policy: Any,
-    game: Any = None,
+    policy: PolicyLike | list[PolicyLike],
+    game: GameLike | None = None,
     *,
     deterministic: bool = True,
     illegal: str = "raise",
     progress: bool = True,
-    **rules: Any,
+    **rules: Unpack[GameKeywords],
 ) -> float:
     """What a perfect counter-strategy gains over the game's value, averaged over both seats.
 
@@ -93,6 +102,11 @@ def exploitability(
 
     Raises:
         StbError: as `evaluate` does, and unless the game is for two.
+
+    Example:
+        >>> import stb_env
+        >>> round(stb_env.exploitability("optimal", tiles=6, limit=10), 9)
+        0.0
     """
     game = game_for(policy, game, _MATCH)
     evaluator = Evaluator(game, illegal=illegal, progress=progress, **rules)
@@ -100,16 +114,16 @@ def exploitability(
 
 
 def head_to_head(
-    policy: Any,
-    opponents: Any,
-    game: Any = None,
+    policy: PolicyLike,
+    opponents: Seated,
+    game: GameLike | None = None,
     *,
     deterministic: bool = True,
     illegal: str = "raise",
     episodes: int | None = None,
     seed: int = 0,
     progress: bool = True,
-    **rules: Any,
+    **rules: Unpack[GameKeywords],
 ) -> HeadToHead:
     """Puts a policy in each seat in turn: exact for two players under rules that can be solved.
 
@@ -130,6 +144,11 @@ def head_to_head(
 
     Raises:
         StbError: for a policy that cannot be played, or a game for one player.
+
+    Example:
+        >>> import stb_env
+        >>> stb_env.head_to_head("fewest-tiles", "random", tiles=6, limit=10).value > 0
+        True
     """
     game = game_for(policy, game, _MATCH)
     evaluator = Evaluator(game, opponents=opponents, illegal=illegal, progress=progress, **rules)
@@ -137,7 +156,12 @@ def head_to_head(
 
 
 def overestimation(
-    agent: Any, game: Any = None, *, statistics: Any = None, progress: bool = True, **keywords: Any
+    agent: PolicyLike,
+    game: GameLike | None = None,
+    *,
+    statistics: Statistics = None,
+    progress: bool = True,
+    **keywords: Any,
 ) -> Overestimation:
     """The exact over-estimation of a value-based agent.
 

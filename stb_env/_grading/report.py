@@ -66,10 +66,17 @@ class Report:
     """The game that was graded."""
     exploitability: float | None = None
     """What a best response gains, if `Evaluator.evaluate` was asked for it."""
+    preprocessing: tuple[str, ...] = field(default=(), compare=False)
+    """The names of the transforms that were applied to the observations, from the inside out."""
+    game_source: str = field(default="an argument", compare=False)
+    """`"an argument"`, `"the model's environment"`, `"the saved file"` or `"the default"`."""
     regret_by: dict[str, dict[str | int | tuple[int, ...], float]] = field(
         default_factory=dict, repr=False, compare=False
     )
-    """The regret, split in several ways. Empty in an estimate, and with `mistakes=False`."""
+    """The regret, split in several ways, each of which sums to it. Empty in an estimate, and with
+    `mistakes=False`. The splits are by `"decision"` (`"move"`, `"dice"` or `"bet"`), by the number
+    of `"open_tiles"`, by the total of the `"roll"` (0 for a decision without one), and in a game
+    of several turns by the `"totals"`, the policy's own first."""
 
     @cached_property
     def mistakes(self) -> list[Mistake]:

@@ -20,12 +20,15 @@ from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead
 from stb_env._solver.scores import possible_scores
 from stb_env._solver.values import Values
-from stb_env._support.intervals import Z_95, confidence_interval
+from stb_env._support.intervals import Z_95, interval_of_losses
 from stb_env._support.policy_output import sample
 from stb_env._support.progress import ProgressBar
 from stb_env._support.types import Array
+from stb_env.errors import StbError
 
 _BULK_ROWS = 1_024
+_LIMIT_EPISODES = 500
+_NEGLIGIBLE = 1e-6
 
 
 class Steps(NamedTuple):
@@ -88,6 +91,23 @@ def sample_returns(
     return returns
 
 
+def check_time_limit(player: CheckedPolicy, settings: Settings, limit: int) -> None:
+    """Refuses a time limit that the policy reaches with more than a negligible probability.
+
+    The lengths of episodes have a geometric tail. If the longest of N episodes takes M steps, one
+    takes `limit` steps with a probability of about `N ** (-limit / M)`.
+    """
+    lengths = np.zeros(_LIMIT_EPISODES, np.int64)
+    for step in _play(player, settings, _LIMIT_EPISODES, 0, ProgressBar("", 1, enabled=False)):
+        lengths[step.episodes] += 1
+        if _LIMIT_EPISODES ** (-limit / lengths[step.episodes].max()) > _NEGLIGIBLE:
+            raise StbError(
+                f"the time limit of {limit:,} steps changes the length of episodes, some of which "
+                f"take over {lengths.max():,} steps, so an exact grade would be wrong there; to "
+                f"grade in the plain game, pass that, such as game={settings.engine.game!r}"
+            )
+
+
 def estimate(
     player: CheckedPolicy,
     settings: Settings,
@@ -107,7 +127,7 @@ def estimate(
         # A longer game that was over before the policy's first decision cannot be forfeited.
         settled = step.masks[:, PASS] & (engine.contest is not None)
         forfeits += int(step.illegal_action[~settled].sum())
-    optimal, (low, high) = values.start_value(settings.seat), confidence_interval(losses)
+    optimal, (low, high) = values.start_value(settings.seat), interval_of_losses(losses)
     # Episodes show how each turn ends only where there is a single turn.
     of_turns: dict[str, object] = {"score_distribution": {}} if engine.contest else {}
     of_turns["shut_probability"] = successes / episodes if engine.game.players == 1 else None
@@ -118,7 +138,7 @@ def estimate(
         outcomes,
         illegal_probability=forfeits / episodes,
         exact=False,
-        interval=(max(0.0, low), high),
+        interval=(low, high),
         episodes=episodes,
         **of_turns,
     )

@@ -11,6 +11,7 @@ from stb_env._game.engine import engine_for
 from stb_env._game.games import DEFAULT_ID, as_game, base_env
 from stb_env._game.positions import state_at
 from stb_env._game.state import BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING
+from stb_env._grading.state_numbers import as_observations
 from stb_env._policies.solved import BestReply, OptimalPolicy
 from stb_env._solver.forward_kernels import is_tie
 from stb_env._solver.limits import check_gradable
@@ -133,7 +134,7 @@ class Solution:
         In a finished game only the pass is legal; after several turns its value is given as 0.
 
         Args:
-            observations: `[N, D]`, or one, `[D]`.
+            observations: `[N, D]`, one `[D]`, or the state numbers of `DiscreteObservation`.
 
         Returns:
             `[N, A]` or `[A]`, with minus infinity for illegal actions.
@@ -141,6 +142,7 @@ class Solution:
         Raises:
             StbError: if these are not observations of the game.
         """
+        observations = as_observations(self._engine, np.asarray(observations))
         if np.ndim(observations) == 1:
             return np.asarray(self._values.q_values(np.asarray(observations)[None])[0])
         return self._values.q_values(observations)
@@ -154,7 +156,7 @@ class Solution:
         Returns:
             `[N, A]`: exactly 0 for the best actions, ties included, and infinity for illegal ones.
         """
-        q_values = self._values.q_values(observations)
+        q_values = self.q_values(observations)
         best = q_values.max(axis=1, keepdims=True)
         return np.where(is_tie(best, q_values, least_loss(self._engine)), 0.0, best - q_values)
 

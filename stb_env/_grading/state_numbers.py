@@ -73,3 +73,24 @@ class StateNumbers:
             np.where(choosing_dice, _DICE_CHOICE, rolls), sorter=order
         )
         return np.asarray(boxes * len(self._rolls) + order[places])
+
+    def observations_of(self, states: Array) -> Array:
+        """Returns the observations, `[N, D]`, of state numbers, `[N]`."""
+        if len(states) and not 0 <= states.min() <= states.max() < self.size:
+            raise StbError(f"the state numbers of {self._engine.game} are 0 to {self.size - 1:,}")
+        boxes, places = np.divmod(states, len(self._rolls))
+        rolls = self._rolls[places]
+        return turn_observations(self._engine.tables, boxes, rolls.clip(0), rolls == _DICE_CHOICE)
+
+
+def as_observations(engine: Engine, given: Array) -> Array:
+    """Turns state numbers, `[...]`, into observations, `[..., D]`. Observations pass unchanged."""
+    if given.dtype.kind not in "iu" or engine.contest or engine.game.levels:
+        return given
+    if given.ndim and given.max(initial=0) <= 1:  # the bits of observations
+        return given
+    return (
+        StateNumbers(engine)
+        .observations_of(given.ravel())
+        .reshape(*given.shape, engine.observation_size)
+    )

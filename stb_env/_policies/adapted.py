@@ -10,9 +10,11 @@ from typing import Any
 
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
-from stb_env._policies.wrapped.reading import Reading
+from stb_env._policies.wrapped.setup import Setup
+from stb_env._policies.wrapped.transforms import RewardScale
 from stb_env._support.policy_output import check_policy_output, nearest_legal, to_array
 from stb_env._support.types import Array, Policy
+from stb_env._support.warn import warn
 
 ESTIMATES = ("q_values", "values")
 
@@ -25,16 +27,16 @@ class AdaptedPolicy:
     greedy: Policy
     stochastic: Policy
     extras: dict[str, Callable[..., Any]]
-    reading: Reading
+    setup: Setup
     deterministic: bool = True
     is_library_model: bool = False  # known to answer each row by itself
     is_recurrent: bool = False
 
     def __call__(self, observations: Array, masks: Array) -> Any:
         choose = self.greedy if self.deterministic else self.stochastic
-        if self.reading.illegal != "nearest":
-            return choose(self.reading.apply(observations, masks), masks)
-        answer = choose(self.reading.apply(observations, masks), masks.copy())
+        if self.setup.illegal != "nearest":
+            return choose(self.setup.apply(observations, masks), masks)
+        answer = choose(self.setup.apply(observations, masks), masks.copy())
         return nearest_legal(check_policy_output(answer, masks), masks)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -42,15 +44,29 @@ class AdaptedPolicy:
             raise AttributeError(name)
         return self.extras[name] if name == "reset" else partial(self._estimate, self.extras[name])
 
+    @property
+    def game_source(self) -> str:
+        return self.setup.source
+
     def policy_for(self, game: Game, deterministic: bool) -> Policy:
         engine_for(self.game).check_fit(engine_for(game), "this policy")
         return replace(self, deterministic=deterministic and self.deterministic)
 
     def _estimate(self, function: Policy, observations: Array, masks: Array) -> Array:
-        estimates = to_array(function(self.reading.apply(observations, masks), masks))
-        return estimates * prod(map(float, self.reading.reward_scales))
+        doubt = self.setup.reward_doubt
+        if any(isinstance(s, RewardScale) and s.is_assumed for s in self.setup.reward_scales):
+            doubt = (
+                "VecNormalize has norm_reward off for evaluation; assuming it was on in training"
+            )
+        if doubt:
+            warn(
+                f"the critic's units are uncertain: {doubt}. To settle this, pass statistics= as "
+                "saved after training, or a function that gives values in the game's units"
+            )
+        estimates = to_array(function(self.setup.apply(observations, masks), masks))
+        return estimates * prod(map(float, self.setup.reward_scales))
 
 
 def learnt_dense_rewards(policy: Policy) -> bool:
     """Whether a model's estimates are of the score that is yet to be shut, as far as is known."""
-    return isinstance(policy, AdaptedPolicy) and policy.reading.dense_reward
+    return isinstance(policy, AdaptedPolicy) and policy.setup.dense_reward

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from dataclasses import replace
 from typing import Any, cast
 
 from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, Game, own_game
+from stb_env._game.games import DEFAULT_ID, Game, GameLike, own_game
 from stb_env._policies.adapted import ESTIMATES, AdaptedPolicy
 from stb_env._policies.names import make
 from stb_env._policies.preprocessing import preprocessing_of, with_statistics
 from stb_env._policies.sb3 import Sb3Model, is_sb3_model
-from stb_env._policies.wrapped.reading import Reading, read_environment
+from stb_env._policies.wrapped.setup import Setup, read_environment
+from stb_env._policies.wrapped.statistics import Statistics
 from stb_env._support.checks import short_repr
 from stb_env._support.references import import_reference, is_reference
-from stb_env._support.types import Policy
+from stb_env._support.tagged_space import warn_if_moved
+from stb_env._support.types import Policy, PolicyLike
+from stb_env._support.warn import warn
 from stb_env.errors import PolicyError
 
 
 def as_policy(
-    model: Any, game: Any = None, *, deterministic: bool = True, statistics: Any = None
+    model: PolicyLike,
+    game: GameLike | None = None,
+    *,
+    deterministic: bool = True,
+    statistics: Statistics = None,
 ) -> Policy:
     """Turns any model into a policy of the game's plain observations.
 
@@ -43,36 +49,43 @@ def as_policy(
 
     Raises:
         StbError: if the model does not fit the game, or its preprocessing cannot be applied.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import stb_env
+        >>> observation, info = gym.make("ShutTheBox-v0").reset(options={"roll": 9})
+        >>> policy = stb_env.as_policy("optimal")
+        >>> policy(observation[None], info["action_mask"][None] == 1).shape
+        (1,)
     """
     model = resolve(model)
-    game = game_for(model, game)
-    reading = read_environment(game)
-    return adapt(model, reading.game or Game(game), reading, deterministic, statistics)
+    given = game_for(model, game)
+    setup = read_environment(given)
+    return adapt(model, setup.game or Game(given), setup, deterministic, statistics)
 
 
 def resolve(model: Any) -> Any:
     return import_reference(model) if isinstance(model, str) and is_reference(model) else model
 
 
-def game_for(model: Any, game: Any, otherwise: str = DEFAULT_ID) -> Any:
-    """`game` or, if that is None, the one that the model was made for."""
+def game_for(model: object, game: GameLike | None, otherwise: str = DEFAULT_ID) -> Any:
+    """Returns `game` or, if that is None, the `Setup` of the game that the model was made for."""
     if game is not None:
         return game
-    model = resolve(model[0] if isinstance(model, list | tuple) and model else model)
-    if is_sb3_model(model) and (trained_in := read_environment(getattr(model, "env", None))).game:
-        return trained_in.checked_game()
-    if own := own_game(model):
-        return own
-    if is_sb3_model(model):
-        warnings.warn(
-            f"the model does not say which game it was trained in; assuming {otherwise}",
-            stacklevel=3,
-        )
-    return otherwise
+    found = resolve(model[0] if isinstance(model, list | tuple) and model else model)
+    if is_sb3_model(found) and (own := read_environment(getattr(found, "env", None))).game:
+        source = "the model's environment"
+        return Setup(own.checked_game(), time_limit=own.time_limit, source=source)
+    if saved := own_game(found):
+        warn_if_moved(found, saved)
+        return Setup(saved, source=getattr(found, "game_source", "the saved file"))
+    if is_sb3_model(found):
+        warn(f"the model does not say which game it was trained in; assuming {otherwise}")
+    return Setup(Game(otherwise), source="the default")
 
 
 def adapt(
-    model: Any, game: Game, of_game: Reading, deterministic: bool, statistics: Any = None
+    model: Any, game: Game, passed: Setup, deterministic: bool, statistics: Statistics = None
 ) -> Policy:
     """`as_policy`, once the game's wrappers have been read."""
     model = resolve(model)
@@ -91,10 +104,10 @@ def adapt(
         reader = Sb3Model(model, engine)
         if trained_in := own_game(model):
             engine_for(trained_in).check_fit(engine, "the model")
-        reading = preprocessing_of(model, engine, of_game, statistics)
+        setup = replace(preprocessing_of(model, game, passed, statistics), source=passed.source)
         answers = reader.greedy, reader.stochastic, reader.extras()
         return AdaptedPolicy(
-            game, *answers, reading, deterministic, reader.is_stock, reader.is_recurrent
+            game, *answers, setup, deterministic, reader.is_stock, reader.is_recurrent
         )
     if not callable(model):
         raise PolicyError(
@@ -105,8 +118,8 @@ def adapt(
     extras = {
         n: getattr(model, n) for n in (*ESTIMATES, "reset") if callable(getattr(model, n, None))
     }
-    reading = with_statistics(Reading(transforms=of_game.transforms), statistics)
-    return AdaptedPolicy(game, model, model, extras, replace(reading, reward_scales=()))
+    setup = with_statistics(Setup(transforms=passed.transforms, source=passed.source), statistics)
+    return AdaptedPolicy(game, model, model, extras, replace(setup, reward_scales=()))
 
 
 def _check_signature(function: Any) -> None:

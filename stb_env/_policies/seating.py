@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stb_env._envs.opponents import Opponents
@@ -16,7 +16,11 @@ from stb_env._envs.settings import (
 from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._policies.adapter import as_policy
+from stb_env._support.types import PolicyLike
 from stb_env.errors import PolicyError, StbError, TooLargeError
+
+Seated = PolicyLike | Sequence[PolicyLike] | None
+"""One opponent for all other seats, a list with one for each, or None for the default."""
 
 ENV_KEYWORDS = ("illegal", "dense_reward", "seat", "opponents", "render_mode")
 
@@ -25,7 +29,7 @@ def default_opponent(game: Game) -> str:
     return "optimal" if game.players == 2 else "fewest-tiles"
 
 
-def check_seating(game: Game, seat: Any, opponents: Any) -> None:
+def check_seating(game: Game, seat: object, opponents: object) -> None:
     for name, value in (("seat", seat), ("opponents", opponents)):
         if value is not None and game.players == 1:
             raise StbError(f"{name} has no meaning in {game.id}, a game for one player")
@@ -57,7 +61,8 @@ def seat_opponents(given: Any, engine: Engine, deterministic: bool = True) -> Op
 
 def read_settings(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Settings:
     rules = {name: value for name, value in keywords.items() if name not in ENV_KEYWORDS}
-    engine = engine_for(as_game(game, rules, also=(*ENV_KEYWORDS, *also)))
+    given = as_game(game, rules, also=(*ENV_KEYWORDS, *also))
+    engine = engine_for(given)
     dense = read_dense_reward(keywords.get("dense_reward", False), engine.game)
     seat, opponents = keywords.get("seat"), keywords.get("opponents")
     every_seat = isinstance(seat, str) and seat == "all"
@@ -68,6 +73,7 @@ def read_settings(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] 
     has_opponents = engine.game.players > 1 and not every_seat
     return Settings(
         engine=engine,
+        game=given,
         illegal=read_illegal(keywords.get("illegal", "forfeit")),
         dense_reward=dense,
         seat=read_seat(seat, engine.game.players),

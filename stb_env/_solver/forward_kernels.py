@@ -41,7 +41,6 @@ class TurnBatch(NamedTuple):
     payoffs: Array = np.empty((0, 0))
     values: Array = _NONE
     forfeit_values: Array = _NONE
-    greatest_loss: Array = _NONE
 
 
 class Boxes(NamedTuple):
@@ -79,6 +78,7 @@ class MistakeHeap(NamedTuple):
     where: Array  # standing, box, roll, action, best action
     sizes: Array  # visits, loss
     least_loss: float  # smaller losses are rounding
+    by_roll: Array  # the cost of all mistakes, by open tiles and roll; last those without a roll
 
 
 @inlined
@@ -233,6 +233,7 @@ def carry(
     stopped: Array,
     forfeited: Array,
     heap: MistakeHeap,
+    roll_costs: Array,
     moves: Any,
     spare: Any,
 ) -> None:
@@ -252,8 +253,6 @@ def carry(
             else:
                 mass[offset_of(g, origin, key_of(t, g, reopen(t, box)))] += here * rolled * g.void
             here *= 1 - g.void
-        # Below this reach, even the greatest loss would not make the list.
-        least_reach = heap.cost[0] / turns.greatest_loss[turn] if len(heap.where) else np.inf
 
         for number, roll in enumerate(g.rolls):
             chance = _chance_of(g, choices, index, number)
@@ -277,7 +276,7 @@ def carry(
                 continue
 
             best_action, best = PASS, 0.0
-            if reach > least_reach:
+            if len(heap.where):
                 legal = list_legal_moves(t, box, roll, spare)
                 best_action, best = _first_best(g, values, origin, key, spare, legal, heap)
             for choice in range(count):
@@ -296,5 +295,6 @@ def carry(
                     if not is_tie(best, value, heap.least_loss):
                         where = (turns.standings[turn], box, roll, action, best_action)
                         _note(heap, where, visits, best - value)
+                        roll_costs[number] += visits * (best - value)
             decision += 1
         stopped[index], forfeited[index] = stuck, lost

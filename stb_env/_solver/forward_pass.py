@@ -38,7 +38,7 @@ class ForwardPass:
         open_count = np.bitwise_count(self._grid.row_box)
         self._rows = np.argsort(open_count, kind="stable")
         self._row_start = np.concatenate([[0], np.bincount(open_count).cumsum()])
-        self._no_heap = new_heap(self._engine, 0)
+        self._no_heap = new_heap(self._engine, 0, 0)
         self._remembered: dict[bytes, tuple[Choices, Array]] = {}
         self._room = _REMEMBERED_BYTES if solver.cyclic else 0
         self._how, t = kernels.PERFECT, self._engine.arrays
@@ -103,6 +103,8 @@ class ForwardPass:
         (choosing,) = np.nonzero(dice == 0)
         choices, dice_chances = self._choices(batch, dice, choosing, offsets)
         stopped, forfeited = np.empty((2, len(batch.box)))
+        # The boxes of a batch all have the same number of open tiles.
+        costs = (heap or self._no_heap).by_roll[np.bitwise_count(batch.box[0])]
         kernels.carry(
             t,
             self._grid,
@@ -114,6 +116,7 @@ class ForwardPass:
             stopped,
             forfeited,
             heap or self._no_heap,
+            costs,
             *np.empty((2, t.actions), np.int64),
         )
         outcome = batch.turn * ended.shape[1] + self._scores.searchsorted(scores)

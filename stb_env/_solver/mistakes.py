@@ -22,13 +22,14 @@ def first_best(engine: Engine, q_values: Array) -> Array:
     return np.asarray(is_tie(best, q_values, least_loss(engine)).argmax(axis=1))
 
 
-def new_heap(engine: Engine, capacity: int) -> MistakeHeap:
+def new_heap(engine: Engine, capacity: int, rolls: int) -> MistakeHeap:
     return MistakeHeap(
         cost=np.zeros(capacity),
         row=np.arange(capacity),
         where=np.empty((capacity, 5), np.int64),
         sizes=np.empty((capacity, 2)),
         least_loss=least_loss(engine),
+        by_roll=np.zeros((engine.tables.tiles + 1, rolls + 1)),
     )
 
 
@@ -40,11 +41,18 @@ def note_choices(
     visits: Array,
     q_values: Array,
     forfeit_values: Array,
-) -> None:
-    """Notes decisions with no roll showing. `visits` and `q_values` are `[N, A]`."""
+) -> Array:
+    """Notes decisions with no roll showing, and returns the cost of each, `[N]`.
+
+    `visits` and `q_values` are `[N, A]`.
+    """
     best = q_values.max(axis=1, keepdims=True)
     got = np.where(np.isfinite(q_values), q_values, forfeit_values[:, None])
     rows, actions = np.nonzero((visits > 0) & ~is_tie(best, got, heap.least_loss))
     best_actions = first_best(engine, q_values)[rows]
     where = np.stack([standings[rows], boxes[rows], 0 * rows, actions, best_actions], axis=1)
-    note_all(heap, where, visits[rows, actions], (best - got)[rows, actions])
+    losses = (best - got)[rows, actions]
+    note_all(heap, where, visits[rows, actions], losses)
+    costs = np.bincount(rows, visits[rows, actions] * losses, len(boxes))
+    np.add.at(heap.by_roll[:, -1], np.bitwise_count(boxes), costs)
+    return costs

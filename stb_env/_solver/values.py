@@ -83,9 +83,8 @@ class Values:
             values = self._cache
         else:
             values = self.solver.solve(payoffs)
-        outcomes = self.outcome_values(nodes)
-        spans = np.ptp(outcomes, axis=1) + np.finfo(float).tiny
-        return TurnBatch(self.states[nodes], nodes, payoffs, values, outcomes[:, -1].copy(), spans)
+        forfeit_values = self.outcome_values(nodes)[:, -1].copy()
+        return TurnBatch(self.states[nodes], nodes, payoffs, values, forfeit_values)
 
     def box_value(self, node: Any, box: int, progress: bool = False) -> float:
         """Before the roll."""

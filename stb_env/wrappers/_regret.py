@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from stb_env._game.games import Game, base_env
-from stb_env._policies.wrapped.reading import read_environment
+from stb_env._policies.wrapped.setup import read_environment
 from stb_env._solver.limits import check_solvable
 from stb_env._support.types import Array
 from stb_env.errors import StbError

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import astuple, fields
 from typing import Any
 
 import stb_env
 
+DIVERGED = 1e30  # a larger error, or NaN, is stored as None
 _MOST_POSITIONS = 2**13  # boxes x standings or levels
 
 CRITIC_COLUMNS = tuple(f"critic_{field.name}" for field in fields(stb_env.CriticError))
@@ -36,5 +36,7 @@ def critic_error(
         progress=False,
         **keywords,
     )
-    errors = (None if math.isnan(value) else value for value in astuple(truth.critic_error(policy)))
+    errors = (
+        value if abs(value) < DIVERGED else None for value in astuple(truth.critic_error(policy))
+    )
     return dict(zip(CRITIC_COLUMNS, errors, strict=True))

@@ -27,6 +27,7 @@ from stb_env._support.policy_output import (
 )
 from stb_env._support.progress import ProgressBar
 from stb_env._support.steadiness import SteadinessProbe, UnsteadyPolicyError
+from stb_env._support.tagged_space import tag_of
 from stb_env._support.types import Array, Policy
 from stb_env.errors import PolicyError, StbError
 from stb_training._episode_file import write_episodes
@@ -84,9 +85,9 @@ def dataset(
     episodes, seed = check_int("episodes", episodes, 1, MAX_EPISODES), check_int("seed", seed, 0)
     if not isinstance(error_rate, int | float) or not 0 <= error_rate <= 1:
         raise StbError(f"error_rate must be a chance from 0 to 1, not {short_repr(error_rate)}")
-    if keywords.get("dense_reward"):
+    if keywords.get("dense_reward", (tag := tag_of(game)) and tag["dense_reward"]):
         raise StbError(
-            "a dataset holds the plain reward, as its reference scores do; drop dense_reward"
+            "a dataset holds the plain reward, as its reference scores do; pass dense_reward=False"
         )
     illegal = check_choice(
         "illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest")

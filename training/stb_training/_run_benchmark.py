@@ -24,6 +24,7 @@ from stb_training._files import held, holds_files
 from stb_training._report.records import Summary
 from stb_training._report.write import report
 
+_MOST_WINDOWS_WORKERS = 61  # there, one call can wait for only 63 handles
 _MOST_NAMED = 3  # of the jobs that are running
 
 
@@ -74,6 +75,8 @@ def benchmark(
             raise StbError("workers counts local processes; on Ray, each free CPU takes a run")
         check_cluster(ray)
     workers = thread_count() if workers is None else check_int("workers", workers, 1, 1024)
+    if sys.platform == "win32" and sys.version_info < (3, 13):
+        workers = min(workers, _MOST_WINDOWS_WORKERS)
     folder = Path("runs", wanted.name) if out is None else Path(out).expanduser()
     store.merged_plan(folder, wanted)  # refuses before the folder is made
     with held(folder):

@@ -66,6 +66,8 @@ def read_setting(name: str, text: str) -> Any:
         return read_scalar(text) if _DECIMAL.fullmatch(text.strip()) else read_numbers(name, text)
     if name == "points" and read_scalar(text) is not None:
         return read_numbers(name, text)
+    if name == "init":
+        return text.strip() or None
     if name == "opponents":
         return read_names(text)
     if name == "out_of_box" and _DECIMAL.fullmatch(

@@ -98,7 +98,9 @@ class ReturnScale(nn.Module):
         """Keeps the buffers on the CPU when the model is moved. Apple's GPUs have no float64."""
         return self
 
-    def fit_once(self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False) -> None:
+    def fit_once(
+        self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False
+    ) -> None:
         final = rewards[terminated]
         if self.scale or len(final) < 2:
             return

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 
+import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stb_env._policies.adapter import resolve
+from stb_env._game.games import Game
+from stb_env._policies.adapter import adapt, resolve
 from stb_env._policies.sb3 import is_sb3_model
+from stb_env._policies.wrapped.setup import Setup
+from stb_env._policies.wrapped.statistics import Statistics
 from stb_env._support.checks import short_repr
 from stb_env._support.policy_output import to_array
 from stb_env._support.types import Array, Critic, Policy, PolicyLike
@@ -18,10 +24,29 @@ from stb_env.errors import PolicyError
 CriticLike = Critic | PolicyLike | Callable[[Array], object] | ArrayLike
 """A model, a function of the observations (and masks), or an array of estimates."""
 
-Adapter = Callable[[PolicyLike], Policy]
-"""`as_policy` for one game: it makes a model or function accept the game's raw observations."""
-
 _BATCH_ROWS = 2**14
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """`as_policy` for one game. The `statistics` belong to `owner`, and to no other model."""
+
+    game: Game
+    passed: Setup
+    owner: object = None
+    statistics: Statistics = None
+
+    def __call__(self, model: PolicyLike) -> Policy:
+        statistics = self.statistics if model is self.owner else None
+        return adapt(model, self.game, self.passed, False, statistics)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy has no model. It needs cloudpickle for the lambdas of wrappers."""
+        return _unpickled, (self.game, cloudpickle.dumps(self.passed))
+
+
+def _unpickled(game: Game, passed: bytes) -> Adapter:
+    return Adapter(game, pickle.loads(passed))
 
 
 def estimates_of(critic: CriticLike, adapt: Adapter, observations: Array, masks: Array) -> Array:

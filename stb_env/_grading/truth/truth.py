@@ -15,8 +15,9 @@ from stb_env._envs.settings import read_dense_reward
 from stb_env._game.engine import engine_for
 from stb_env._game.games import Game, GameLike
 from stb_env._game.tables import PASS
+from stb_env._grading.arena import Arena
 from stb_env._grading.checked_policy import CheckedPolicy
-from stb_env._grading.evaluator import Evaluator
+from stb_env._grading.state_numbers import as_observations
 from stb_env._grading.truth.critics import Adapter, CriticLike, estimates_of
 from stb_env._grading.truth.episodes import PolicyChain
 from stb_env._grading.truth.estimator_error import EstimatorError
@@ -30,6 +31,7 @@ from stb_env._support.policy_output import as_probabilities, to_array
 from stb_env._support.types import Array, GameKeywords, PolicyLike
 from stb_env.errors import PolicyError, StbError
 
+_DIVERGED = 1e100
 _NEGLIGIBLE_VARIANCE = 1e-24  # relative to the mean square; this much is rounding error
 
 
@@ -82,26 +84,26 @@ def ground_truth(
     """
     if isinstance(gamma, bool) or not isinstance(gamma, numbers.Real) or not 0 <= float(gamma) <= 1:
         raise StbError(f"gamma must be a number from 0 to 1, not {short_repr(gamma)}")
-    game = game_for(policy, game)
-    evaluator = Evaluator(game, seat=seat, opponents=opponents, illegal=illegal, **rules)
-    player, of_game = evaluator._checked(policy, deterministic, statistics), evaluator._reading
+    arena = Arena(game_for(policy, game), seat, opponents, illegal, rules)
+    player = arena.checked(policy, deterministic, statistics)
+    passed = arena.setup
     if dense_reward is None:
-        dense_reward = of_game.dense_reward if of_game.game else learnt_dense_rewards(player.policy)
-    dense_reward = read_dense_reward(dense_reward, evaluator.game)
-    graph = game_graph(engine_for(evaluator.game), evaluator._seat, dense_reward, progress)
+        dense_reward = (
+            passed.dense_reward if passed.is_of_environment else learnt_dense_rewards(player.policy)
+        )
+    dense_reward = read_dense_reward(dense_reward, arena.game)
+    graph = game_graph(engine_for(arena.game), arena.seat_index, dense_reward, progress)
     opponent_policy = np.empty(0)
-    if seated := evaluator._settings.opponents:
+    if seated := arena.settings.opponents:
         opponent = CheckedPolicy(seated.policies[0], player.engine, who="the opponent")
         opponent_policy = _TabularPolicy(opponent, graph.opponent).legal_probabilities
     return GroundTruth(
-        evaluator.game,
+        arena.game,
         graph.mdp(opponent_policy),
         graph.agent.observations,
         _TabularPolicy(player, graph.agent),
         float(gamma),
-        lambda model: (
-            evaluator._checked(model, False, statistics if model is policy else None).policy
-        ),
+        Adapter(arena.game, passed, policy if statistics is not None else None, statistics),
     )
 
 
@@ -250,7 +252,8 @@ class GroundTruth:
         """Finds the row of each observation in this object's arrays.
 
         Args:
-            observations: `[..., D]`, for example from a rollout or a dataset.
+            observations: `[..., D]`, for example from a rollout or a dataset, or the state
+                numbers `[...]` of `DiscreteObservation`.
 
         Returns:
             int64 `[...]`.
@@ -268,7 +271,7 @@ class GroundTruth:
             >>> print((truth.masks[truth.index(observation)] == info["action_mask"]).all())
             True
         """
-        batch = to_array(observations)
+        batch = as_observations(engine_for(self.game), to_array(observations))
         width = self._observations.shape[1]
         if batch.dtype.kind not in "biuf" or batch.shape[-1:] != (width,):
             raise StbError(
@@ -317,6 +320,9 @@ class GroundTruth:
         exact = exact[visited]
         errors = estimates[visited] - exact
         _check_finite(errors)
+
+        if np.abs(errors).max(initial=0) > _DIVERGED:  # their squares would overflow
+            raise PolicyError(f"the critic has diverged: it gives {np.abs(errors).max():.3g}")
 
         def mean(terms: Array) -> float:
             return float(np.average(terms, weights=weights[visited]))

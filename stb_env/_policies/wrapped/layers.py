@@ -3,86 +3,133 @@
 from __future__ import annotations
 
 import copy
-import gc
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import gymnasium
-from gymnasium.vector import AsyncVectorEnv, VectorRewardWrapper, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, VectorWrapper
 
 from stb_env._envs.opponents import Opponents
 from stb_env._envs.settings import Settings
+from stb_env._envs.single_env import SingleEnv
 from stb_env._policies.fixed import RandomPolicy
 
-# Exactly these classes only watch, or change rewards. Others, subclasses too, are tried out.
-_ONLY_WATCH = {
+Layer: TypeAlias = Any
+"""An environment or a wrapper of any of those libraries, which share no base class."""
+
+# Exactly these classes change nothing, or only rescale rewards by statistics that we read. A copy
+# leaves them out, since they may hold files and windows. Their subclasses are tested.
+_PASSIVE = {
     "gymnasium": {
-        *("Autoreset", "ClipReward", "DictInfoToList", "HumanRendering", "NormalizeReward"),
-        *("OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo"),
-        *("RenderCollection", "TransformReward"),
+        *("Autoreset", "DictInfoToList", "HumanRendering", "NormalizeReward", "OrderEnforcing"),
+        *("PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection"),
     },
     "stable_baselines3": {"Monitor", "VecCheckNan", "VecMonitor", "VecVideoRecorder"},
     "stb_env": {"ExactRegret", "VectorExactRegret"},
     "stb_training": {"CountSteps", "VectorCountSteps"},
 }
-_PLAY = ("step", "reset", "action_masks")
+# These do exactly what `setup` expects of them.
+_KNOWN = {
+    "gymnasium": {"NormalizeObservation", "TimeLimit", "SyncVectorEnv", "AsyncVectorEnv"},
+    "stable_baselines3": {"VecNormalize", "DummyVecEnv", "SubprocVecEnv"},
+    "stb_agents": {"BoxVecEnv"},
+}
+_PLAY = ("step", "reset", "action_masks", "step_wait")
 
 
-def library_of(thing: Any) -> str:
-    return type(thing).__module__.partition(".")[0]
+def library_of(layer: Layer) -> str:
+    return type(layer).__module__.partition(".")[0]
 
 
-def only_watches(layer: Any) -> bool:
-    return type(layer).__name__ in _ONLY_WATCH.get(library_of(layer), ())
+def _is_in(classes: dict[str, set[str]], layer: Layer) -> bool:
+    return type(layer).__name__ in classes.get(library_of(layer), ())
 
 
-def inherits_play(layer: Any) -> bool:
-    """Whether it steps, resets and masks as a plain wrapper, or one of rewards, does."""
-    plain = (gymnasium.Wrapper, gymnasium.RewardWrapper, VectorWrapper, VectorRewardWrapper)
-    return not vars(layer).keys() & _PLAY and any(
+def normalises(layer: Layer) -> bool:
+    """Whether it is a stock `NormalizeObservation`, or a `VecNormalize` that does that."""
+    return _is_in(_KNOWN, layer) and "obs_rms" in vars(layer) and vars(layer).get("norm_obs", True)
+
+
+def scales_rewards(layer: Layer) -> bool:
+    stock = {"gymnasium": {"NormalizeReward"}, "stable_baselines3": {"VecNormalize"}}
+    return _is_in(stock, layer)
+
+
+def is_trusted(layer: Layer) -> bool:
+    """Whether its effect is known without a trial."""
+    if vars(layer).keys() & _PLAY:  # a method was replaced on the instance
+        return False
+    if library_of(layer) == "stb_env" or _is_in(_PASSIVE, layer) or _is_in(_KNOWN, layer):
+        return True
+    if hasattr(type(layer), "observe"):
+        methods = type(layer).observe, type(layer).step
+        return all(method.__module__.startswith("pettingzoo.") for method in methods)
+    return any(  # a wrapper that only adds methods, and may hold what cannot be copied
         all(getattr(type(layer), name, None) is getattr(base, name, None) for name in _PLAY)
-        for base in plain
+        for base in (gymnasium.Wrapper, VectorWrapper)
     )
 
 
-def inside(layer: Any) -> list[Any]:
-    """What a wrapper wraps, or the members of a vector environment; nothing for a game."""
+def stack_of(layer: Layer) -> list[Layer]:
+    """Returns the wrappers from the outside in, and last the game or vector that they wrap."""
     own = getattr(layer, "__dict__", {})  # wrappers forward other attributes
     for name in ("venv", "vector_env", "env"):
         if hasattr(own.get(name), "reset"):
-            return [own[name]]
-    return list(own.get("envs", ()))
+            return [layer, *stack_of(own[name])]
+    return [layer]
 
 
-def in_other_processes(layer: Any) -> bool:
+def inside(layer: Layer) -> list[Layer]:
+    """Returns what a wrapper wraps, or the members of a vector environment."""
+    return stack_of(layer)[1:2] or list(getattr(layer, "__dict__", {}).get("envs", ()))
+
+
+def in_other_processes(layer: Layer) -> bool:
     return isinstance(layer, AsyncVectorEnv) or "remotes" in getattr(layer, "__dict__", ())
 
 
-def outermost(env: Any) -> Any:
-    """In a worker process, whose owner can call only the methods of the game inside."""
-    for wrapper in gc.get_objects():
-        if issubclass(type(wrapper), gymnasium.Wrapper) and vars(wrapper).get("env") is env:
-            return outermost(wrapper)
-    return env
-
-
-def twin(layer: Any, copies: dict[int, Any] | None = None) -> Any:
-    """A copy to play with. It has no window, log or video, and opponents who need no solving."""
+def copy_for_testing(layer: Layer, copies: dict[int, object] | None = None) -> Layer:
+    """Returns a copy with no window, log or video, frozen statistics, and random opponents."""
     copies = {} if copies is None else copies
-    inner = [twin(one, copies) for one in inside(layer)]
+    inner = [copy_for_testing(one, copies) for one in inside(layer)]
     if in_other_processes(layer):
         raise TypeError("it wraps other processes")
     if isinstance(settings := vars(layer).get("settings"), Settings):
-        engine = settings.engine
-        quick = settings.opponents and Opponents("random", [RandomPolicy(engine.game)], engine)
-        copies[id(settings)] = replace(settings, opponents=quick, render_mode=None)
-    copies[id(layer)] = copied = inner[0] if only_watches(layer) else _deep_copy(layer, copies)
+        copies[id(settings)] = _for_testing(settings)
+    is_left_out = _is_in(_PASSIVE, layer) and is_trusted(layer)
+    copies[id(layer)] = copied = inner[0] if is_left_out else _deep_copy(layer, copies)
     if vars(copied).get("render_mode"):
         copied.render_mode = None
+    if not is_left_out and _is_in(_KNOWN, copied):
+        frozen = {"training": False, "norm_reward": False, "_update_running_mean": False}
+        vars(copied).update({name: frozen[name] for name in frozen.keys() & vars(copied).keys()})
+        if "_max_episode_steps" in vars(copied):
+            copied._max_episode_steps = 2**62  # `setup` deals with time limits
     return copied
 
 
-def _deep_copy(layer: Any, copies: dict[int, Any]) -> Any:
+def plain_copy(core: Layer) -> Layer:
+    """Returns what a stack's innermost layer would be without subclasses and replaced methods."""
+    if isinstance(core, SingleEnv):
+        return SingleEnv(_for_testing(core.settings))
+    stock = next(kind for kind in type(core).__mro__ if not _is_users(kind))
+    plain = object.__new__(stock)
+    state = vars(copy_for_testing(core))
+    vars(plain).update({name: state[name] for name in state.keys() - _PLAY})
+    return plain
+
+
+def _is_users(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] not in ("stb_env", *_KNOWN)
+
+
+def _for_testing(settings: Settings) -> Settings:
+    engine = settings.engine
+    quick = settings.opponents and Opponents("random", [RandomPolicy(engine.game)], engine)
+    return replace(settings, opponents=quick, render_mode=None)
+
+
+def _deep_copy(layer: Layer, copies: dict[int, object]) -> Layer:
     """SB3's wrappers hold their class's members, and forward the look-ups that `deepcopy` makes."""
     if (members := vars(layer).get("class_attributes")) is None:
         return copy.deepcopy(layer, copies)

@@ -13,7 +13,7 @@ import stb_env
 from stb_env import StbError
 from stb_env._support.checks import printable
 from stb_env._support.references import import_reference
-from stb_training._critic import critic_error
+from stb_training._critic import DIVERGED, critic_error
 from stb_training._harness import Harness, builder_for
 from stb_training._players import find_opponents
 from stb_training._runs.config import game_of
@@ -94,7 +94,7 @@ def _run(task: Task) -> Result:
     def record(policy: Any, steps: int) -> None:
         grader = grader_for(illegal())
         point = {"steps": steps, "seconds": round(time.perf_counter() - started, 3)}
-        curve[steps] = point | grader.quick(policy)._asdict()
+        curve[steps] = point | grader.quick(policy).as_dict()
         try:
             rewards = {"illegal": illegal(), "dense_reward": harness.dense_reward}
             curve[steps] |= critic_error(policy, grader.evaluator, **rewards)
@@ -128,7 +128,11 @@ def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, floa
     # Over a thousand levels it would take longer than a short run does.
     if not value_based or evaluator.game.levels or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
         return None
-    return asdict(evaluator.overestimation(policy))
+    try:
+        found = asdict(evaluator.overestimation(policy))
+    except StbError:  # Q-values that cannot be read do not cost a run its score
+        return None
+    return found if all(abs(value) < DIVERGED for value in found.values()) else None
 
 
 def _fixed_name(policy: Any) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -21,6 +21,8 @@ class Job:
     """A digest of a user's code."""
     tuned: bool | None = None
     """Whether the config was picked for this game; None in a plan that does not say."""
+    chosen: dict[str, Any] | None = None
+    """What the user set in a learner's config. None for a function, and in an older plan."""
 
     @property
     def id(self) -> str:
@@ -36,6 +38,8 @@ class Suite:
     """By name: the kind, the budget and the game's keys."""
     jobs: list[Job]
     version: int | None = None
+    opponents: dict[str, str] = field(default_factory=dict)
+    """By game, a digest of the opponent's code or weights."""
 
     def baseline_job(self, game: str) -> Job:
         return Job("", game, 0, self.games[game])

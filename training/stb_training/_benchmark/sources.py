@@ -1,4 +1,7 @@
-"""A user's own code: the modules that a function's module imports, installed libraries aside."""
+"""Finds a user's own code, to notice when it changes and to send it to a cluster.
+
+That is a function's module and what it imports from the same folder, or from the current folder.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +11,14 @@ import importlib.util
 import shutil
 import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from stb_env import StbError
+import stb_agents
+from stb_env import StbError, policies
 from stb_env._support.checks import short_repr
-from stb_env._support.references import is_reference
+from stb_env._support.references import import_reference, is_reference
 
 MAIN_ELSEWHERE = "stb_main_script"
 """The name of the running script's copy, since another process has a `__main__` of its own."""
@@ -24,7 +26,7 @@ MAIN_ELSEWHERE = "stb_main_script"
 _OWN_PACKAGES = ("stb_env", "stb_agents", "stb_training", "stb_configs")
 
 
-def reference_to(function: Any) -> str:
+def reference_to(function: object) -> str:
     """`module:function`, by which a worker finds it."""
     reference = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '')}"
     if not is_reference(reference):
@@ -42,15 +44,29 @@ def digest(reference: str) -> str:
     return hashlib.sha256(repr(code).encode()).hexdigest()[:20]
 
 
+def opponent_digest(opponents: str | list[str] | None) -> str:
+    """Changes with an opponent's code or weights. It is empty for a fixed policy."""
+    name = opponents[0] if isinstance(opponents, list) else opponents
+    if name is None or name in policies.NAMES:
+        return ""
+    if is_reference(name):
+        import_reference(name)
+        return digest(name)
+    weights = stb_agents.load(name)._weights()
+    return hashlib.sha256(b"".join(weights[key].tobytes() for key in sorted(weights))).hexdigest()[
+        :20
+    ]
+
+
 def copy_code(reference: str, folder: Path) -> None:
     """Makes `reference` importable from `folder` alone. Packages come whole, with their data."""
     name = reference.partition(":")[0]
     # The modules next to it come too, for imports that are only decided at run time.
-    for home in _homes(name.partition(".")[0]):
+    for home in _homes(name.partition(".")[0], name):
         for neighbour in home.parent.glob("*.py"):
             shutil.copyfile(neighbour, folder / neighbour.name)
     for top in {module.partition(".")[0] for module in _imported(name)}:
-        for home in _homes(top):
+        for home in _homes(top, name):
             if home.is_dir():
                 left_out = shutil.ignore_patterns("__pycache__", ".*")
                 shutil.copytree(home, folder / top, ignore=left_out, dirs_exist_ok=True)
@@ -68,7 +84,7 @@ def _imported(first: str) -> dict[str, Path]:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
-        if file := _file_of(name):
+        if file := _file_of(name, first):
             found[name] = file
             waiting += _imports(file, name if file.stem == "__init__" else name.rpartition(".")[0])
     return found
@@ -84,9 +100,9 @@ def _imports(file: Path, package: str) -> Iterator[str]:
                 yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
-def _file_of(name: str) -> Path | None:
+def _file_of(name: str, first: str) -> Path | None:
     top, *parts = name.split(".")
-    for home in _homes(top):
+    for home in _homes(top, first):
         path = home.joinpath(*parts)
         for file in (path / "__init__.py", path.with_suffix(".py") if parts else path):
             if file.is_file():
@@ -94,11 +110,14 @@ def _file_of(name: str) -> Path | None:
     return None
 
 
-def _homes(top: str) -> list[Path]:
-    """A top-level module's file or a package's folders; none for what the nodes have installed."""
-    if top in _OWN_PACKAGES:
-        return []
-    places: list[str | None]
+def _homes(top: str, first: str) -> list[Path]:
+    """Returns the file or folders of a top-level module, if it belongs to the code of `first`."""
+    folders = {Path.cwd(), *(place.parent for place in _places(first.partition(".")[0]))}
+    folders -= {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
+    return [] if top in _OWN_PACKAGES else [p for p in _places(top) if p.parent in folders]
+
+
+def _places(top: str) -> list[Path]:
     if top == "__main__":
         places = [getattr(sys.modules[top], "__file__", None)]
     else:
@@ -108,11 +127,8 @@ def _homes(top: str) -> list[Path]:
             spec = None
         if spec is None:
             return []
-        origin = spec.origin if spec.has_location else None
-        places = [*spec.submodule_search_locations] if spec.submodule_search_locations else [origin]
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    paths = [Path(place).absolute() for place in places if place]
-    return [path for path in paths if not any(map(path.is_relative_to, installed))]
+        places = [*(spec.submodule_search_locations or [spec.has_location and spec.origin])]
+    return [Path(place).absolute() for place in places if place]
 
 
 def _tree(file: Path) -> ast.Module:

@@ -36,7 +36,12 @@ def merged_plan(folder: Path, suite: Suite) -> Suite:
     for name, game in suite.games.items():
         games[name] = games.get(name, game) | {"kind": game["kind"]}  # a kind is only a label
         _refuse_change(folder, f"game {name!r}", games[name], game)
-    configs = {(job.algorithm, job.game): job.config for job in stored.jobs}
+        if stored.opponents.get(name, "") not in ("", suite.opponents.get(name)):
+            raise StbError(
+                f"{folder} holds game {name!r} against an earlier version of {game['opponents']}; "
+                "use another name or another --out"
+            )
+    earlier = {(job.algorithm, job.game): job for job in stored.jobs}
     code = {job.algorithm: job.source for job in suite.jobs}
     jobs = {
         # Every run of a function whose code has changed is due again; its old file stays.
@@ -46,11 +51,32 @@ def merged_plan(folder: Path, suite: Suite) -> Suite:
         for job in stored.jobs
     }
     for job in suite.jobs:
-        if before := configs.get((job.algorithm, job.game)):
-            what = f"algorithm {job.algorithm!r} on {job.game!r}"
-            _refuse_change(folder, what, before | {"seed": job.seed}, job.config)
-        jobs.setdefault((job.algorithm, job.game, job.seed), job)
-    return Suite(stored.name, games, list(jobs.values()), stored.version)
+        before = earlier.get((job.algorithm, job.game))
+        continued = _continued(folder, before, job) if before else job
+        jobs.setdefault((job.algorithm, job.game, job.seed), continued)
+    opponents = stored.opponents | suite.opponents
+    return Suite(stored.name, games, list(jobs.values()), stored.version, opponents)
+
+
+def _continued(folder: Path, before: Job, job: Job) -> Job:
+    """Returns `job` with the stored settings, if the user's own are the same as they were.
+
+    So a folder can be continued after our defaults have changed.
+    """
+    what = f"algorithm {job.algorithm!r} on {job.game!r}"
+    stored = before.config | {"seed": job.seed}
+    if job.chosen is None or stored.get("algorithm") != job.config["algorithm"]:
+        _refuse_change(folder, what, stored, job.config)
+        return job
+    # An older plan does not say what the user chose, so only today's choices can be compared.
+    earlier = before.chosen or job.chosen
+    keys = (job.chosen.keys() | earlier.keys()) & job.config.keys()
+    _refuse_change(
+        folder, what, stored, Config.from_flat(stored).flat() | {k: job.config[k] for k in keys}
+    )
+    if earlier["extends"] != job.chosen["extends"]:
+        _refuse_change(folder, what, stored, job.config)
+    return replace(before, seed=job.seed, config=stored)
 
 
 def _refuse_change(folder: Path, what: str, before: dict[str, Any], now: dict[str, Any]) -> None:

@@ -78,7 +78,10 @@ def read_suite(
             raise StbError(f"algorithm {given!r}: {error}") from error
     version = check_int("version", values["version"], 1) if "version" in values else None
     by_game = [job for game in settled for own in jobs.values() for job in own if job.game == game]
-    return Suite(name, settled, by_game, version)
+    opponents = {n: sources.opponent_digest(game.get("opponents")) for n, game in settled.items()}
+    return Suite(
+        name, settled, by_game, version, {n: code for n, code in opponents.items() if code}
+    )
 
 
 def _by_name(what: str, entries: Any, key: str) -> dict[str, Entry]:
@@ -162,12 +165,17 @@ def _jobs(
     tuned = source in ALGORITHMS and any(one.startswith(f"{source}-") for one in shipped_names())
     for game_name, game in games.items():
         task = {key: value for key, value in game.items() if key != "kind"}
+        chosen = None
         if function:
             config = function | task
         else:
             overrides = settings | task | {"threads": 1}
-            config = read_config(source, overrides, folder, own_game=False).flat()
-        yield from (Job(name, game_name, s, config | {"seed": s}, digest, tuned) for s in seeds)
+            learner = read_config(source, overrides, folder, own_game=False)
+            if learner.run.init:
+                raise StbError("a benchmark trains from scratch, so it takes no init")
+            config, chosen = learner.flat(), learner.chosen
+        for seed in seeds:
+            yield Job(name, game_name, seed, config | {"seed": seed}, digest, tuned, chosen)
 
 
 def _function_config(name: str, settings: Entry) -> Entry:

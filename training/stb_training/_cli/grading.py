@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from stb_training._cli.options import (
     Json,
     Statistics,
     game_from,
+    has_game,
     with_game,
     with_statistics,
 )
@@ -26,6 +28,8 @@ from stb_training._typed import read_names, read_scalar
 if TYPE_CHECKING:
     from stb_env import Mistake, Report
 
+_LARGEST_PARTS = 4
+_ROUNDING = 1e-9
 AGENT_HELP = "A run folder, a named agent or policy, module:function, or an SB3 zip."
 
 
@@ -60,12 +64,24 @@ def evaluate(
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
-    """Grade an agent exactly against perfect play, or head to head against another."""
+    """Grade an agent exactly against perfect play, or head to head against another.
+
+    Examples:
+      stb evaluate runs/ppo
+      stb evaluate ppo-match --against lowest-score
+      stb evaluate model.zip --allow-pickle --statistics vecnormalize.pkl
+    """
     from stb_training._players import SELF_PLAY, find_opponents, find_player
 
     policy = find_player(agent, device, allow_pickle)
     opponents = None if against is None else find_opponents(read_names(against), allow_pickle)
     game = game_from(rules, policy, opponents)
+    if against is not None and game.players == 1:
+        raise StbError(
+            f"--against needs a multiplayer game, and {game.id} is for one player; add --env, or "
+            "evaluate each agent by itself"
+        )
+    source = "an argument" if rules else "the saved file" if has_game(policy) else "the default"
     policy = with_statistics(policy, game, statistics)
     stored = getattr(policy, "config", {})
     if game.players == 2 and stored.get("env") == game.id and against is None and seat is None:
@@ -105,6 +121,7 @@ def evaluate(
             exploitability=exploitability,
             **sampling,
         )
+        report = replace(report, game_source=source)
         if report.exploitability is not None:
             extra["exploitability"] = report.exploitability
         if as_json:
@@ -146,11 +163,25 @@ def _print_report(game: Game, report: Report, mistakes: int) -> None:
         rows.append(("illegal probability", number(report.illegal_probability, report.exact)))
     print_table(("", "exact" if report.exact else "estimate"), rows)
     _print_interval("regret", report.interval, report.episodes)
+    print(f"game: from {report.game_source}")
+    print(f"preprocessing: {', '.join(report.preprocessing) or 'none'}")
+    if report.regret_by and report.regret > _ROUNDING:
+        print("\nThe largest parts of the regret:")
+        rows = [
+            (name.replace("_", " "), _largest(parts)) for name, parts in report.regret_by.items()
+        ]
+        print_table(("by", "share"), rows, left=2)
     if shown := report.mistakes[:mistakes]:
         print("\nThe costliest mistakes:")
         standing = ["standing"] if shown[0].standing else []
         headers = (*standing, "open", "roll", "played", "best", "visits", "loss", "cost")
         print_table(headers, map(_mistake_row, shown), left=len(headers) - 3)
+
+
+def _largest(parts: Mapping[Any, float]) -> str:
+    total = sum(parts.values())
+    top = sorted(parts, key=parts.__getitem__, reverse=True)[:_LARGEST_PARTS]
+    return ", ".join(f"{key}: {parts[key] / total:.1%}" for key in top)
 
 
 def _mistake_row(m: Mistake) -> list[str]:

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import stb_env
-from stb_env import Game, PolicyLike, StbError
+from stb_env import Game, PolicyLike
 from stb_env._support.references import import_reference, is_reference
+from stb_env._support.tagged_space import tag_of, warn_if_moved
 from stb_training._typed import read_numbers, read_scalar, read_setting
 
 Command = Callable[..., None]
@@ -107,7 +108,7 @@ with_game = _flag_group("rules", _GAME_FLAGS, read_setting)
 with_position = _flag_group("position", _POSITION_FLAGS, _read_position)
 
 
-def game_from(rules: Mapping[str, Any], *agents: Any) -> Game:
+def game_from(rules: Mapping[str, Any], *agents: object) -> Game:
     """Returns the game that the flags describe.
 
     Without `--env`, the flags modify the game of the first agent that was trained on one.
@@ -115,14 +116,20 @@ def game_from(rules: Mapping[str, Any], *agents: Any) -> Game:
     keywords = {name: value for name, value in rules.items() if name != "env"}
     if "env" in rules:
         return Game(str(rules["env"]), **keywords)
-    for agent in agents:
-        found = import_reference(agent) if isinstance(agent, str) and is_reference(agent) else agent
-        try:
-            trained_on = Game(found)
-        except StbError:  # A fixed policy or a function has no game.
-            continue
-        return Game(trained_on, **keywords)
+    for agent in filter(has_game, agents):
+        warn_if_moved(_resolved(agent), Game(_resolved(agent)))
+        return Game(_resolved(agent), **keywords)
     return Game(**keywords)
+
+
+def has_game(agent: object) -> bool:
+    """Whether an agent knows the game that it was trained on. A function or a name does not."""
+    found = _resolved(agent)
+    return isinstance(getattr(found, "game", None), Game) or bool(tag_of(found))
+
+
+def _resolved(agent: object) -> Any:
+    return import_reference(agent) if isinstance(agent, str) and is_reference(agent) else agent
 
 
 def with_statistics(agent: PolicyLike, game: Game, statistics: Path | None) -> PolicyLike:

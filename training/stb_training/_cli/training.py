@@ -52,6 +52,12 @@ def train(
     seed: Annotated[str | None, typer.Option(metavar="N", help="The run's seed.")] = None,
     steps: Annotated[str | None, typer.Option(metavar="N", help="The budget, such as 1e6.")] = None,
     device: Annotated[str | None, typer.Option(help="cpu (the default), cuda, ...")] = None,
+    opponents: Annotated[
+        str | None, typer.Option(metavar="AGENT", help="The other players; self for self-play.")
+    ] = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="AGENT", help="Start from a pretrained agent or a run.")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Any config key; --KEY VALUE works too."),
@@ -62,9 +68,15 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in --out.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Train an agent and grade it against perfect play."""
+    """Train an agent and grade it against perfect play.
+
+    Examples:
+      stb train ppo
+      stb train dqn --env ShutTheBoxMatch-v0 --opponents lowest-score --steps 1e6
+      stb train dqn --init dqn --flip thai --steps 1e6
+    """
     overrides = dict(rules)
-    named = {"seed": seed, "steps": steps, "device": device}
+    named = {"seed": seed, "steps": steps, "device": device, "opponents": opponents, "init": init}
     for setting in [*(f"{k}={v}" for k, v in named.items() if v is not None), *(settings or [])]:
         key, text = read_assignment(setting, _NOT_CONFIG_KEYS)
         if key in overrides:
@@ -73,7 +85,8 @@ def train(
     if resume is not None:
         if config or out or overwrite or overrides.keys() - {"device"}:
             raise StbError(
-                "--resume uses the run's own config and folder; only --device may change"
+                "--resume uses the run's own config and folder; only --device may change. "
+                f'For more steps or other settings, start a new run with --init "{resume}"'
             )
         run = stb_training.resume(resume, device=device)
     elif config is None:
@@ -92,11 +105,13 @@ def _print_run(run: Run, as_json: bool) -> None:
         head = {key: run.config[key] for key in ("algorithm", "seed")}
         print_json(game, head | result | paths)
         return
-    grades = {**result["baselines"], f"{run.config['algorithm']} (this run)": result}
+    knows = ", knows dice" if run.config.get("backup") == "expected" else ""
+    grades = {**result["baselines"], f"{run.config['algorithm']} (this run{knows})": result}
     if result["optimal_value"] is not None:
         grades["optimal"] = {"value": result["optimal_value"], "exact": True}
         grades["optimal"] |= {"regret": 0.0, "train_regret": 0.0}
-    print(f"{game}: {result['steps']:,} steps in {result['seconds']:.0f} s")
+    against = f" against {result['against']}" if "against" in result else ""
+    print(f"{game}{against}: {result['steps']:,} steps in {result['seconds']:.0f} s")
     columns = {"value": "value", "regret": "regret"}
     if "train_regret" in result:
         columns = {
@@ -108,7 +123,15 @@ def _print_run(run: Run, as_json: bool) -> None:
         (name, *(number(grade.get(key), grade["exact"]) for key in columns.values()))
         for name, grade in sorted(grades.items(), key=lambda item: item[1]["value"])
     ]
-    print_table(("policy", *columns), rows)
+    headers = ("policy", *columns)
+    if "value_interval" in result:
+        headers = ("policy", "value", "95% interval")
+        intervals = {name: grade.get("value_interval") for name, grade in grades.items()}
+        rows = [
+            (name, value, "{:.4f} to {:.4f}".format(*intervals[name]) if intervals[name] else "-")
+            for name, value, _ in rows
+        ]
+    print_table(headers, rows)
     if game.levels and "train_regret" in result:
         tested = len(game.TEST_LEVELS)
         own = game.levels.drawn[:tested]

@@ -6,14 +6,14 @@ import difflib
 import os
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from stb_agents import ALGORITHMS, Hyperparameters
+from stb_agents import ALGORITHMS, Agent, Hyperparameters, load
 from stb_env import Evaluator, Game
 from stb_env._support.checks import check_choice, short_repr, unknown_name
 from stb_env._support.fields import Count, Integer
@@ -43,6 +43,8 @@ class RunSettings(BaseModel):
     """For torch. A fixed number keeps a seed's run the same on machines of any size."""
     opponents: str | list[str] | None = None
     seat: Integer | Literal["random"] | None = None
+    init: str | None = None
+    """A pretrained agent's name, a run folder or an agent file, whose weights the run starts from."""
 
 
 _SHARED_KEYS = ("algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields)
@@ -54,10 +56,12 @@ class Config:
     game: Game
     run: RunSettings
     hyperparameters: Hyperparameters
+    chosen: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The keys that the user set, and under `extends` the config that gave the others."""
 
     def flat(self) -> dict[str, Any]:
         """Every key with its value, as plain JSON that `from_flat` takes back."""
-        run = self.run.model_dump(exclude=None if self.game.players > 1 else {"opponents", "seat"})
+        run = self.run.model_dump(exclude_none=True)
         head = {"algorithm": self.algorithm, "env": self.game.id, **self.game.keywords()}
         return head | run | self.hyperparameters.model_dump()
 
@@ -185,32 +189,57 @@ def read_config(
     clash with it.
     """
     overrides = parsed(overrides)
+    base = source
     if isinstance(source, Mapping):
         values, path = parsed(source), beside / "mapping"
     elif isinstance(source, str | os.PathLike):
         if source in ALGORITHMS:
+            if overrides.get("init") and "env" not in overrides:
+                overrides = _game_keys(load(str(overrides["init"])).game) | overrides
             source = _tuned_for(str(source), overrides, "expected" if own_game else "sampled")
             own_game = False
         path = find_file(source, "config", SHIPPED, beside)
         values = parsed(read_yaml(path))
     else:
         raise StbError(f"a config is a name, a path or a dict, not {short_repr(source)}")
+    base = base if isinstance(base, str) and base in shipped_names() else values.get("extends")
     shipped, own = _with_bases(values, path)
+    if init := (own | overrides).get("init"):
+        shipped |= _settings_to_continue(load(str(init)), shipped | own | overrides)
     values = shipped | own
     if own_game and "env" in overrides:  # the file's game gives way, but for its own changes
         defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
         values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
     if not own_game:
-        at_table = game_of(overrides).players > 1
-        dropped = ("env", *Game.KEYWORDS, *(() if at_table else ("opponents", "seat")))
+        is_multiplayer = game_of(overrides).players > 1
+        dropped = ("env", *Game.KEYWORDS, *(() if is_multiplayer else ("opponents", "seat")))
         values = {key: value for key, value in values.items() if key not in dropped}
     config, binding = Config.from_flat(values | overrides), own.keys() | overrides.keys()
-    config = replace(
-        config, hyperparameters=config.hyperparameters.fitted(config.run.steps, binding)
-    )
+    chosen = {key: value for key, value in config.flat().items() if key in binding}
+    fitted = config.hyperparameters.fitted(config.run.steps, binding)
+    config = replace(config, hyperparameters=fitted, chosen=chosen | {"extends": base})
     if warn and (clash := _clash(config.hyperparameters, config.run.steps, binding)):
         warnings.warn(clash, stacklevel=3)
     return config
+
+
+def _game_keys(game: Game) -> dict[str, Any]:
+    return {"env": game.id, **game.keywords()}
+
+
+def _settings_to_continue(origin: Agent, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the defaults of a run that starts from `origin`: its network, and little exploration."""
+    if values.get("algorithm") != origin.algorithm:
+        return {}  # the learner refuses it
+    settings = origin.hyperparameters
+    continued = {key: getattr(settings, key) for key in settings.ARCHITECTURE}
+    for first, last in (
+        ("exploration_initial_eps", "exploration_final_eps"),
+        ("ent_coef", "final_ent_coef"),
+    ):
+        if hasattr(settings, first):
+            continued[first] = values.get(last, getattr(settings, last))
+    return continued
 
 
 def _clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> str | None:

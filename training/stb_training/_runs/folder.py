@@ -134,12 +134,13 @@ def check_can_start(folder: Path, overwrite: bool) -> None:
         )
 
 
-def start_folder(folder: Path, config: Config) -> None:
-    """Clears an earlier run's files, and leaves any others."""
+def start_folder(folder: Path, config: Config, origin: dict[str, Any] | None) -> None:
+    """Clears an earlier run's files, and leaves any others. `origin` is the config behind `init`."""
     for name in (RESULT_FILE, CHECKPOINT_FILE, AGENT_FILE, METRICS_FILE, PLOT_FILE):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / TENSORBOARD_FOLDER, ignore_errors=True)
-    write_json(folder / RUN_FILE, {"config": config.flat(), "versions": library_versions()})
+    stored = {"config": config.flat(), "versions": library_versions()}
+    write_json(folder / RUN_FILE, stored if origin is None else stored | {"origin": origin})
     text = yaml.safe_dump(config.flat(), sort_keys=False, default_flow_style=None)
     write_text(folder / CONFIG_FILE, text)
 

@@ -13,10 +13,16 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullForm
 
 from stb_env._support.storage import atomic_file
 from stb_training._runs.config import Config
-from stb_training._runs.grader import CURVE_LEVELS, Grade
+from stb_training._runs.grader import CURVE_EPISODES, CURVE_LEVELS, Grade
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
-BASELINE_STYLES = {"random": ":", "highest-first": "-.", "fewest-tiles": "--"}
+BASELINE_STYLES: dict[str, Any] = {
+    "random": ":",
+    "highest-first": "-.",
+    "fewest-tiles": "--",
+    "lowest-score": (0, (8, 2)),
+    "duel": (0, (4, 1, 1, 1, 1, 1)),
+}
 BASELINE_COLOUR = "#555555"
 
 
@@ -41,7 +47,11 @@ def above_zero(regrets: Sequence[float], floor: float) -> list[float]:
 
 
 def plot_run(
-    path: Path, config: Config, curve: Sequence[Mapping[str, Any]], baselines: Mapping[str, Grade]
+    path: Path,
+    config: Config,
+    curve: Sequence[Mapping[str, Any]],
+    baselines: Mapping[str, Grade],
+    result: Mapping[str, Any],
 ) -> None:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
@@ -58,7 +68,7 @@ def plot_run(
         }
     levels = {name: getattr(grade, key) for name, grade in baselines.items()}
     heights = [*chain(*lines.values()), *levels.values()]
-    label = "mean return (the game is not solved)"
+    label = f"mean return, {CURVE_EPISODES:,} episodes a point"
     if solved:
         floor = 1e-6 * (max(heights) or 1.0)
         label = f"{'exact' if curve[0]['exact'] else 'estimated'} regret"
@@ -70,8 +80,13 @@ def plot_run(
         axes.plot(steps, line, style, color=colour, markersize=3.5, label=name)
     for name, level in levels.items():
         axes.axhline(level, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1, label=name)
+    if interval := result.get("value_interval"):
+        error = (interval[1] - interval[0]) / 2
+        final = "final agent, 95% interval"
+        axes.errorbar(steps[-1], result["value"], error, fmt="D", color=COLOURS[1], label=final)
     style_curve_axes(axes, label, logarithmic=solved and max(heights) > min(heights))
-    axes.set_title(str(config.game), wrap=True)
+    against = f" against {result['against']}" if "against" in result else ""
+    axes.set_title(f"{config.game}{against}", wrap=True)
     figure.legend(loc="outside lower center", ncols=4 if len(lines) == 1 else 3, frameon=False)
     with atomic_file(path) as file:
         figure.savefig(file, format="png", dpi=130)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import stb_agents
 from stb_env._support.checks import short_repr
 from stb_env._support.extras import require_extra
 from stb_env._support.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
@@ -19,6 +20,7 @@ from stb_training._runs import folder as files
 from stb_training._runs.config import Config, read_config
 from stb_training._runs.folder import Run
 from stb_training._runs.formats import Progress, check_stored
+from stb_training._runs.grader import BASELINES
 
 if TYPE_CHECKING:
     from stb_agents import Learner
@@ -46,12 +48,19 @@ def train(
         callback: a function that gets each point of the curve, a dict with `steps` and `regret`,
             and ends the run early by returning False. PPO and DQN also take SB3's callbacks.
         **overrides: any config keys, such as `seed`, `steps`, `env`, `tiles` or `learning_rate`.
+            `init` names a pretrained agent or a run whose weights are the starting point.
 
     Returns:
         The finished run.
 
     Raises:
         StbError: for a bad config, or a folder that is in use. Nothing has been written then.
+
+    Example:
+        >>> import stb_training
+        >>> run = stb_training.train("qlearning", tiles=4, steps=50_000, progress=False)
+        >>> run.result["regret"] < 0.1
+        True
     """
     settled = read_config(config, overrides)
     require_extra("train", "training")
@@ -63,9 +72,10 @@ def train(
     with torch_threads(settled.run.threads):
         # Whatever can refuse the config does so before the folder is touched.
         learner, grader = learner_for(settled), files.grader_for(settled, progress)
+        origin = _start_from_origin(learner, settled)
         with _calling(learner, callback) as at_point, held(folder):
             files.check_can_start(folder, overwrite)
-            files.start_folder(folder, settled)
+            files.start_folder(folder, settled, origin)
             return _finish(folder, settled, learner, grader, _fresh(), progress, at_point)
 
 
@@ -121,6 +131,15 @@ def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[Point], Any]
         yield lambda point: None
 
 
+def _start_from_origin(learner: Learner, config: Config) -> dict[str, Any] | None:
+    """Gives the learner the weights that `init` names, and returns the config that trained them."""
+    if config.run.init is None:
+        return None
+    origin = stb_agents.load(config.run.init)
+    learner.start_from(origin)
+    return origin.config
+
+
 def _fresh() -> dict[str, Any]:
     return {"curve": [], "seconds": 0.0}
 
@@ -128,7 +147,8 @@ def _fresh() -> dict[str, Any]:
 def _restore(learner: Learner, config: Config, folder: Path) -> dict[str, Any]:
     checkpoint = folder / files.CHECKPOINT_FILE
     if not checkpoint.exists() and not (folder / AGENT_FILE).exists():
-        return _fresh()  # it was stopped before its first checkpoint
+        _start_from_origin(learner, config)  # it was stopped before its first checkpoint
+        return _fresh()
     header, arrays = load_arrays(checkpoint)
     check_stored(Progress, header, checkpoint)
     try:
@@ -179,15 +199,17 @@ def _finish(
         result = final.summary | grader.on_own_levels(agent)
         result |= {"steps": learner.steps, "seconds": round(seconds, 3)}
         result["baselines"] = {
-            name: grade._asdict() | grader.on_own_levels(name, grade.exact)
+            name: grade.as_dict() | grader.on_own_levels(name, grade.exact)
             for name, grade in baselines.items()
         }
+        if config.game.players > 1:
+            result["against"] = grader.opponent_names or config.run.opponents
         result["grading_seconds"] = round(time.perf_counter() - started, 3)
         if learner.steps < config.run.steps:
             result["stopped_early"] = True
         elif hint := _hint(config, result):
             result["hint"] = hint
-        plot_run(folder / files.PLOT_FILE, config, curve, baselines)
+        plot_run(folder / files.PLOT_FILE, config, curve, baselines, result)
         write_json(folder / files.RESULT_FILE, result | {"curve": curve})
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"to go on: {to_go_on}")
@@ -204,8 +226,11 @@ def _finish(
 
 def _hint(config: Config, result: dict[str, Any]) -> str | None:
     """What to try, for a run that the best rule of thumb beats."""
-    thumb, grade = max(result["baselines"].items(), key=lambda item: item[1]["value"])
-    if result["value"] >= grade["value"] - 1e-9:
+    thumb, grade = max(
+        ((n, result["baselines"][n]) for n in BASELINES), key=lambda item: item[1]["value"]
+    )
+    best_case = result.get("value_interval", [result["value"]])[-1]
+    if best_case >= grade.get("value_interval", [grade["value"]])[0] - 1e-9:
         return None
     key = "value" if result["regret"] is None else "regret"
     task = {"env": config.game.id, **config.game.keywords(), "steps": config.run.steps}
