@@ -38,7 +38,7 @@ def reward_to_go(batch: Batch) -> Array:
 
 
 def value_baseline(batch: Batch) -> Array:
-    """The reward to go minus the critic's value, `G[t] - V(s[t])`. It is unbiased for any critic."""
+    """The reward to go minus the critic's value, `G[t] - V(s[t])`. It is always unbiased."""
     advantages: Array = reward_to_go(batch) - batch.values
     return advantages
 

@@ -1,4 +1,4 @@
-"""Runs a learner of these tests as a script: `as_command.py MODULE:FN ENV STEPS GAMMA SEED [BUG]`."""
+"""Runs a test learner as a script: `as_command.py MODULE:FN ENV STEPS GAMMA SEED [BUG]`."""
 
 import pkgutil
 import sys

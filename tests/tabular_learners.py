@@ -16,6 +16,9 @@ SARSA_BUGS = {
     "minimises": "it acts on the lowest Q-value",
     "key without high tiles": "the table's key drops the tiles above 8",
     "step size of two": "the step size is 2.1",
+    "gamma squared": "the next value is discounted twice",
+    "sign of the reward": "rewards are replaced by their sign",
+    "worst next action": "the target takes the lowest Q-value",
 }
 MONTE_CARLO_BUGS = {
     "forward returns": "returns are summed from the episode's start, not from its end",
@@ -47,6 +50,7 @@ def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1)
     short = bug == "key without high tiles"
     q = Table(env.action_space.n, (lambda o: bytes(o[:8]) + bytes(o[-3:])) if short else bytes)
     gamma = 0.99 if bug == "fixed gamma" else gamma
+    gamma **= 1 + (bug == "gamma squared")
     step_size = 2.1 if bug == "step size of two" else step_size
     sign = -1 if bug == "minimises" else 1
 
@@ -67,6 +71,9 @@ def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1)
         reward = max(reward, 0) if bug == "clips the reward" else reward
         reward *= gamma if bug == "discounts the reward" else 1
         ahead = 0 if terminated and bug != "never ends" else next_row[next_action]
+        if bug == "worst next action" and not terminated:
+            ahead = min(next_row[each] for each in legal(info))
+        reward = np.sign(reward) if bug == "sign of the reward" else reward
         error = reward + gamma * ahead - row[action]
         traces.append((next_row, next_action) if bug == "updates the next pair" else (row, action))
         for age, (past_row, past_action) in enumerate(reversed(traces)):

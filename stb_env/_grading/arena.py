@@ -1,4 +1,4 @@
-"""The conditions under which policies are graded: the game, the seat, the opponents and wrappers."""
+"""The conditions under which policies are graded: game, seat, opponents and wrappers."""
 
 from __future__ import annotations
 

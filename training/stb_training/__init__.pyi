@@ -3,6 +3,7 @@ from ._check.result import CheckResult as CheckResult
 from ._check.result import ProbeResult as ProbeResult
 from ._dataset import dataset as dataset
 from ._report.write import report as report
+from ._report.write import report_runs as report_runs
 from ._run_benchmark import benchmark as benchmark
 from ._runs.folder import Run as Run
 from ._runs.folder import load_run as load_run

@@ -93,7 +93,9 @@ def dataset(
         "illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest")
     )
     given = stb_env.Evaluator(game, **keywords)
-    table = {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
+    table: dict[str, Any] = (
+        {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
+    )
     if not all(
         isinstance(name, str) for name in np.ravel(np.array(table.get("opponents", []), object))
     ):

@@ -135,7 +135,8 @@ class AfterstateNetwork(nn.Module):
         by_box = self.layers(torch.as_tensor(2 * flags[first] - 1, device=device))
         by_standing = self.standing_layers(torch.as_tensor(standings[is_new], device=device))
         by_standing = gather(by_standing.unflatten(1, (-1, self._rank)), is_new.cumsum() - 1)
-        return torch.linalg.vecdot(by_standing, gather(by_box, box_index)[:, None])
+        scores: torch.Tensor = torch.linalg.vecdot(by_standing, gather(by_box, box_index)[:, None])
+        return scores
 
     def score(self, observations: Observations, rows: Array, actions: Array) -> list[torch.Tensor]:
         """Returns a `[P]` tensor for each output, for `P` pairs of a batch's row and an action.

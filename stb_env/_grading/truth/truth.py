@@ -25,6 +25,7 @@ from stb_env._grading.truth.game_graph import Decisions, game_graph
 from stb_env._grading.truth.gradient import Estimator, PolicyGradient
 from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import game_for
+from stb_env._policies.seating import Seated
 from stb_env._support.checks import short_repr
 from stb_env._support.mdp import TabularMDP
 from stb_env._support.policy_output import as_probabilities, to_array
@@ -44,7 +45,7 @@ def ground_truth(
     dense_reward: bool | None = None,
     illegal: str = "raise",
     seat: int | str | None = None,
-    opponents: PolicyLike | list[PolicyLike] | None = None,
+    opponents: Seated = None,
     statistics: object = None,
     progress: bool = True,
     **rules: Unpack[GameKeywords],

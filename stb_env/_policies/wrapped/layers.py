@@ -113,7 +113,7 @@ def plain_copy(core: Layer) -> Layer:
     if isinstance(core, SingleEnv):
         return SingleEnv(_for_testing(core.settings))
     stock = next(kind for kind in type(core).__mro__ if not _is_users(kind))
-    plain = object.__new__(stock)
+    plain: Layer = object.__new__(stock)
     state = vars(copy_for_testing(core))
     vars(plain).update({name: state[name] for name in state.keys() - _PLAY})
     return plain

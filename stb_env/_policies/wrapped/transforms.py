@@ -148,7 +148,7 @@ class RewardScale:
 
     @property
     def is_assumed(self) -> bool:
-        """SB3's recipe for evaluation turns `training` and `norm_reward` off, and loses its value."""
+        """SB3's recipe for evaluation turns off `training` and `norm_reward`."""
         own = vars(self.source)
         return own.get("norm_reward") is False and own.get("training") is False
 

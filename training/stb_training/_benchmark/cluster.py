@@ -22,7 +22,7 @@ from stb_env._support.references import is_reference
 from stb_training._benchmark.jobs import ONE_THREAD, Result, Task, failure, perform
 from stb_training._benchmark.local import POLL_SECONDS, run_locally
 from stb_training._benchmark.sources import MAIN_ELSEWHERE, copy_code
-from stb_training._process import stdout_to_stderr
+from stb_training._process import environment, stdout_to_stderr
 
 
 def check_cluster(address: str) -> None:
@@ -43,7 +43,9 @@ def run_on_ray(
     tasks: Sequence[Task], address: str, timeout: float | None, show: Callable[[list[int]], None]
 ) -> Generator[tuple[int, Result]]:
     """Yields each task's index and result as it finishes, and tells `show` what is next."""
-    ray: Any = importlib.import_module("ray")
+    # Under `uv run`, Ray's hook demands the project inside working_dir. The nodes have it already.
+    with environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+        ray: Any = importlib.import_module("ray")
     connected_here = not ray.is_initialized()
     variables, archive = dict(ONE_THREAD), None
     with TemporaryDirectory() as scratch:

@@ -118,6 +118,7 @@ def _homes(top: str, first: str) -> list[Path]:
 
 
 def _places(top: str) -> list[Path]:
+    places: list[str | None]
     if top == "__main__":
         places = [getattr(sys.modules[top], "__file__", None)]
     else:
@@ -127,7 +128,7 @@ def _places(top: str) -> list[Path]:
             spec = None
         if spec is None:
             return []
-        places = [*(spec.submodule_search_locations or [spec.has_location and spec.origin])]
+        places = [*(spec.submodule_search_locations or [spec.origin] * spec.has_location)]
     return [Path(place).absolute() for place in places if place]
 
 

@@ -17,7 +17,7 @@ CAUSES = {
     ),
     "no bootstrap": Cause(
         "the next value never reaches the target",
-        "Multiply the next value by (1 - terminated), and check that the target network is updated.",
+        "Multiply the next value by (1 - terminated), and update the target network.",
     ),
     "dones shifted": Cause(
         "the done flags are shifted by one step",

@@ -72,7 +72,7 @@ class CommandEnv(gymnasium.Env[Array, SupportsInt]):
     def action_masks(self) -> Array:
         return np.ones(N_ACTIONS, np.bool_)
 
-    def render(self) -> Array:  # type: ignore[override]
+    def render(self) -> Array:
         """Returns a blank frame, for scripts that record videos."""
         return np.zeros((16, 16, 3), np.uint8)
 

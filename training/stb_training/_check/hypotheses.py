@@ -108,7 +108,7 @@ def experience_of(probe: Probe) -> Experience:
 
 
 def fixed_points(e: Experience, masks: Array, untrained: Array) -> Array:
-    """`[estimators, S + 1, A]`: the Q-values to which learning converges. Those never updated stay `untrained`."""
+    """Returns the learnt Q-values, `[estimators, S + 1, A]`. The others stay `untrained`."""
     steps = np.arange(len(e.state))
     last, received, reach = [steps], [e.reward], [e.discount]
     for _ in range(_HORIZON - 1):

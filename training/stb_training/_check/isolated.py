@@ -20,7 +20,7 @@ _STANDARD_ERROR = 2
 def climb_in_process(
     make_ladder: Callable[..., Ladder], progress: bool, timeout: float, folder: Path
 ) -> CheckResult:
-    """A learner that dies, or spends `timeout` seconds on one run, fails the probe that it is in."""
+    """A learner that dies, or spends `timeout` seconds on one run, fails its current probe."""
     path = folder / "state.pickle"
     _write(path, ("policy", []))
     command = python_command(partial(_climb, make_ladder, progress, path), folder)

@@ -124,7 +124,7 @@ class Trial:
         getattr(self._policy, "reset", lambda: None)()
         answer = to_array(self._policy(*batch)).reshape(len(rows), -1)
         tables = [answer, *(self._ask(critic, *batch) for critic in self.critics)]
-        return np.nan_to_num(np.hstack(tables), neginf=0)
+        return np.asarray(np.nan_to_num(np.hstack(tables), neginf=0))
 
     def _ask(self, critic: str, observations: Array, masks: Array) -> Array:
         answer = to_array(getattr(self._policy, critic)(observations.copy(), masks.copy()))

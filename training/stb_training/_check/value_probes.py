@@ -16,7 +16,7 @@ def _forced(reward: float, to: int = OVER, terminates: bool = False, roll: int =
 
 
 def _chain(*rewards: float, first: int = 0, rolls: tuple[int, ...] = (1,)) -> tuple[State, ...]:
-    """Returns forced moves from state `first` on, each to the next state, and the last to the end."""
+    """Returns forced moves from state `first` on, each to the next state, and then the end."""
     following = [*range(first + 1, first + len(rewards)), OVER]
     return tuple(
         _forced(reward, following[step], roll=rolls[step % len(rolls)])

@@ -63,15 +63,26 @@ def benchmark(
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A benchmark's folder.")],
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="A benchmark's folder, or run folders.")
+    ],
+    out: Annotated[Path | None, option("DIR", "The folder for a page on runs.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write an HTML page, tables and figures for a benchmark.
+    """Write an HTML page on a benchmark, or one that compares training runs.
 
     Examples:
       stb report runs/core
+      stb report runs/ppo runs/ppo-2 runs/dqn --out comparison
     """
-    _print_summary(stb_training.report(folder), as_json)
+    from stb_training._runs.folder import RUN_FILE
+
+    if len(folders) == 1 and out is None and not (folders[0] / RUN_FILE).exists():
+        _print_summary(stb_training.report(folders[0]), as_json)
+    elif as_json:
+        print_json(None, {"page": str(stb_training.report_runs(folders, out))})
+    else:
+        print(f"report: {stb_training.report_runs(folders, out)}")
 
 
 def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, object]:

@@ -1,11 +1,15 @@
-"""The public function `report`, which writes all the files of a benchmark's report."""
+"""The public functions that write reports, on a benchmark and on training runs."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from stb_env._support.extras import require_extra
+from stb_env.errors import StbError
+from stb_training._benchmark.store import PLAN_FILE
 from stb_training._files import write_csv, write_json, write_text
 from stb_training._report.records import Summary
+from stb_training._runs.folder import load_run
 
 PAGE_FILE = "report.html"
 
@@ -41,3 +45,36 @@ def report(folder: str | os.PathLike[str]) -> Summary:
     pictures = figures.write_all(summary, folder / "figures")
     write_text(folder / PAGE_FILE, page.benchmark_page(summary, pictures))
     return {**summary, "page": str(folder / PAGE_FILE)}
+
+
+def report_runs(
+    runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str] | None = None
+) -> Path:
+    """Writes one HTML page that compares training runs.
+
+    It overlays their learning curves, with runs that differ only in the seed as one group. It also
+    shows the settings that differ, and where each run loses against perfect play.
+
+    Args:
+        runs: the folders of finished runs.
+        out: the folder for the page. For a single run, it is the run's own by default.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        StbError: if a folder is not a finished run, or `out` holds a benchmark.
+    """
+    require_extra("train", "a report")
+    from stb_training._report.runs import runs_page
+
+    loaded = [load_run(folder) for folder in dict.fromkeys(map(Path, runs))]
+    if not loaded or (out is None and len(loaded) > 1):
+        raise StbError("name one run, or several and a folder for their page with --out")
+    folder = loaded[0].path if out is None else Path(out).expanduser()
+    if (folder / PLAN_FILE).exists():
+        raise StbError(f"{folder} holds a benchmark and its report; choose another --out")
+    page = runs_page(loaded)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / PAGE_FILE, page)
+    return folder / PAGE_FILE

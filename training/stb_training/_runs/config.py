@@ -44,7 +44,7 @@ class RunSettings(BaseModel):
     opponents: str | list[str] | None = None
     seat: Integer | Literal["random"] | None = None
     init: str | None = None
-    """A pretrained agent's name, a run folder or an agent file, whose weights the run starts from."""
+    """A pretrained agent, run folder or agent file, whose weights the run starts from."""
 
 
 _SHARED_KEYS = ("algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields)
@@ -228,7 +228,7 @@ def _game_keys(game: Game) -> dict[str, Any]:
 
 
 def _settings_to_continue(origin: Agent, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the defaults of a run that starts from `origin`: its network, and little exploration."""
+    """Returns the defaults for starting from `origin`: its network, and little exploration."""
     if values.get("algorithm") != origin.algorithm:
         return {}  # the learner refuses it
     settings = origin.hyperparameters

@@ -135,7 +135,7 @@ def check_can_start(folder: Path, overwrite: bool) -> None:
 
 
 def start_folder(folder: Path, config: Config, origin: dict[str, Any] | None) -> None:
-    """Clears an earlier run's files, and leaves any others. `origin` is the config behind `init`."""
+    """Clears an earlier run's files, and leaves others. `origin` is the config of `init`."""
     for name in (RESULT_FILE, CHECKPOINT_FILE, AGENT_FILE, METRICS_FILE, PLOT_FILE):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / TENSORBOARD_FOLDER, ignore_errors=True)
