@@ -8,7 +8,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 
-.PHONY: demo test lint docs bench test-integrations figures cpu-torch
+.PHONY: demo test test-all lint docs bench test-integrations figures cpu-torch
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-train
@@ -16,7 +16,10 @@ demo: .venv/has-train
 	$(BIN)/stb train dqn
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-all: test
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -36,6 +39,7 @@ test-integrations:
 figures: .venv/has-dev
 	$(BIN)/python docs/strategy.py
 	$(BIN)/python docs/hardness.py
+	$(BIN)/python docs/tutorial_figures.py
 	$(BIN)/python examples/policy_gradient.py docs/img/gradient.png
 	$(BIN)/python examples/off_policy_evaluation.py docs/img/off-policy.png
 	$(BIN)/stb play --env ShutTheBox-v0 --agent optimal --seed 55 --delay 0 --record docs/img/turn.gif --overwrite

@@ -4,7 +4,7 @@ strict: true
 use_directory_urls: false  # so that the built site opens from disk
 validation:
   anchors: warn
-  omitted_files: info
+  omitted_files: warn
 exclude_docs: __pycache__/
 hooks: [docs/site_hooks.py]
 theme:
@@ -32,9 +32,43 @@ plugins:
             show_source: false
 nav:
   - Home: index.md
-  - The game: [games.md, environment.md, strategy.md]
-  - Grade: [evaluation.md, models.md, ground-truth.md, datasets.md]
-  - Train: [training.md, generalisation.md, libraries.md, jax.md]
-  - Compare: [checking.md, benchmarking.md, performance.md]
-  - Reference: [api/stb_env.md, api/stb_agents.md, api/stb_training.md, glossary.md]
-  - Develop: [architecture.md, CONTRIBUTING.md]
+  - Tutorial:
+      - tutorial/index.md
+      - tutorial/1-environment.md
+      - tutorial/2-value-iteration.md
+      - tutorial/3-q-learning.md
+      - tutorial/4-dqn.md
+      - tutorial/5-ppo.md
+      - tutorial/6-finding-a-bug.md
+      - tutorial/7-self-play.md
+  - Guides:
+      - evaluation.md
+      - models.md
+      - checking.md
+      - estimators.md
+      - training.md
+      - benchmarking.md
+      - ground-truth.md
+      - generalisation.md
+      - datasets.md
+      - libraries.md
+      - jax.md
+  - Reference:
+      - games.md
+      - environment.md
+      - reference/runs.md
+      - reference/probes.md
+      - reference/benchmarks.md
+      - api/stb_env.md
+      - api/stb_agents.md
+      - api/stb_training.md
+      - glossary.md
+      - CHANGELOG.md
+  - Background:
+      - background/learners.md
+      - background/check-results.md
+      - background/benchmark-statistics.md
+      - strategy.md
+      - performance.md
+      - architecture.md
+      - CONTRIBUTING.md

@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
 
+import planted
+import stb_env
+from stb_env import StbError
+from stb_training import check
 from stb_training._check.causes import CAUSES
 from stb_training._check.game_envs import Recorder
 from stb_training._check.hypotheses import experience_of, fixed_points

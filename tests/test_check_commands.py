@@ -26,7 +26,8 @@ if __name__ == "__main__":
     q, generator = np.zeros((envs.single_observation_space.shape[0], 2)), np.random.default_rng(0)
     states = envs.reset(seed=0)[0].argmax(1)
     for step in range(int(sys.argv[3])):
-        actions = np.where(generator.random(4) < 0.3, generator.integers(2, size=4), q[states].argmax(1))
+        explores = generator.random(4) < 0.3
+        actions = np.where(explores, generator.integers(2, size=4), q[states].argmax(1))
         seen, rewards, terminated, truncated, info = envs.step(actions)
         for i, (state, action) in enumerate(zip(states, actions)):
             final = info["final_obs"][i] if terminated[i] or truncated[i] else seen[i]
@@ -118,7 +119,7 @@ def test_a_crash_shows_the_commands_output(stb):
 
 
 def test_a_hang_fails_at_the_timeout_and_nothing_is_left_running():
-    child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)'], start_new_session=True)"
+    child = "subprocess.Popen(['sleep', '99'], start_new_session=True)"
     code = f"import subprocess, sys, time; print({child}.pid); time.sleep(99)"
     result = check([sys.executable, "-c", code, "{env}"], timeout=2, progress=False)
     assert result.failed and "hangs" in result.probes[0].message

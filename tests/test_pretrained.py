@@ -1,8 +1,8 @@
 import pytest
 
 import stb_agents
-from stb_env import Game, evaluate
-from stb_training._runs.config import read_config
+from stb_env import Game, evaluate, head_to_head
+from stb_training._runs.config import Config, read_config
 
 MAIN = {
     "ppo",
@@ -15,6 +15,9 @@ MAIN = {
     "ppo-match",
     "ppo-rounds",
     "ppo-gambling",
+    "ppo-match-4",
+    "ppo-rounds-4",
+    "dqn-gambling-4",
 }
 
 
@@ -25,7 +28,7 @@ def test_the_main_games_have_an_agent():
 @pytest.mark.parametrize("name", stb_agents.pretrained())
 def test_a_pretrained_agent_has_the_shipped_config_and_beats_the_rule_of_thumb(name):
     agent = stb_agents.load(name)
-    assert agent.config == read_config(name, {}).flat()
+    assert Config.from_flat(agent.config) == read_config(name, {})
     if name == "dqn-24":  # an exact grade takes half a minute
         how = {"episodes": 500, "mistakes": False}
         assert (
@@ -38,6 +41,8 @@ def test_a_pretrained_agent_has_the_shipped_config_and_beats_the_rule_of_thumb(n
         assert own < 0.01 * random
     elif agent.game.players == 1:
         assert evaluate(agent, agent.game).regret < evaluate("fewest-tiles", agent.game).regret / 4
+    elif agent.game.players > 2:
+        assert head_to_head(agent, "fewest-tiles", episodes=2000).value > -0.02
     else:
         own, thumb = (
             evaluate(policy, agent.game, seat="random", episodes=3000)

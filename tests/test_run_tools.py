@@ -103,9 +103,7 @@ def test_the_page_groups_seeds_and_shows_bets(tmp_path, stb):
 
 @pytest.mark.slow
 def test_a_run_with_more_players_names_its_opponent_and_gives_intervals(stb):
-    out = stb(
-        "train dqn --env ShutTheBoxMatch-v0 --players 3 --tiles 4 --limit 6 --steps 600 --evaluations 1"
-    ).out
+    out = stb("train dqn --env ShutTheBoxMatch-v0 --players 3 --tiles 4 --limit 6 --steps 600").out
     assert "against fewest-tiles" in out and "95% interval" in out and "duel" in out
 
 

@@ -44,7 +44,7 @@ def expand(
             if probability == 0:
                 continue
             if dice:
-                count = turn.list_legal_moves(t, box, rolls[index], legal[pairs:])
+                count = turn.list_legal_moves(t, box, rolls[index], legal[pairs:])  # type: ignore[arg-type]
             else:
                 count = 2
                 legal[pairs] = t.first_choice

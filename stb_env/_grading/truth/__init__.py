@@ -3,6 +3,6 @@
 `turn_graph` lists one turn, `stages` lists the turns and bets of a whole game, `game_graph` joins
 them into a `TabularMDP`, and `truth` evaluates a policy in that MDP.
 
-To test an advantage estimator, `episodes` samples from the MDP, `gradient` turns the advantages into
-policy gradients, and `estimator_error` compares those with the exact gradient.
+To test an advantage estimator, `episodes` samples from the MDP, `gradient` turns the advantages
+into policy gradients, and `estimator_error` compares those with the exact gradient.
 """

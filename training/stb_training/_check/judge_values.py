@@ -96,7 +96,8 @@ class CriticFit:
     def worst(self) -> str:
         """The value that is furthest off."""
         at = np.unravel_index(np.abs(self.errors).argmax(), self.errors.shape)
-        return f"a value of {self.table[at] - self.errors[at]:.2f} is estimated as {self.table[at]:.2f}"
+        estimate = self.table[at]
+        return f"a value of {estimate - self.errors[at]:.2f} is estimated as {estimate:.2f}"
 
     def _as_read(self, q_values: Array, policy: Array | None) -> Array:
         """Q-values as they are or, for a critic of states, the values of `policy` or the best."""
@@ -196,8 +197,8 @@ def _named(now: CriticFit, fitting: list[Hypothesis]) -> Finding:
     alike = [rival for rival in fitting if distances[rival] <= distances[fitting[0]] + RIGHT / 2]
     best, *others = sorted(alike, key=lambda rival: rival.probe != now.trial.probe.name)
     message = (
-        f"the critic matches the values that you get when {CAUSES[best.name].when} ({distances[best]:.2f} "
-        f"from those, {now.error:.2f} from the exact ones)"
+        f"the critic matches the values that you get when {CAUSES[best.name].when} "
+        f"({distances[best]:.2f} from those, {now.error:.2f} from the exact ones)"
     )
     return Finding(
         "fail", message + "".join(f"; or when {CAUSES[o.name].when}" for o in others[:2]), best.name

@@ -90,7 +90,7 @@ class Trial:
         return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
     def probabilities(self, masks: Array | None = None) -> Array:
-        """Returns the policy's `[S + 1, A]` probabilities, given the states' own masks or others."""
+        """Returns the policy's `[S + 1, A]` probabilities, given the states' masks or others."""
         masks = np.repeat((self.masks if masks is None else masks)[:-1], _ASKED_TIMES, axis=0)
         observations = np.repeat(self.observations[:-1], _ASKED_TIMES, axis=0)
         getattr(self._policy, "reset", lambda: None)()

@@ -1,0 +1,44 @@
+"""Applies the tutorial's pass marks to the file `answers.py` in the current folder."""
+
+import importlib
+
+import gymnasium as gym
+import pytest
+
+import stb_env
+import stb_training
+from stb_env.wrappers import DiscreteObservation
+
+MARKS = {1: 0.5, 2: 1e-9, 3: 0.15, 4: 0.15, 5: 0.15, 7: 0.05}
+STEPS = {3: 60_000, 4: 20_000, 5: 50_000, 7: 60_000}
+REVERSED = stb_env.Game(tiles=6, points=[6, 5, 4, 3, 2, 1])
+MATCH = stb_env.Game("ShutTheBoxMatch-v0", tiles=5, sides=3, limit=10, points=[5, 4, 3, 2, 1])
+
+
+def make_env(num_envs=None, **keywords):
+    if num_envs is None:
+        return gym.make(REVERSED.id, **REVERSED.keywords(), **keywords)
+    return gym.make_vec(REVERSED.id, num_envs, **REVERSED.keywords(), **keywords)
+
+
+def grade(lesson, answer, seed=0):
+    """Returns the regret, or the exploitability, of the policy that an answer returns."""
+    if lesson == 1:
+        return stb_env.evaluate(answer()).regret
+    if lesson == 2:
+        env = DiscreteObservation(gym.make("ShutTheBox-v0", tiles=7, objective="shut"))
+        return stb_env.evaluate(answer(env), env).regret
+    if lesson == 7:
+        return stb_env.exploitability(answer(MATCH, STEPS[lesson], seed), MATCH)
+    return stb_env.evaluate(answer(make_env, STEPS[lesson], seed), REVERSED).regret
+
+
+@pytest.mark.parametrize("lesson", range(1, 8))
+def test_exercise(lesson):
+    answer = getattr(importlib.import_module("answers"), f"exercise_{lesson}", None)
+    assert answer, f"answers.py has no exercise_{lesson}"
+    if lesson == 6:
+        result = stb_training.check(answer, progress=False)
+        assert result.passed, result
+    else:
+        assert grade(lesson, answer) < MARKS[lesson]
