@@ -10,7 +10,11 @@ from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parents[1]
 LINKED = ("examples/**/*.py", "configs/**/*.yaml", "benchmarks/*.py", "LICENSE", "CITATION.cff")
-PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "CONTRIBUTING.md", "CHANGELOG.md": "CHANGELOG.md"}
+PAGES = {
+    "README.md": "index.md",
+    "CONTRIBUTING.md": "CONTRIBUTING.md",
+    "CHANGELOG.md": "CHANGELOG.md",
+}
 LESSONS = sorted(ROOT.glob("docs/tutorial/[0-9]-*.md"))
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 

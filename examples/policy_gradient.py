@@ -19,7 +19,9 @@ errors = {
     "reward to go": measure(estimators.reward_to_go),
     "value baseline": measure(estimators.value_baseline),
     "GAE, lambda 0": measure(partial(estimators.gae, gae_lambda=0)),
-    "GAE, lambda 0, poor critic": measure(partial(estimators.gae, gae_lambda=0), critic=poor_critic),
+    "GAE, lambda 0, poor critic": measure(
+        partial(estimators.gae, gae_lambda=0), critic=poor_critic
+    ),
     "RLOO": measure(estimators.rloo),
     "group mean": measure(estimators.group_mean),
     "GRPO": measure(estimators.grpo),
@@ -34,7 +36,9 @@ if len(sys.argv) > 1:
         angle, most, least = np.degrees(np.arccos([error.cosine, *error.cosine_interval]))
         spread = [[angle - least], [most - angle]]
         axes.errorbar(error.variance, angle, spread, fmt=marker, lw=1, label=name)
-    axes.set(xscale="log", xlabel="variance", ylabel="bias: angle to the exact gradient, in degrees")
+    axes.set(
+        xscale="log", xlabel="variance", ylabel="bias: angle to the exact gradient, in degrees"
+    )
     axes.set_xticks([20, 50, 100, 200, 400], ["20", "50", "100", "200", "400"])
     axes.minorticks_off()
     figure.legend(loc="outside right center", frameon=False)

@@ -71,6 +71,7 @@ def test_learners_take_any_rules(seed):
     assert evaluate(learner.agent, **rules).regret < min(untrained, random) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("config", "settings"), [LEARNERS[0], LEARNERS[2]], ids=["ppo", "dqn"])
 def test_self_play_learns_to_gamble(config, settings):
     rules = {"tiles": 5, "sides": 3, "limit": 10, "stack": 4}
@@ -227,8 +228,10 @@ def test_a_table_too_large_is_refused():
 def test_a_loaded_agent_can_be_an_opponent():
     agent = trained("ppo", 600, env=MATCH, **SMALL).agent
     env = gym.make(MATCH, seat=1, opponents=agent)
-    _, info = env.reset(seed=0)
-    assert info["totals"][0] == copy.deepcopy(env).reset(seed=0)[1]["totals"][0] > 0
+    infos = [env.reset(seed=seed)[1] for seed in range(5)]
+    totals = [copy.deepcopy(env).reset(seed=seed)[1]["totals"][0] for seed in range(5)]
+    assert [info["totals"][0] for info in infos] == totals and any(totals)
+    info = infos[-1]
     assert not env.step(random_legal(np.random.default_rng(0), info["action_mask"]))[4][
         "illegal_action"
     ]

@@ -52,7 +52,7 @@ def test_what_is_left_out_makes_room_for_what_is_given():
     ("source", "settings", "message"),
     [
         (AS_FOR_ONE_ENVIRONMENT, {"n_envs": 1024}, "n_envs=1024, train_freq=128.* 0 updates"),
-        ("ppo", {"steps": 50_000, "batch_size": 4096}, "batch_size=4096, steps=50,000 leaves 12"),
+        ("ppo", {"steps": 50_000, "batch_size": 4096}, "batch_size=4096, steps=50,000 leaves 24"),
         ("dqn", {"steps": 50_000, "learning_starts": 50_000}, "learning_starts=50000"),
         ("dqn", {"steps": 20_000, "batch_size": 30_000}, "batch_size=30,000 is more than"),
     ],
@@ -73,6 +73,7 @@ def test_no_update_runs_at_a_rate_of_zero(config, more, monkeypatch):
     assert min(rates) > 0 and len(rates) == config.hyperparameters.updates(500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", ["ppo", "dqn"])
 def test_a_short_run_with_the_defaults_gets_close_to_perfect(config):
     learner = learner_for(read_config(config, {"steps": 20_000}))

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -58,7 +59,7 @@ PLANTED = [
     (planted.ppo, "end mask covers the value", "reward", None),
     (planted.ppo, "value broadcast", "reward", "batch mean"),
     (sarsa, "discounts the reward", "reward", "other units"),
-    (planted.dqn, "no bootstrap", "bootstrapping", None),
+    (partial(planted.dqn, n=1), "no bootstrap", "bootstrapping", None),
     (planted.ppo, "dones shifted", "bootstrapping", None),
     (sarsa, "fixed gamma", "discount", "other discount"),
     (planted.dqn, "n-step discount", "discount", None),
@@ -78,8 +79,8 @@ PLANTED = [
     (monte_carlo, "descends", "policy", "wrong sign"),
     (planted.ppo, "no mask in the update", "masks in the update", None),
     (planted.dqn, "action of the wrong step", "next action", None),
-    (planted.dqn, "worst action", "next action", None),
-    (planted.dqn, "no bootstrap", "delayed reward", "no credit"),
+    (partial(planted.dqn, n=1), "worst action", "next action", None),
+    (partial(planted.dqn, n=1), "no bootstrap", "delayed reward", "no credit"),
     (sarsa, "fixed gamma", "discounted choice", "other discount"),
     (group_baseline, "centred by step", "unequal lengths", "length bias"),
     (planted.dqn, "gradient through the target", "random next state", None),
@@ -88,13 +89,17 @@ PLANTED = [
 ]
 
 
-@pytest.mark.parametrize(("learner", "bug", "probe", "cause"), PLANTED)
+@pytest.mark.parametrize(
+    ("learner", "bug", "probe", "cause"),
+    [pytest.param(*row, marks=[pytest.mark.slow] * bool(at % 8)) for at, row in enumerate(PLANTED)],
+)
 def test_a_planted_bug_fails_its_probe_and_is_named(learner, bug, probe, cause):
     result = Ladder(learner, {"bug": bug}, 0, None).result(probe)
     assert (result.verdict, result.cause) == ("fail", cause or bug), result
     assert result.fix == CAUSES[cause or bug].fix
 
 
+@pytest.mark.slow
 def test_a_policy_that_does_not_learn_beside_a_critic_that_does_fails():
     result = check(planted.ppo, progress=False, bug="shuffled apart")
     (failure,) = (probe for probe in result.probes if probe.verdict == "fail")
@@ -120,6 +125,7 @@ def test_outputs_that_depend_on_the_batch_fail():
     assert Ladder(learner, {}, 0, 2048).result("batch independence").cause == "depends on the batch"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrap", "reads_the_critic"),
     [
@@ -239,6 +245,7 @@ def test_an_sb3_model_is_checked_as_it_is_and_both_its_bugs_are_named():
     )
 
 
+@pytest.mark.slow
 def test_the_command_prints_verdicts_and_exits_with_1_only_on_a_failure(stb):
     failed = stb("check tabular_learners:monte_carlo --steps 2000 --json --set", "bug=no tail")
     said = json.loads(failed.out)

@@ -101,6 +101,7 @@ def test_a_planted_bug_in_a_script_is_named(learner, bug, probe, cause):
     assert outcomes(result, "fail").get(probe) == (cause or bug), result
 
 
+@pytest.mark.slow
 def test_whole_episode_returns_are_a_property():
     result = check(command("tabular_learners:monte_carlo", "no tail"), progress=False)
     assert result.passed and "whole-episode returns" in result.unchecked[0], result

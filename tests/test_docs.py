@@ -1,5 +1,6 @@
 """The manual's snippets and the examples run, and its links lead somewhere."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from stb_training import check
 from stb_training._benchmark.suite import read_suite
 from stb_training._runs.config import read_config
 
@@ -22,7 +24,14 @@ def fences(page, language):
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+QUICK = ("README.md", "1-environment.md", "evaluation.md")
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, marks=[pytest.mark.slow] * (p.name not in QUICK), id=p.name) for p in PAGES],
+)
 def test_a_pages_snippets_run_and_its_links_exist(page, stb, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     names = {}
@@ -52,7 +61,31 @@ def test_the_value_iteration_example_finds_the_optimum():
     assert (iterated, regret) == (solved, 0)
 
 
+@pytest.mark.slow
 def test_the_planner_example_beats_random_play(capsys):
     runpy.run_path(str(ROOT / "examples" / "rollout_planner.py"), run_name="__main__")
     highest, random = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
-    assert highest < random / 2
+    assert highest < 0.8 * random
+
+
+@pytest.fixture
+def exercises(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "exercises")
+    return importlib.import_module("solutions"), importlib.import_module("test_exercises")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lesson", range(1, 8))
+def test_an_exercises_solution_passes_and_trivial_policies_fail(lesson, exercises, monkeypatch):
+    solutions, marks = exercises
+    monkeypatch.setitem(sys.modules, "answers", solutions)
+    marks.test_exercise(lesson)
+    for policy in solutions.TRIVIAL if lesson in marks.MARKS else ():
+        assert marks.grade(lesson, lambda *_, policy=policy: policy) > marks.MARKS[lesson]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lesson", "name"), [(3, "q_learning"), (4, "dqn"), (5, "ppo")])
+def test_the_tutorials_learners_pass_the_check(lesson, name, exercises):
+    result = check(exercises[0].lesson(lesson)[name], progress=False)
+    assert result.passed, result

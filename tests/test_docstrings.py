@@ -28,3 +28,14 @@ def test_the_examples_run(module, tmp_path_factory, monkeypatch):
         runner.run(test)
     assert runner.tries > 0
     assert runner.failures == 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(stb_env.evaluate, stb_env.exploitability, stb_env.head_to_head, stb_env.as_policy),
+        *(stb_env.ground_truth, stb_agents.load, stb_training.train, stb_training.check),
+    ],
+)
+def test_a_main_function_has_an_example(function):
+    assert ">>> " in function.__doc__

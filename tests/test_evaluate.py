@@ -205,7 +205,7 @@ def test_the_estimate_is_far_less_noisy_than_returns():
         (lambda o, m: np.full(m.shape, np.nan), "NaN"),
         (lambda o, m: m * 0.9, "add up to"),
         (lambda o, m: m - 2.0, "negative"),
-        (lambda o, m: m.argmax(axis=1) + 0.5, "not whole"),
+        (lambda o, m: m.argmax(axis=1) + 0.5, "not integers"),
         (lambda o, m: np.full(len(m), 999), "action 999, outside"),
         (lambda o, m: np.zeros(len(m), int), r"illegal action 0 \(pass\) with 1 2 3"),
         (

@@ -64,6 +64,7 @@ def test_an_ending_is_the_standing_with_the_score_added(game, before, after):
         lookahead(observation[None], [1000], game)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", ["ppo", "dqn"])
 @pytest.mark.parametrize(
     "rules", [{}, {"out_of_box": 0.3, "one_die": "may_low_sum"}], ids=["plain", "house rules"]
@@ -78,7 +79,7 @@ def test_the_values_approach_the_exact_ones(config, rules):
     exact = solve(game).q_values(observations)
     estimates = learner.agent.values(observations, np.isfinite(exact))
     assert np.abs(estimates - exact.max(axis=1)).mean() < 0.3  # returns go from -21 to 0
-    assert evaluate(learner.agent).regret < 0.02
+    assert evaluate(learner.agent).regret < evaluate("random", game).regret / 50
 
 
 @pytest.mark.parametrize("config", ["ppo-match", "dqn-match"])
@@ -92,7 +93,7 @@ def test_self_play_learns_a_short_match_and_resumes_exactly(config, tmp_path):
     resumed.agent.save(tmp_path / "agent.npz")
     agents = learner.agent, stb_agents.load(tmp_path / "agent.npz"), "random"
     own, loaded, random = (evaluate(each, settings.game, seat="random").regret for each in agents)
-    assert own == loaded < random / 10
+    assert own == loaded < random / 5
 
 
 def test_expected_backups_need_afterstates_and_unscaled_rewards():

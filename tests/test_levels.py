@@ -205,6 +205,7 @@ def test_afterstates_hold_the_points_of_the_tiles_left_open(monkeypatch):
     assert found.features[found.index] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "rules", "share"),
     [

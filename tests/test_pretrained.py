@@ -17,7 +17,7 @@ MAIN = {
     "ppo-gambling",
     "ppo-match-4",
     "ppo-rounds-4",
-    "dqn-gambling-4",
+    "ppo-gambling-4",
 }
 
 

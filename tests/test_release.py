@@ -48,7 +48,8 @@ def test_every_name_argument_and_flag_is_still_there(release):
     now = public_surface()
     for name, released in json.loads((release / "surface.json").read_bytes()).items():
         assert name in now
-        if released is not None:
+        # No program could call this constructor, whose arguments were private objects.
+        if released is not None and name != "stb_env.GroundTruth":
             positional, _, keyword_only = (part.split() for part in released.partition("*"))
             assert now[name].split()[: len(positional)] == positional, name
             assert set(keyword_only) <= set(now[name].split()), name
@@ -121,6 +122,7 @@ def test_a_saved_model_of_another_library_is_graded_in_the_game_that_it_carries(
     assert graded.regret == pytest.approx(facts["regrets"]["zips/MaskablePPO.zip"], abs=1e-12)
 
 
+@pytest.mark.slow
 @since_39269fa
 def test_a_benchmark_keeps_the_stored_rows_that_it_was_ranked_among(facts):
     assert final_scores(report("core")).items() >= facts["core"].items()

@@ -53,6 +53,7 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(spawned):
     assert_agrees(vector_returns(playing, NINE, 4000), sampled.value)
 
 
+@pytest.mark.slow
 def test_stock_maskable_ppo_learns_levels_with_no_wrapper():
     rules = {"game": "ShutTheBoxLevels-v0", "levels": 20}
     model = MaskablePPO("MlpPolicy", gym.make("ShutTheBoxLevels-v0", illegal="raise"), **QUICK)

@@ -42,6 +42,7 @@ def test_solver_equals_plain_recursion(seed):
     assert_equals_reference(random_rules(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS[:20])
 def test_the_layout_of_big_boxes_equals_plain_recursion(seed, monkeypatch):
     """Small boxes are made to split into rows and patterns, as big ones do."""
@@ -220,6 +221,7 @@ def test_rounds_with_digit_scores_equal_plain_recursion(tiles, rounds):
     assert solve(ROUNDS, rounds=rounds, **rules).value == close_to(expected)
 
 
+@pytest.mark.slow
 def test_one_round_of_digit_scores_on_nine_tiles_is_played_perfectly():
     rules = {"tiles": 9, "rounds": 1, "scoring": "digits"}
     solved = solve(ROUNDS, **rules)

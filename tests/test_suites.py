@@ -139,6 +139,7 @@ def damaged_copies(text, count):
         yield json.dumps(whole).encode()
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_refused_or_run_again(tmp_path, stb):
     suite = {"games": GAMES, "algorithms": {"it": plays}, "seeds": 1}
     folder, outcomes = tmp_path / "out", Counter()

@@ -251,7 +251,11 @@ def test_a_table_run_has_a_sampled_curve_and_an_exact_end(tmp_path):
     assert against_it.result["optimal_value"] == pytest.approx(run.result["exploitability"])
 
 
-@pytest.mark.parametrize("game", [{"tiles": 40}, SHORT_MATCH | {"players": 3}], ids=str)
+@pytest.mark.parametrize(
+    "game",
+    [{"tiles": 40}, pytest.param(SHORT_MATCH | {"players": 3}, marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_a_game_that_cannot_be_solved_still_trains(game, tmp_path):
     run = train("ppo", out=tmp_path / "run", **game, **NETWORK)
     low, high = run.result["value_interval"]
@@ -261,7 +265,9 @@ def test_a_game_that_cannot_be_solved_still_trains(game, tmp_path):
         run.policy, run.config["env"], 4000, **run.policy.game.keywords(), **seat
     )
     assert_agrees(played, run.result["value"])
-    assert high - low == pytest.approx(2 * 1.96 * played.std() / 20_000**0.5, rel=0.1)
+    assert high - low == pytest.approx(
+        2 * 1.96 * played.std() / (200_000 if seat else 20_000) ** 0.5, rel=0.1
+    )
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -68,7 +68,9 @@ def sarsa(make_env, steps, seed, checkpoint=ignore, gamma=1.0):
     def policy(observations, masks):
         return np.where(masks, policy.q_values(observations, masks), -np.inf).argmax(axis=1)
 
-    policy.q_values = lambda observations, masks: np.array([table[o.tobytes()] for o in observations])
+    policy.q_values = lambda observations, masks: np.array(
+        [table[o.tobytes()] for o in observations]
+    )
     return policy
 
 

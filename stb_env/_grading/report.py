@@ -64,7 +64,7 @@ class Report:
     """Each graded level's regret. Empty in other games, and in an estimate."""
     game: Game | None = field(default=None, compare=False)
     """The game that was graded."""
-    exploitability: float | None = None
+    exploitability: float | None = field(default=None, compare=False)
     """What a best response gains, if `Evaluator.evaluate` was asked for it."""
     preprocessing: tuple[str, ...] = field(default=(), compare=False)
     """The names of the transforms that were applied to the observations, from the inside out."""

@@ -19,14 +19,14 @@ def interval_of_losses(losses: Array) -> tuple[float, float]:
     """Returns a 95% confidence interval for the mean of losses that are rare and skewed.
 
     This is the gamma interval of Fay and Feuer (1997) for a weighted sum of counts. Its upper end
-    allows for one more loss than was seen, twice as large as the largest. If no loss was seen,
-    nothing is known about their size, and the interval is 0.
+    allows for one more loss than was seen. That is twice the largest, or more if there were only a
+    few. If no loss was seen, nothing is known about their size, and the interval is 0.
     """
     total = float(losses.sum())
     if total <= 0:
         return 0.0, 0.0
     variance = float(losses.var(ddof=1)) * len(losses)
-    unseen = 2 * float(losses.max())
+    unseen = float(losses.max() * (2 + 12 / np.count_nonzero(losses)))
     low = _gamma_quantile(total, variance, -Z_95)
     high = _gamma_quantile(total + unseen, variance + unseen**2, Z_95)
     return low / len(losses), high / len(losses)

@@ -188,6 +188,8 @@ class Sb3Learner(Learner):
             arrays |= add_prefix(f"optimizer/{index}", _arrays(moments))
         return arrays | {
             "counters": np.array([model.num_timesteps, model._n_updates]),
+            # An expected backup makes an update before SB3 has set the rate again.
+            "learning_rate": np.array(model.policy.optimizer.param_groups[0]["lr"]),
             "generator": generator_state(model.generator),
             "games": self._env.snapshot(),
         }
@@ -199,6 +201,8 @@ class Sb3Learner(Learner):
         for index in state["param_groups"][0]["params"]:
             if moments := strip_prefix(f"optimizer/{index}", snapshot):
                 state["state"][index] = _tensors(moments)
+        if "learning_rate" in snapshot:
+            state["param_groups"][0]["lr"] = float(snapshot["learning_rate"])
         model.policy.optimizer.load_state_dict(state)
         model.num_timesteps, model._n_updates = snapshot["counters"].tolist()
         model._update_current_progress_remaining(model.num_timesteps, self._task.budget)

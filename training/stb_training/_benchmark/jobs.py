@@ -132,7 +132,7 @@ def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, floa
         found = asdict(evaluator.overestimation(policy))
     except StbError:  # Q-values that cannot be read do not cost a run its score
         return None
-    return found if all(abs(value) < DIVERGED for value in found.values()) else None
+    return found if abs(found["mean"]) < DIVERGED else None
 
 
 def _fixed_name(policy: Any) -> str | None:

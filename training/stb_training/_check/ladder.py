@@ -146,6 +146,8 @@ class Ladder:
     def _try(self, probe: Probe) -> ProbeResult:
         # The first probe shows what the learner returns, and whether it can learn at all.
         if probe.name != "policy" and self.result("policy").cause == CRASH:
+            if not probe.needs:  # it would crash in the same way
+                return replace(self.result("policy"), name=probe.name)
             return ProbeResult(probe.name, "skipped", 'it needs "policy" to pass')
         if reason := self._reason_to_skip(probe):
             return ProbeResult(probe.name, "skipped", reason)

@@ -63,7 +63,7 @@ def benchmark(
 
 
 def report(
-    folders: Annotated[
+    folder: Annotated[
         list[Path], typer.Argument(metavar="DIR...", help="A benchmark's folder, or run folders.")
     ],
     out: Annotated[Path | None, option("DIR", "The folder for a page on runs.")] = None,
@@ -77,12 +77,12 @@ def report(
     """
     from stb_training._runs.folder import RUN_FILE
 
-    if len(folders) == 1 and out is None and not (folders[0] / RUN_FILE).exists():
-        _print_summary(stb_training.report(folders[0]), as_json)
+    if len(folder) == 1 and out is None and not (folder[0] / RUN_FILE).exists():
+        _print_summary(stb_training.report(folder[0]), as_json)
     elif as_json:
-        print_json(None, {"page": str(stb_training.report_runs(folders, out))})
+        print_json(None, {"page": str(stb_training.report_runs(folder, out))})
     else:
-        print(f"report: {stb_training.report_runs(folders, out)}")
+        print(f"report: {stb_training.report_runs(folder, out)}")
 
 
 def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, object]:

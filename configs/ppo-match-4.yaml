@@ -1,0 +1,2 @@
+extends: ppo-match
+players: 4

@@ -1,0 +1,2 @@
+extends: ppo-rounds
+players: 4
