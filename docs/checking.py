@@ -1,73 +1,63 @@
-"""Makes the tables of checking.md: what `check` finds in learners with planted bugs.
+"""Makes the tables of background/check-results.md.
 
-    python docs/checking.py planted tabular qlearning ppo dqn maskable maskable-defaults
+    python docs/checking.py bugs correct sb3 [--seeds N]
 
 Each check is printed on standard error as it ends.
 """
 
 import argparse
+import os
+import pkgutil
 import statistics
 import sys
-import time
-from collections import Counter
 from pathlib import Path
 
-import stb_env
 from stb_training import check
-from stb_training._harness import Harness, builder_for
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import planted
-import tabular_learners as tabular
+import tabular_learners
+from as_command import command
 
-REGRET_STEPS, REGRET_SEEDS = 100_000, 3
+LEARNERS = {
+    "PPO": "planted:ppo",
+    "DQN": "planted:dqn",
+    "SARSA": "tabular_learners:sarsa",
+    "REINFORCE": "tabular_learners:monte_carlo",
+    "group baseline": "tabular_learners:group_baseline",
+    "distributional": "tabular_learners:categorical",
+}
+BUGS = [
+    ("PPO", planted.PPO_BUGS),
+    ("DQN", planted.DQN_BUGS),
+    ("PPO", planted.MORE_PPO_BUGS),
+    ("DQN", planted.MORE_DQN_BUGS),
+    ("group baseline", tabular_learners.GROUP_BUGS),
+]
+VARIANTS = {"PPO": planted.PPO_VARIANTS, "DQN": planted.DQN_VARIANTS}
+SB3 = (
+    *(f"stable_baselines3:{name}" for name in ("PPO", "A2C", "DQN")),
+    *(f"sb3_contrib:{name}" for name in ("TRPO", "RecurrentPPO", "QRDQN")),
+)
 
 
-def maskable_ppo(make_env, steps, seed, checkpoint, gamma):
-    from sb3_contrib import MaskablePPO
-
-    return MaskablePPO("MlpPolicy", make_env(), gamma=gamma, seed=seed).learn(steps)
-
-
-def quick_maskable_ppo(make_env, steps, seed, checkpoint, gamma):
-    from sb3_contrib import MaskablePPO
-
-    settings = {"n_steps": 16, "batch_size": 256, "n_epochs": 4, "learning_rate": 3e-3}
-    envs = make_env(num_envs=16, api="sb3")
-    return MaskablePPO("MlpPolicy", envs, gamma=gamma, seed=seed, **settings).learn(steps)
-
-
-def run(algorithm, seeds, **settings):
-    """Each seed's outcome, its first failed probe and its CPU seconds."""
+def checks(algorithm, seeds, **settings):
+    """Yields each seed's result, and its CPU seconds with those of its child processes."""
     for seed in range(seeds):
-        started = time.process_time()
+        started = sum(os.times()[:4])
         result = check(algorithm, seed, progress=False, **settings)
-        seconds = time.process_time() - started
         troubled = [probe for probe in result.probes if probe.verdict in ("fail", "unclear")]
-        name = getattr(algorithm, "__name__", algorithm)
-        print(name, settings, seed, f"{seconds:.1f} s", *troubled, file=sys.stderr, flush=True)
-        yield result, next((p for p in troubled if p.verdict == "fail"), None), seconds
+        print(algorithm, settings, seed, *troubled, file=sys.stderr, flush=True)
+        yield result, sum(os.times()[:4]) - started
 
 
-def final_regret(learner, bug):
-    """Of greedy play in the classic game, with the settings that were checked."""
-    game = stb_env.Game("ShutTheBox-v0")
-    policies = (
-        Harness(builder_for(game), REGRET_STEPS, seed).run(learner, bug=bug)
-        for seed in range(REGRET_SEEDS)
+def both_forms(learner, bug, seeds):
+    """Returns the results of a learner as a function, and as a command."""
+    function = checks(
+        pkgutil.resolve_name(LEARNERS[learner]), seeds, **({"bug": bug} if bug else {})
     )
-    return statistics.median(
-        stb_env.evaluate(greedy(policy), mistakes=False, progress=False).regret
-        for policy in policies
-    )
-
-
-def greedy(policy):
-    def choose(observations, masks):
-        answer = policy(observations, masks)
-        return answer if answer.ndim == 1 else answer.argmax(axis=1)
-
-    return choose
+    script = checks(command(LEARNERS[learner], bug), seeds)
+    return [[result for result, _ in form] for form in (function, script)]
 
 
 def row(*cells):
@@ -80,65 +70,44 @@ def header(*names):
     row(*["---"] * len(names))
 
 
-def commonest(names):
-    return next((name for name, _ in Counter(names).most_common()), None) or "-"
+def caught(results):
+    failures = [next(p for p in r.probes if p.verdict == "fail") for r in results if r.failed]
+    causes = statistics.multimode(failure.cause or "no cause" for failure in failures)
+    return ": ".join([f"{len(failures)}/{len(results)}", *causes[:1]])
 
 
-def correct_rows(algorithms, seeds):
-    header("correct learner", "seeds", "passed", "unclear", "false alarms", "CPU seconds")
-    for name, algorithm in algorithms.items():
-        results, failures, seconds = zip(*run(algorithm, seeds), strict=True)
-        passed, failed = sum(result.passed for result in results), sum(map(bool, failures))
-        row(
-            name,
-            seeds,
-            passed,
-            seeds - passed - failed,
-            failed,
-            f"{statistics.median(seconds):.0f}",
-        )
+def outcomes(results):
+    passed, failed = sum(r.passed for r in results), sum(r.failed for r in results)
+    return f"{passed} / {len(results) - passed - failed} / {failed}"
 
 
-def planted_table(seeds, correct_seeds):
-    header("learner", "bug", "caught", "named", "by the probe", "final regret")
-    for name, bugs in ("PPO", planted.PPO_BUGS), ("DQN", planted.DQN_BUGS):
-        learner = getattr(planted, name.lower())
-        row(name, "none", "", "", "", f"{final_regret(learner, None):.2f}")
-        for bug, description in bugs.items():
-            failures = [failure for _, failure, _ in run(learner, seeds, bug=bug) if failure]
-            named = sum(failure.cause == bug for failure in failures)
-            probe, regret = commonest(f.name for f in failures), final_regret(learner, bug)
-            counts = f"{len(failures)}/{seeds}", f"{named}/{seeds}"
-            row(name, description, *counts, probe, f"{regret:.2f}")
-    correct_rows({"the small PPO": planted.ppo, "the small DQN": planted.dqn}, correct_seeds)
+def bugs(seeds):
+    header("learner", "bug", "as a function", "as a command")
+    for learner, descriptions in BUGS:
+        for bug, description in descriptions.items():
+            row(learner, description, *map(caught, both_forms(learner, bug, seeds)))
 
 
-def tabular_table(seeds, correct_seeds):
-    header("learner", "bug", "caught", "unclear", "by the probe", "cause given")
-    learners = {"SARSA": tabular.sarsa, "REINFORCE": tabular.monte_carlo}
-    for name, bugs in ("SARSA", tabular.SARSA_BUGS), ("REINFORCE", tabular.MONTE_CARLO_BUGS):
-        for bug, description in bugs.items():
-            results, failures, _ = zip(*run(learners[name], seeds, bug=bug), strict=True)
-            failures = list(filter(None, failures))
-            unclear = sum(not (result.passed or result.failed) for result in results)
-            probe, cause = commonest(f.name for f in failures), commonest(f.cause for f in failures)
-            row(name, description, f"{len(failures)}/{seeds}", f"{unclear}/{seeds}", probe, cause)
-    correct_rows({f"tabular {name}": each for name, each in learners.items()}, correct_seeds)
+def correct(seeds):
+    header("correct learner", "as a function", "as a command")
+    for learner in LEARNERS:
+        for variant in (None, *VARIANTS.get(learner, ())):
+            name = f"{learner}, {variant}" if variant else learner
+            row(name, *map(outcomes, both_forms(learner, variant, seeds)))
 
 
-def one_learner(name, algorithm):
-    return lambda seeds, correct_seeds: correct_rows({name: algorithm}, correct_seeds)
+def sb3(seeds):
+    header("class", "passed / unclear / failed", "CPU seconds")
+    for name in SB3:
+        results, seconds = zip(*checks(name, seeds), strict=True)
+        row(name.partition(":")[2], outcomes(results), f"{statistics.median(seconds):.0f}")
 
 
 if __name__ == "__main__":
-    tables = {"planted": planted_table, "tabular": tabular_table}
-    tables |= {name: one_learner(f"`{name}`", name) for name in ("qlearning", "ppo", "dqn")}
-    tables["maskable"] = one_learner("MaskablePPO, 16 environments", quick_maskable_ppo)
-    tables["maskable-defaults"] = one_learner("MaskablePPO, all defaults", maskable_ppo)
+    tables = {"bugs": bugs, "correct": correct, "sb3": sb3}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
-    parser.add_argument("--seeds", type=int, default=5, help="for each bug")
-    parser.add_argument("--correct-seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     for table in arguments.tables:
-        tables[table](arguments.seeds, arguments.correct_seeds)
+        tables[table](arguments.seeds)

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stb_env._envs.settings import masked_out, read_action
 from stb_env._envs.traits import GameTraits
 from stb_env._game import play, turn
-from stb_env._game.chance import roll_chances, void_chance
+from stb_env._game.chance import roll_distribution, void_chance
 from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, Game, as_game, base_env
+from stb_env._game.games import DEFAULT_ID, Game, GameLike, as_game, base_env
 from stb_env._game.positions import state_at
 from stb_env._game.reading import state_from
 from stb_env._game.state import (
@@ -37,7 +38,7 @@ from stb_env._game.state import (
     TOTALS,
     VOIDS,
 )
-from stb_env._support.types import Array
+from stb_env._support.types import Array, GameKeywords
 from stb_env.errors import IllegalActionError, StbError
 
 
@@ -63,10 +64,10 @@ class Model(GameTraits):
 
     Args:
         game: an id, a `Game`, a `Rules` or an environment.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
     """
 
-    def __init__(self, game: Any = DEFAULT_ID, **rules: Any) -> None:
+    def __init__(self, game: GameLike = DEFAULT_ID, **rules: Unpack[GameKeywords]) -> None:
         self._engine = engine_for(as_game(game, rules))
         self._rolls: dict[int, dict[int, float]] = {}
         self.observation_space = self._engine.observation_space()
@@ -89,7 +90,7 @@ class Model(GameTraits):
         """
         self._engine.check_fit(engine_for(game), who)
 
-    def start(self, **position: Any) -> Node:
+    def start(self, **position: object) -> Node:
         """A new game before its first roll, or a given position.
 
         Args:
@@ -103,7 +104,7 @@ class Model(GameTraits):
         """
         return self._node(state_at(self._engine, position))
 
-    def node_from(self, observation: Any) -> Node:
+    def node_from(self, observation: ArrayLike) -> Node:
         """The decision that an observation shows, so that a planner can be a policy.
 
         What an observation leaves out changes no return: in a match the observer is put in seat
@@ -187,7 +188,7 @@ class Model(GameTraits):
             raise StbError("chance_outcomes needs a node whose is_chance is True")
         t, dice = self._engine.tables, node._state[DICE]
         if dice not in self._rolls:
-            self._rolls[dice] = roll_chances(t, dice)
+            self._rolls[dice] = roll_distribution(t, dice)
         outcomes: dict[Node, float] = defaultdict(float)
         void = void_chance(t) if turn.can_be_void(t, node._state[BOX]) else 0.0
         if void:

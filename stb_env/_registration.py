@@ -21,10 +21,10 @@ def register_games() -> None:
             )
     # PettingZoo is optional and slow to import, so it is served only if it is there already.
     if hasattr(sys.modules.get("pettingzoo"), "aec_registry"):
-        register_tables()
+        register_multiplayer_games()
 
 
-def register_tables() -> None:
+def register_multiplayer_games() -> None:
     import pettingzoo
 
     for game_id, defaults in GAMES.items():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from stb_env._entry.keywords import names_game_keywords
 from stb_env._game.games import GameLike
-from stb_env._registration import register_tables
+from stb_env._registration import register_multiplayer_games
 from stb_env._support.extras import require_extra
 from stb_env._support.types import GameKeywords
 
@@ -55,4 +55,4 @@ def env(
 
 
 if importlib.util.find_spec("pettingzoo"):
-    register_tables()
+    register_multiplayer_games()

@@ -195,7 +195,7 @@ def test_perfect_play_and_regrets_work_on_any_level():
     assert not envs.step(optimal(observations, info["action_mask"]))[4]["regret"].any()
 
 
-def test_afterstates_hold_the_points_of_the_tiles_left_open(monkeypatch):
+def test_afterstates_check_the_points_of_the_tiles_left_open(monkeypatch):
     model = Model(LEVELS, tiles=4)
     node = model.start(level=3, roll=4)
     found = afterstates(model.observation(node)[None], model.mask(node)[None], model.game)

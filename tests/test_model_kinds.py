@@ -382,7 +382,7 @@ def test_the_command_loads_a_zip_only_when_allowed(stb):
     assert "tiles=6" in stb("evaluate stock.zip --allow-pickle").out
 
 
-def test_solve_points_to_the_best_reply_where_an_environment_has_opponents():
+def test_solve_points_to_the_best_response_where_an_environment_has_opponents():
     with pytest.warns(UserWarning, match=r"Evaluator\(env\).solution"):
         perfect = solve(plain())
     reply = Evaluator(plain()).solution

@@ -15,7 +15,7 @@ from helpers import GAMBLING, MATCH, assert_agrees, vector_returns
 from stb_env import Game, StbError, evaluate, exploitability, ground_truth
 from stb_env._support.storage import atomic_file, load_arrays
 from stb_training import load_run, resume, train
-from stb_training._files import held
+from stb_training._files import lock_directory
 from stb_training._harness import Harness, builder_for
 from stb_training._runs.function import config_function
 from stb_training._runs.grader import Grader
@@ -196,7 +196,7 @@ def test_nothing_is_overwritten_unasked_or_for_a_bad_config(tmp_path):
     ]:
         with pytest.raises(StbError, match=cause):
             train("dqn", out=folder, overwrite=True, **SETTINGS["dqn"] | bad)
-    with held(folder), pytest.raises(StbError, match="another process"):
+    with lock_directory(folder), pytest.raises(StbError, match="another process"):
         train("qlearning", out=folder, overwrite=True, **TINY)
     with pytest.raises(StbError, match="files that are not a run"):
         train("qlearning", out=tmp_path, overwrite=True, **TINY)

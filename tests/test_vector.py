@@ -159,7 +159,7 @@ def test_outputs_are_fresh():
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("game", [NINE, LEVELS])
-def test_without_copies_the_same_arrays_hold_the_same_results(game, mode):
+def test_without_copies_the_same_arrays_check_the_same_results(game, mode):
     fresh, reusing = (gym.make_vec(game, 40, autoreset_mode=mode, copy=c) for c in (True, False))
     generator, first = np.random.default_rng(0), reusing.reset(seed=0)
     assert_same(first, fresh.reset(seed=0))

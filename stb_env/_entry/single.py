@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from stb_env._entry.keywords import names_game_keywords
 from stb_env._envs.single_env import SingleEnv
-from stb_env._game.games import DEFAULT_ID
-from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+from stb_env._game.games import DEFAULT_ID, GameLike
+from stb_env._policies.seating import ENV_KEYWORDS, Seated, read_settings
 from stb_env._support.types import GameKeywords
 
 
@@ -21,21 +21,21 @@ class ShutTheBoxEnv(SingleEnv):
     **Observation space.** A flat float32 `Box`: a bit for each open tile, the roll's total
     one-hot, and whatever else the game needs to be Markov. See `observation_layout`.
 
-    **Rewards.** Paid at the end: minus the score, 1 or 0 where the aim is to shut, a zero-sum
-    share at a table, or chips.
+    **Rewards.** Given at the end: minus the score, 1 or 0 where the aim is to shut, a zero-sum
+    share in a multiplayer game, or chips.
 
     **Starting state.** Every tile open and the dice rolled, or the position of `reset`'s options.
 
     **Episode end.** A step runs on to the next decision, so the episode ends in the step that
-    settles the result.
+    decides the result.
 
     Args:
         game: an id, a `Game`, a `Rules` or another environment.
         illegal: what a masked-out action does: `"forfeit"`, `"raise"`, or `"nearest"`, which
             plays the legal action closest in number.
-        dense_reward: pays the score before less the score after, at each step.
-        seat: at a table, the agent's seat or `"random"`. With `"all"` the caller plays every
-            seat in turn, and is paid seat 0's return.
+        dense_reward: gives the score before minus the score after, at each step.
+        seat: in a multiplayer game, the agent's seat or `"random"`. With `"all"` the caller plays
+            every seat in turn, and receives seat 0's return.
         opponents: anything that `as_policy` takes, or a list with one for each other seat.
         render_mode: `"ansi"`, `"rgb_array"` or `"human"`.
         **rules: the keywords of `Rules`, and those of the id.
@@ -47,12 +47,12 @@ class ShutTheBoxEnv(SingleEnv):
     @names_game_keywords
     def __init__(
         self,
-        game: Any = DEFAULT_ID,
+        game: GameLike = DEFAULT_ID,
         *,
         illegal: str = "forfeit",
         dense_reward: bool = False,
         seat: int | str | None = None,
-        opponents: Any = None,
+        opponents: Seated = None,
         render_mode: str | None = None,
         **rules: Unpack[GameKeywords],
     ) -> None:

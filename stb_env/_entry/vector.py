@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from gymnasium.vector import AutoresetMode
 
 from stb_env._entry.keywords import names_game_keywords
 from stb_env._envs.vector_env import CompiledVectorEnv
-from stb_env._game.games import DEFAULT_ID
-from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+from stb_env._game.games import DEFAULT_ID, GameLike
+from stb_env._policies.seating import ENV_KEYWORDS, Seated, read_settings
 from stb_env._support.types import GameKeywords
 
 _VECTOR_KEYWORDS = ("autoreset_mode", "threads", "copy", "max_episode_steps", "disable_env_checker")
@@ -41,7 +41,7 @@ class ShutTheBoxVectorEnv(CompiledVectorEnv):
     def __init__(
         self,
         num_envs: int = 1,
-        game: Any = DEFAULT_ID,
+        game: GameLike = DEFAULT_ID,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         threads: int | None = None,
@@ -51,7 +51,7 @@ class ShutTheBoxVectorEnv(CompiledVectorEnv):
         illegal: str = "forfeit",
         dense_reward: bool = False,
         seat: int | str | None = None,
-        opponents: Any = None,
+        opponents: Seated = None,
         render_mode: str | None = None,
         **rules: Unpack[GameKeywords],
     ) -> None:

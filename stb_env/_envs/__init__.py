@@ -1,1 +1,1 @@
-"""The environments: single, batched and at a table."""
+"""The environments: single, batched and in a multiplayer game."""

@@ -1,8 +1,8 @@
-"""The table games as a PettingZoo AEC environment."""
+"""The multiplayer games as a PettingZoo AEC environment."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -19,11 +19,11 @@ from stb_env._envs.settings import (
 from stb_env._envs.traits import OneGame, info_of
 from stb_env._game import play
 from stb_env._game.engine import engine_for
-from stb_env._game.games import as_game
+from stb_env._game.games import GameLike, as_game
 from stb_env._game.positions import arrange, position_in
 from stb_env._game.state import BOX, GAME_OVER, ILLEGAL, OWN_SEAT, PAID, PHASE, SEAT
 from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
-from stb_env._support.types import Array
+from stb_env._support.types import Array, GameKeywords, Info
 from stb_env.errors import StbError
 
 
@@ -35,7 +35,12 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
     """
 
     def __init__(
-        self, game: Any, *, illegal: str = "forfeit", render_mode: str | None = None, **rules: Any
+        self,
+        game: GameLike,
+        *,
+        illegal: str = "forfeit",
+        render_mode: str | None = None,
+        **rules: Unpack[GameKeywords],
     ) -> None:
         AECEnv.__init__(self)
         OneGame.__init__(self, engine_for(as_game(game, rules, also=("illegal", "render_mode"))))
@@ -71,7 +76,7 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
         space: spaces.Space[Any] = self.action_spaces[agent]
         return space
 
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
         engine = self._engine
         state = self._state.copy() or [0] * engine.state_slots
         if seed is not None or not self._state:

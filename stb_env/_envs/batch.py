@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
+from numpy.typing import ArrayLike
 
 from stb_env._compiled.packed import pack
 from stb_env._envs import kernels
@@ -20,7 +21,7 @@ from stb_env._game.positions import arrange_for_own_seat, position_in
 from stb_env._game.state import LEVEL, PAID, TOTALS
 from stb_env._support.checks import check_int, is_list, short_repr
 from stb_env._support.threads import run_work_queue, split_range, thread_count
-from stb_env._support.types import Array
+from stb_env._support.types import Array, Info
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
 
 __all__ = ["Batch", "Outputs"]
@@ -81,7 +82,7 @@ class Batch:
     def reset(
         self,
         seed: int | Sequence[int | None] | None = None,
-        options: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        options: Mapping[str, object] | Sequence[Mapping[str, object]] | None = None,
         chosen: Array | None = None,
         keyed: bool = False,
     ) -> Outputs:
@@ -114,7 +115,7 @@ class Batch:
             return np.column_stack([self.states, self._lengths])
         return self.states.copy()
 
-    def restore(self, snapshot: Any) -> None:
+    def restore(self, snapshot: ArrayLike) -> None:
         slots, limit = self.engine.state_slots, self.max_episode_steps
         snapshot, shape = np.asarray(snapshot), (self.size, slots + bool(limit))
         if snapshot.shape != shape or snapshot.dtype != np.int64:
@@ -129,7 +130,7 @@ class Batch:
             self.ended |= self._lengths >= limit
         self._keyed = self._ready = True
 
-    def step(self, actions: Any, restart: bool) -> Outputs:
+    def step(self, actions: ArrayLike, restart: bool) -> Outputs:
         """Plays one action a game; with `restart`, an ended game ignores it and starts anew.
 
         If an action is refused, no game has moved.
@@ -138,7 +139,7 @@ class Batch:
         results = self.play(actions, restart, self.results(), views)
         return Outputs(views[0], *results, self.info(views))
 
-    def play(self, given: Any, restart: bool, results: Results, views: Views) -> Results:
+    def play(self, given: ArrayLike, restart: bool, results: Results, views: Views) -> Results:
         """`step`, into these arrays."""
         actions, fresh = self._as_actions(given), self.ended if restart else self._nobody
         lengths = np.where(fresh, 0, self._lengths + 1) if self.max_episode_steps else None
@@ -233,7 +234,7 @@ class Batch:
         elif (row := kernels.step(*self._parts[0] + rest)) != ALL_ACCEPTED:
             raise self._refusal(row, actions)
 
-    def _prepared(self, rows: Array, seed: Any, positions: list[dict[str, Any]]) -> Array:
+    def _prepared(self, rows: Array, seed: object, positions: list[Info]) -> Array:
         """A copy of the states, so that a refusal leaves the games as they were."""
         engine, seeds, states = self.engine, self._seeds(seed), self.states.copy()
         for row in rows.tolist():
@@ -257,7 +258,7 @@ class Batch:
             raise StbError(f"{len(seed)} seeds were given for {self.size} environments")
         return [None if one is None else check_int("each seed", one, 0) for one in seed]
 
-    def _as_actions(self, given: Any) -> Array:
+    def _as_actions(self, given: ArrayLike) -> Array:
         """As the one type of array that the kernels are compiled for."""
         self.check_ready()
         actions = np.asarray(given)

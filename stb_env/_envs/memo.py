@@ -16,7 +16,7 @@ from stb_env._game import play, turn
 from stb_env._game.bits import DRAW_BITS, STREAM_STEP, draw
 from stb_env._game.engine import Engine
 from stb_env._game.state import BOX, GAME_OVER, PHASE, ROLL, STREAM, State
-from stb_env._support.types import Array
+from stb_env._support.types import Array, Info
 
 MAX_POSITIONS = 150_000
 _MAX_OUTCOMES = 2 ** (64 - DRAW_BITS)  # so that a draw times the outcomes fits in 64 bits
@@ -49,10 +49,10 @@ class Memo:
         self._faces: dict[int, Array] = {}
         self._views: dict[tuple[int, int], View] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return memo_for, (self._engine,)
 
-    def roll(self, state: State, box: int, ahead: Ahead) -> tuple[View, Array, dict[str, Any]]:
+    def roll(self, state: State, box: int, ahead: Ahead) -> tuple[View, Array, Info]:
         """Rolls for `box` and changes `state` to match. Returns a fresh observation and info."""
         stream, outcome = ahead.get(state[STREAM]) or self._draw_ahead(state[STREAM], ahead)
         key = box * self._outcomes + outcome

@@ -1,10 +1,11 @@
-"""The policies in the other seats of a table game."""
+"""The policies in the other seats of a multiplayer game."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stb_env._game.engine import Engine
 from stb_env._support.policy_output import check_policy_output, first_illegal, sample
@@ -15,7 +16,7 @@ from stb_env.errors import PolicyError
 class Opponents:
     """One policy for all other seats, or a list of them in seat order."""
 
-    def __init__(self, given: Any, policies: list[Policy], engine: Engine) -> None:
+    def __init__(self, given: ArrayLike, policies: list[Policy], engine: Engine) -> None:
         self.given, self.policies = given, policies
         self._names = engine.action_names
 

@@ -49,7 +49,7 @@ class Settings:
         return {"seat": seat, "opponents": self.opponents.given}
 
 
-def read_dense_reward(dense: Any, game: Game) -> bool:
+def read_dense_reward(dense: object, game: Game) -> bool:
     if check_bool("dense_reward", dense) and not (
         game.one_turn and game.rules.objective == "score"
     ):
@@ -57,15 +57,15 @@ def read_dense_reward(dense: Any, game: Game) -> bool:
     return bool(dense)
 
 
-def read_illegal(illegal: Any) -> str:
+def read_illegal(illegal: object) -> str:
     return check_choice("illegal", illegal, ("forfeit", "raise", "nearest"))
 
 
-def read_render_mode(mode: Any) -> str | None:
+def read_render_mode(mode: object) -> str | None:
     return None if mode is None else check_choice("render_mode", mode, RENDER_MODES)
 
 
-def read_seat(seat: Any, players: int) -> int:
+def read_seat(seat: object, players: int) -> int:
     if isinstance(seat, str):
         if seat != "random":
             raise StbError(

@@ -1,4 +1,4 @@
-"""The Gymnasium environment for one player, or one seat at a table."""
+"""The Gymnasium environment for one player, or one seat in a multiplayer game."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from stb_env._game.state import (
     VOIDS,
 )
 from stb_env._render.viewer import RENDER_FPS, RENDER_MODES
-from stb_env._support.types import Array
+from stb_env._support.types import Array, Info
 
 _NO_MOVES: dict[int, int] = {}
 
@@ -51,12 +51,10 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         plain = not self.settings.dense_reward and self.render_mode != "human"
         self._memo = memo_for(self._engine) if plain else None
         self._ahead: Ahead = {}
-        self._listener: Callable[[str, int, dict[str, Any]], object] | None = None
+        self._listener: Callable[[str, int, Info], object] | None = None
         self._leaves = _NO_MOVES  # by legal move, the box that it leaves, where the memo knows
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Starts an episode.
 
         Args:
@@ -97,7 +95,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         play.start(engine.tables, engine.contest, state)
         return self._show()
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Array, float, bool, bool, Info]:
         """Plays an action, and runs on to the next decision.
 
         Args:
@@ -131,7 +129,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         """The legal actions as bool, which is how sb3-contrib asks for them."""
         return self._engine.mask(self._current_state()).view(np.bool_)
 
-    def watch(self, listener: Callable[[str, int, dict[str, Any]], object]) -> None:
+    def watch(self, listener: Callable[[str, int, Info], object]) -> None:
         """Shows a listener what happens between two decisions. It may call `render`.
 
         Args:
@@ -170,7 +168,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
             seat = state[SEAT] if engine.contest else 0
             self._listener(event, seat, info_of(engine, state, np.zeros(len(self.moves), np.int8)))
 
-    def _show(self) -> tuple[Array, dict[str, Any]]:
+    def _show(self) -> tuple[Array, Info]:
         """Lets the opponents play, then describes the own seat's position."""
         engine, state = self._engine, self._state
         self._leaves = _NO_MOVES

@@ -17,7 +17,7 @@ from stb_env._envs.settings import Settings
 from stb_env._envs.traits import Configured
 from stb_env._render.viewer import RENDER_FPS, Viewer
 from stb_env._support.checks import check_bool, check_int, read_autoreset_mode, short_repr
-from stb_env._support.types import Array
+from stb_env._support.types import Array, Info
 from stb_env.errors import StbError
 
 _NEXT_STEP, _SAME_STEP = AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP  # enums look up slowly
@@ -30,7 +30,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         self,
         settings: Settings,
         num_envs: int,
-        autoreset_mode: Any,
+        autoreset_mode: object,
         threads: int | None,
         copy: bool,
         max_episode_steps: int | None,
@@ -81,8 +81,8 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         self,
         *,
         seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | Sequence[dict[str, Any]] | None = None,
-    ) -> tuple[Array, dict[str, Any]]:
+        options: Info | Sequence[Info] | None = None,
+    ) -> tuple[Array, Info]:
         """Starts new games.
 
         Args:
@@ -101,7 +101,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
             super().reset(seed=seed)
         return outputs.observations, _with_companions(outputs.info, chosen)
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         """Plays one action in each game.
 
         Args:
@@ -152,7 +152,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         """Returns every game with its coming dice, as an int64 `[num_envs, slots]`."""
         return self._batch.snapshot()
 
-    def restore(self, snapshot: Array) -> tuple[Array, dict[str, Any]]:
+    def restore(self, snapshot: Array) -> tuple[Array, Info]:
         """Goes on from an earlier moment.
 
         Args:
@@ -225,7 +225,7 @@ def _companions(*keys: str) -> list[str]:
     return ["_" + key for key in keys]
 
 
-def _read_time_limit(steps: Any) -> int | None:
+def _read_time_limit(steps: object) -> int | None:
     """`gym.make` takes -1 for no limit, too."""
     is_off = steps is None or (isinstance(steps, int) and steps == -1)
     return None if is_off else check_int("max_episode_steps", steps, 1)

@@ -13,7 +13,7 @@ from stb_env.errors import TooLargeError
 MAX_ROLLS = 200_000
 
 
-def roll_chances(t: Tables, dice: int) -> dict[int, float]:
+def roll_distribution(t: Tables, dice: int) -> dict[int, float]:
     """By roll, for `dice` dice that stay in the box."""
     if t.reads_faces and (kinds := comb(t.sides + dice - 1, dice)) > MAX_ROLLS:
         raise TooLargeError(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from stb_env._game import play, turn
-from stb_env._game.chance import roll_chances
+from stb_env._game.chance import roll_distribution
 from stb_env._game.contest import contest_return
 from stb_env._game.games import Game
 from stb_env._game.moves import list_moves
@@ -47,7 +47,7 @@ class Engine:
         if game.contest and not (game.contest.rounds or game.contest.shut_wins):
             self._refuse_endless()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return engine_for, (self.game,)
 
     @cached_property
@@ -82,7 +82,7 @@ class Engine:
         write_observation(self.tables, self.contest, state, seat, self.scales, scratch, row)
         return np.array(row, np.float32)
 
-    def checked_batch(self, observations: Any) -> Array:
+    def checked_batch(self, observations: ArrayLike) -> Array:
         rows = np.ascontiguousarray(observations, np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.observation_size:
             raise StbError(
@@ -91,7 +91,7 @@ class Engine:
             )
         return rows
 
-    def decode(self, observations: Any) -> tuple[Array, Array, Array, Array]:
+    def decode(self, observations: ArrayLike) -> tuple[Array, Array, Array, Array]:
         """The boxes, rolls, dice choices due and standings in a batch of observations."""
         rows = self.checked_batch(observations)
         first_standing = self.observation_size - len(self.scales)
@@ -161,7 +161,7 @@ class Engine:
         # With three faces, three all-equal rolls share no sum, so no last tile is safe.
         if t.sides > 2 or (t.void_below and t.void_ends_turn):
             return
-        rolls = {dice: roll_chances(t, dice) for dice in (1, t.dice)}
+        rolls = {dice: roll_distribution(t, dice) for dice in (1, t.dice)}
         seen, waiting, actions = {0, t.full}, [t.full], [0] * t.actions
         while waiting:
             box = waiting.pop()

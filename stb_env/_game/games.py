@@ -21,7 +21,7 @@ MAX_LIMIT = 10**15
 MAX_CHIPS = 1_000_000
 MAX_ROUNDS = 1_000
 
-GAMES: dict[str, dict[str, Any]] = {
+GAMES: dict[str, dict[str, object]] = {
     DEFAULT_ID: {},
     "ShutTheBox12-v0": {"tiles": 12},
     "ShutTheBox24-v0": {"tiles": 24, "dice": 4},
@@ -67,11 +67,11 @@ class Contest(NamedTuple):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Game:
-    """An id with every keyword settled. Equal games are equal, and hash alike.
+    """An id with a value for every keyword. Equal games are equal, and hash alike.
 
     Args:
         game: an id, a `Rules`, another game, an environment, or a model that was trained in one.
-        **keywords: the keywords of `Rules` and of the id, laid over those of `game`.
+        **keywords: the keywords of `Rules` and of the id, which override those of `game`.
 
     Raises:
         StbError: for an unknown id or keyword, or a value that the keyword cannot have.
@@ -94,7 +94,7 @@ class Game:
     def __init__(self, game: Any = DEFAULT_ID, **keywords: Any) -> None:
         game_id, given = _id_and_keywords(game)
         _check_keywords(game_id, keywords, ())
-        settled = {**GAMES[game_id], **given, **keywords}
+        settled: dict[str, Any] = {**GAMES[game_id], **given, **keywords}
         order = settled.get("tiles")
         if given.get("points") and keywords.get("points") is not None and "tiles" not in keywords:
             ascending = Rules(tiles=given["tiles"], points=given["points"]).points
@@ -188,13 +188,13 @@ GameLike: TypeAlias = str | Game | Rules | HasActionSpace
 """A registered id, a `Game`, a `Rules`, an environment, or a model that was trained in one."""
 
 
-def as_game(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Game:
+def as_game(game: GameLike, keywords: Mapping[str, object], also: tuple[str, ...] = ()) -> Game:
     """`Game(game, **keywords)`; `also` lists the caller's own keywords, for the hint at a typo."""
     _check_keywords(_id_and_keywords(game)[0], keywords, also)
     return Game(game, **keywords)
 
 
-def _id_and_keywords(game: Any) -> tuple[str, dict[str, Any]]:
+def _id_and_keywords(game: GameLike) -> tuple[str, dict[str, object]]:
     if isinstance(game, Rules):
         return DEFAULT_ID, game.keywords()
     if isinstance(game, str):
@@ -221,7 +221,7 @@ def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -
             raise unknown_name("keyword", name, (*RULE_KEYWORDS, *own, *also))
 
 
-def own_game(thing: Any) -> Game | None:
+def own_game(thing: object) -> Game | None:
     """The game of an environment, or the one that an agent or a model was made for."""
     if isinstance(found := getattr(base_env(thing), "game", None), Game):
         return found
@@ -229,7 +229,7 @@ def own_game(thing: Any) -> Game | None:
     return Game(tag["id"], **tag["keywords"]) if tag else None
 
 
-def base_env(env: Any) -> Any:
+def base_env(env: object) -> Any:
     """The environment under all wrappers; of a list-like vector environment, the first."""
     env = getattr(env, "unwrapped", env)
     return env.envs[0].unwrapped if hasattr(env, "envs") else env

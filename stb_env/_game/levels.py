@@ -28,7 +28,7 @@ class Levels(NamedTuple):
         return self.drawn if self.count else TEST_LEVELS
 
 
-def read_levels(count: Any, start: Any) -> Levels:
+def read_levels(count: object, start: object) -> Levels:
     levels = Levels(check_int("levels", count, 0), check_int("start_level", start, 0, LAST_LEVEL))
     if not levels.drawn:
         raise StbError(

@@ -1,7 +1,7 @@
 """What a player sees: the layout of an observation, and how a state is written into one.
 
 The part that describes the longer game, or the level, is called its standing. It is a row of
-whole numbers, each divided by a fixed scale.
+integers, each divided by a fixed scale.
 """
 
 from __future__ import annotations

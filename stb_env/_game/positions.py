@@ -50,7 +50,7 @@ def position_in(options: Mapping[str, Any] | None) -> dict[str, Any]:
     return {key: options[key] for key in POSITION_KEYS if options.get(key) is not None}
 
 
-def arrange(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
+def arrange(engine: Engine, state: State, position: Mapping[str, object]) -> None:
     """Changes a game that has just been set up into `position`. No dice are rolled."""
     contest = engine.contest
     for key in position:
@@ -76,7 +76,7 @@ def arrange(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
             turn.land(engine.tables, state, roll, packed)
 
 
-def state_at(engine: Engine, keywords: Mapping[str, Any]) -> list[int]:
+def state_at(engine: Engine, keywords: Mapping[str, object]) -> list[int]:
     """The position of a caller who has no dice, and so must leave no level to chance."""
     for key in keywords:
         if key not in POSITION_KEYS:
@@ -88,7 +88,7 @@ def state_at(engine: Engine, keywords: Mapping[str, Any]) -> list[int]:
     return state
 
 
-def arrange_for_own_seat(engine: Engine, state: State, position: Mapping[str, Any]) -> None:
+def arrange_for_own_seat(engine: Engine, state: State, position: Mapping[str, object]) -> None:
     """`arrange` for a Gymnasium environment, where the own seat acts unless `seat` says not."""
     if position and engine.contest:
         position = {"seat": state[OWN_SEAT], **position}
@@ -138,7 +138,7 @@ def _box(engine: Engine, open_tiles: Any) -> int:
     return box
 
 
-def _faces(engine: Engine, box: int, roll: Any) -> list[int]:
+def _faces(engine: Engine, box: int, roll: object) -> list[int]:
     """The faces of a roll given as faces or as a total."""
     t = engine.tables
     allowed = sorted({turn.dice_for(t, box) or count for count in (1, t.dice)}, reverse=True)
@@ -171,14 +171,14 @@ def example_faces(engine: Engine, box: int, roll: int) -> tuple[int, ...]:
     return tuple(sorted(faces, reverse=True))
 
 
-def _per_player(c: Contest, name: str, values: Any, low: int, high: int) -> list[int]:
+def _per_player(c: Contest, name: str, values: object, low: int, high: int) -> list[int]:
     numbers = check_ints(name, values if is_list(values) else [values], low, high)
     if len(numbers) != c.players:
         raise StbError(f"{name} needs one number a player ({c.players}), not {short_repr(numbers)}")
     return numbers
 
 
-def _arrange_contest(c: Contest, s: State, position: Mapping[str, Any]) -> None:
+def _arrange_contest(c: Contest, s: State, position: Mapping[str, object]) -> None:
     s[SEAT] = check_int("seat", position.get("seat", 0), 0, c.players - 1)
     s[ROUND] = check_int("round", position.get("round", 1), 1, c.rounds or 1000)
     if "totals" in position:
@@ -195,7 +195,7 @@ def _arrange_contest(c: Contest, s: State, position: Mapping[str, Any]) -> None:
         _arrange_bets(c, s, position)
 
 
-def _arrange_bets(c: Contest, s: State, position: Mapping[str, Any]) -> None:
+def _arrange_bets(c: Contest, s: State, position: Mapping[str, object]) -> None:
     stakes = _per_player(c, "stakes", position.get("stakes", [c.ante] * c.players), c.ante, c.stack)
     for seat, stake in enumerate(stakes):
         if (stake - c.ante) % c.raise_size:

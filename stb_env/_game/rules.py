@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from stb_env._support.checks import (
     check_choice,
     check_int,
@@ -22,7 +24,7 @@ MAX_TILE_NUMBER = 1_000_000
 MAX_POINTS = 1_000_000
 MAX_DICE = 10  # the faces of a roll are packed into one such integer
 MAX_SIDES = 50
-MAX_SCORE_DIGITS = 15  # a float64 holds every whole number this long
+MAX_SCORE_DIGITS = 15  # a float64 holds every integer this long
 
 ONE_DIE = ("never", "may_low_sum", "must_low_sum", "may_low_tiles", "must_low_tiles", "may_always")
 
@@ -44,9 +46,9 @@ class Rules:
         max_flip: the most tiles in one move.
         scoring: the open tiles' `"sum"`, their `"count"`, or their `"digits"` as one number.
         objective: `"score"` returns minus the score; `"shut"` returns 1 for a shut box, else 0.
-        out_of_box: the chance that a roll leaves the box and is void.
+        out_of_box: the probability that a roll leaves the box and is void.
         out_of_box_penalty: `"reopen"` the highest shut tile and roll anew, or `"end_turn"`.
-        points: what each tile costs while it is open, as positive whole numbers in the order of
+        points: what each tile costs while it is open, as positive integers in the order of
             `tiles`; by default its number. The attribute is in the order of the rising tiles.
 
     Raises:
@@ -79,7 +81,7 @@ class Rules:
         out_of_box: float = 0.0,
         out_of_box_penalty: str = "reopen",
         points: Sequence[int] | None = None,
-        **misspelt: Any,
+        **misspelt: object,
     ) -> None:
         for name in misspelt:
             raise unknown_name("rule keyword", name, RULE_KEYWORDS)
@@ -138,7 +140,7 @@ def _tile_numbers(tiles: Any) -> tuple[int, ...]:
     return tuple(check_ints("tiles", tiles, 1, MAX_TILE_NUMBER))
 
 
-def _points_by_tile(tiles: tuple[int, ...], given: Any) -> tuple[int, ...]:
+def _points_by_tile(tiles: tuple[int, ...], given: ArrayLike) -> tuple[int, ...]:
     points = check_ints("points", given, 1, MAX_POINTS)
     if len(points) != len(tiles):
         raise StbError(f"points needs one number for each of {len(tiles)} tiles, not {len(points)}")
@@ -151,7 +153,9 @@ def _points_by_tile(tiles: tuple[int, ...], given: Any) -> tuple[int, ...]:
     return tuple(by_tile[tile] for tile in sorted(tiles))
 
 
-def _chance_below_one(value: Any) -> float:
+def _chance_below_one(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < 1:
-        raise StbError(f"out_of_box must be a chance from 0 to below 1, not {short_repr(value)}")
+        raise StbError(
+            f"out_of_box must be a probability from 0 to below 1, not {short_repr(value)}"
+        )
     return float(value)

@@ -14,8 +14,14 @@ from stb_env._game.games import DEFAULT_ID, GameLike
 from stb_env._game.play import RANDOM_SEAT
 from stb_env._grading.arena import Arena, played
 from stb_env._grading.checked_policy import CheckedPolicy
-from stb_env._grading.exact import best_reply, grade_contest, grade_turn, outcome_chances, shortfall
-from stb_env._grading.outcomes import OutcomeChances, follow_play, perfect_for
+from stb_env._grading.exact import (
+    best_response,
+    grade_contest,
+    grade_turn,
+    outcome_probabilities,
+    shortfall,
+)
+from stb_env._grading.outcomes import OutcomeProbabilities, follow_play, perfect_for
 from stb_env._grading.overestimation import GreedyOnEstimates, measure_overestimation
 from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead, Overestimation
@@ -50,13 +56,13 @@ class Evaluator:
     Args:
         game: an id, a `Game`, a `Rules`, or an environment, whose wrappers, seat and opponents
             are used.
-        seat: at a table, the policy's seat, or `"random"` for the mean over the seats.
-        opponents: at a table, the other players; by default as in `gym.make`.
+        seat: in a multiplayer game, the policy's seat, or `"random"` for the mean over the seats.
+        opponents: in a multiplayer game, the other players; by default as in `gym.make`.
         illegal: `"raise"` refuses a masked-out choice; `"forfeit"` and `"nearest"` grade it as
             those environments would. Instead of `"raise"`, `"nearest"` holds where `game` or the
             model's own environment has it.
         progress: whether slow work shows progress on standard error.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
 
     Raises:
         StbError: for a bad keyword, or a wrapper that changes the game.
@@ -95,7 +101,7 @@ class Evaluator:
 
     @cached_property
     def solution(self) -> Solution:
-        """Perfect play; at a table, the best reply to the opponent."""
+        """Perfect play; in a multiplayer game, the best response to the opponent."""
         return Solution(self._values, self._seat, is_reply=self.game.players > 1)
 
     def evaluate(
@@ -134,14 +140,16 @@ class Evaluator:
         if exploitability:
             self._require_two_players()
         if episodes is not None:
-            gain = self._exploit([outcome_chances(player, progress)]) if exploitability else None
+            gain = (
+                self._exploit([outcome_probabilities(player, progress)]) if exploitability else None
+            )
             how = self._arena.settings, self._values, *_sampling(episodes, seed), progress
             report = played([player], lambda: estimate(player, *how))
             return self._arena.with_sources(replace(report, exploitability=gain), player)
         if self.game.one_turn:
             report = grade_turn(player, mistakes, progress)
         else:
-            own = outcome_chances(player, progress)
+            own = outcome_probabilities(player, progress)
             report = grade_contest(
                 own, self._opponent, self._values, self._seat, mistakes, progress
             )
@@ -171,16 +179,16 @@ class Evaluator:
         if isinstance(policy, list | tuple) and len(listed) != 2:
             raise StbError(f"exploitability takes one policy or a list of two, not {len(listed)}")
         players = [self._arena.checked(one, deterministic) for one in listed]
-        return self._exploit([outcome_chances(player, self._progress) for player in players])
+        return self._exploit([outcome_probabilities(player, self._progress) for player in players])
 
     def _require_two_players(self) -> None:
         if self.game.players == 1:
             raise StbError(f"exploitability needs a game for two, not {self.game.id}; use evaluate")
 
-    def _exploit(self, chances: list[OutcomeChances]) -> float:
+    def _exploit(self, chances: list[OutcomeProbabilities]) -> float:
         seats = [RANDOM_SEAT] if len(chances) == 1 else [1, 0]
         gains = [
-            best_reply(own, seat, self._progress).start_value(seat)
+            best_response(own, seat, self._progress).start_value(seat)
             for own, seat in zip(chances, seats, strict=True)
         ]
         # The game's values in the two seats cancel.
@@ -224,7 +232,7 @@ class Evaluator:
             return played(
                 [player, *others], lambda: simulate_seats(player, settings, *sampling, progress)
             )
-        both = [outcome_chances(one, progress) for one in (player, others[0])]
+        both = [outcome_probabilities(one, progress) for one in (player, others[0])]
         by_seat = [follow_play(both[0].graph, both, first_turns(s), progress)[1] for s in (0, 1)]
         player.confirm()
         others[0].confirm()
@@ -260,7 +268,7 @@ class Evaluator:
             np.full(self._values.turn_count, 1 / self._values.turn_count),
         )
         if not self.game.one_turn:
-            own = outcome_chances(player, self._progress)
+            own = outcome_probabilities(player, self._progress)
             both = [own, self._opponent] if self._opponent else [own]
             visits = follow_play(own.graph, both, first_turns(self._seat), self._progress)[0][0]
         dense = learnt_dense_rewards(adapted)
@@ -291,13 +299,13 @@ class Evaluator:
         check_gradable(self._engine)
 
     @cached_property
-    def _opponent(self) -> OutcomeChances | None:
+    def _opponent(self) -> OutcomeProbabilities | None:
         if self._arena.settings.opponents is None:
             return None
         opponent = CheckedPolicy(
             self._arena.settings.opponents.policies[0], self._engine, who="the opponent"
         )
-        return outcome_chances(opponent, self._progress)
+        return outcome_probabilities(opponent, self._progress)
 
     @cached_property
     def _values(self) -> Values:
@@ -305,7 +313,7 @@ class Evaluator:
         check_solvable(self._engine)
         if self.game.players != 2 or not self._opponent or perfect_for(self._opponent.player):
             return perfect_values(self._engine, self._progress)
-        return best_reply(self._opponent, RANDOM_SEAT, self._progress)
+        return best_response(self._opponent, RANDOM_SEAT, self._progress)
 
 
 def _sampling(episodes: object, seed: object) -> tuple[int, int]:

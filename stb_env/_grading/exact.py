@@ -9,7 +9,13 @@ from stb_env._game.state import GAME_OVER
 from stb_env._game.tables import PASS
 from stb_env._game.turn import can_be_void, dice_for, has_move, score_in
 from stb_env._grading.checked_policy import CheckedPolicy
-from stb_env._grading.outcomes import OutcomeChances, every_outcome, follow_play, perfect_for, reach
+from stb_env._grading.outcomes import (
+    OutcomeProbabilities,
+    every_outcome,
+    follow_play,
+    perfect_for,
+    reach,
+)
 from stb_env._grading.policy_pass import PolicyPass
 from stb_env._grading.regret_parts import split_regret
 from stb_env._grading.report import MistakeList, Report
@@ -113,9 +119,9 @@ def grade_turn(player: CheckedPolicy, mistakes: bool, progress: bool) -> Report:
 
 
 def _refused_opening_pass(player: CheckedPolicy, values: Values, nodes: Array) -> float:
-    """The chance that the first roll leaves only the pass, and the policy does not take it.
+    """The probability that the first roll leaves only the pass, and the policy does not take it.
 
-    That forfeit scores the full box, as the pass would, so it costs nothing. The chances of
+    That forfeit scores the full box, as the pass would, so it costs nothing. The probabilities of
     `nodes` are added up.
     """
     t, g = player.engine.tables, values.solver.grid
@@ -135,11 +141,13 @@ def _refused_opening_pass(player: CheckedPolicy, values: Values, nodes: Array) -
     return float(np.dot([chances[roll] for roll in rolls], 1 - player.chances(answer)[:, PASS]))
 
 
-def outcome_chances(player: CheckedPolicy, progress: bool) -> OutcomeChances:
-    return OutcomeChances(graph_for(player.engine), player, perfect_values(player.engine, progress))
+def outcome_probabilities(player: CheckedPolicy, progress: bool) -> OutcomeProbabilities:
+    return OutcomeProbabilities(
+        graph_for(player.engine), player, perfect_values(player.engine, progress)
+    )
 
 
-def best_reply(opponent: OutcomeChances, seat: int, progress: bool) -> GraphValues:
+def best_response(opponent: OutcomeProbabilities, seat: int, progress: bool) -> GraphValues:
     """The values of perfect play from `seat`; RANDOM_SEAT serves for both."""
     graph = opponent.graph
     met = reach(graph, [every_outcome(graph), opponent], first_turns(seat), progress)
@@ -148,8 +156,8 @@ def best_reply(opponent: OutcomeChances, seat: int, progress: bool) -> GraphValu
 
 
 def grade_contest(
-    own: OutcomeChances,
-    opponent: OutcomeChances | None,
+    own: OutcomeProbabilities,
+    opponent: OutcomeProbabilities | None,
     values: Values,
     seat: int,
     mistakes: bool,
@@ -176,7 +184,7 @@ def grade_contest(
 
 
 def _find_mistakes(
-    own: OutcomeChances,
+    own: OutcomeProbabilities,
     values: GraphValues,
     heap: MistakeHeap,
     visits: Array,

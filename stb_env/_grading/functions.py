@@ -41,15 +41,16 @@ def evaluate(
         deterministic: whether a model or loaded agent plays greedily.
         illegal: `"forfeit"` or `"nearest"` grades masked-out choices as that environment would.
             A model from an environment with `"nearest"` is graded so by default.
-        seat: at a table, 0, 1 or `"random"` for the mean of both.
-        opponents: at a table, the other player; by default the environment's, or `"optimal"`.
+        seat: in a multiplayer game, 0, 1 or `"random"` for the mean of both.
+        opponents: in a multiplayer game, the other player; by default the environment's, or
+            `"optimal"`.
         episodes: estimate the regret from the losses in this many episodes. A policy that
             samples or remembers is played one position at a time.
         seed: for those episodes.
         mistakes: False skips the list of mistakes, which saves time in big games.
         statistics: for a model that was trained on normalised observations; see `as_policy`.
         progress: whether slow work shows progress on standard error.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
 
     Returns:
         The grade.
@@ -95,7 +96,7 @@ def exploitability(
         deterministic: as for `evaluate`.
         illegal: as for `evaluate`.
         progress: as for `evaluate`.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
 
     Returns:
         The gain, which is 0 for perfect play.
@@ -137,7 +138,7 @@ def head_to_head(
             exact result, 20,000 by default.
         seed: for those games.
         progress: as for `evaluate`.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
 
     Returns:
         The policy's expected return.
@@ -171,7 +172,7 @@ def overestimation(
         game: as for `evaluate`.
         statistics: as for `evaluate`.
         progress: as for `evaluate`.
-        **keywords: the game's, and at a table `seat` and `opponents`.
+        **keywords: the game's, and in a multiplayer game `seat` and `opponents`.
 
     Returns:
         Means over the decisions that its greedy play meets.

@@ -18,7 +18,7 @@ from stb_env._solver.mistakes import ROUNDING
 
 _MOST_LEVELS = 100
 _MAX_LEVEL_BOXES = 2**16
-_NEGLIGIBLE = 1e-13  # at a table, values cancel to near zero
+_NEGLIGIBLE = 1e-13  # in a multiplayer game, values cancel to near zero
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def hardness(game: Any = DEFAULT_ID, *, progress: bool = True, **keywords: Any) 
     Args:
         game: an id, a `Game`, a `Rules` or an environment.
         progress: whether slow work shows progress on standard error.
-        **keywords: the game's, and at a table `seat` and `opponents`.
+        **keywords: the game's, and in a multiplayer game `seat` and `opponents`.
 
     Returns:
         Its size, its action gaps, and how far simple play gets.

@@ -32,8 +32,8 @@ def perfect_for(player: CheckedPolicy) -> Values | None:
     return None
 
 
-class OutcomeChances:
-    """A player's chance of each outcome at each standing, worked out when first needed."""
+class OutcomeProbabilities:
+    """A player's probability of each outcome at each standing, worked out when first needed."""
 
     def __init__(self, graph: Graph, player: CheckedPolicy, values: Values) -> None:
         self.graph, self.player, self._solver = graph, player, values.solver
@@ -92,7 +92,7 @@ def reach(
 ) -> Array:
     """Asks each player about every standing that it can meet, and about no other.
 
-    `start` is each player's chance of having the first turn. Returns those, `[2, size]`.
+    `start` is each player's probability of having the first turn. Returns those, `[2, size]`.
     """
     met, asked = np.zeros((2, 2, graph.size), np.bool_)
     met[:, graph.start] = start > 0
@@ -110,7 +110,7 @@ def reach(
 
 
 def follow_play(
-    graph: Graph, players: Sequence[OutcomeChances], start: Array, progress: bool = False
+    graph: Graph, players: Sequence[OutcomeProbabilities], start: Array, progress: bool = False
 ) -> tuple[Array, float]:
     """Each player's expected visits to each standing, `[2, size]`, and the first one's return."""
     reach(graph, players, start, progress)

@@ -28,7 +28,7 @@ class Mistake:
     visits: float
     """How often in an episode, on average, the policy is here and takes this action."""
     loss: float
-    """What the action gives away: the best action's value less its own."""
+    """What the action gives away: the best action's value minus its own."""
     cost: float
     """`visits * loss`, this mistake's part of the regret."""
     action_name: str
@@ -45,13 +45,13 @@ class Report:
     value: float
     """The policy's expected return."""
     optimal_value: float
-    """That of perfect play; at a table, of the best reply to the opponent."""
+    """That of perfect play; in a multiplayer game, of the best response to the opponent."""
     regret: float
     shut_probability: float | None
-    """The chance of shutting the box: in the game for one player, in a turn at a table.
-    None in an estimate at a table."""
+    """The probability of shutting the box: in the game for one player, in a turn in a multiplayer
+    game. None in an estimate in a multiplayer game."""
     score_distribution: dict[int, float] = field(repr=False)
-    """The chance of each score that one of the policy's turns can end with.
+    """The probability of each score that one of the policy's turns can end with.
     Empty in an estimate of a game of several turns."""
     illegal_probability: float
     exact: bool = True

@@ -25,7 +25,7 @@ class Overestimation:
     """Means over the decisions that the agent's greedy play meets, weighted by their visits."""
 
     mean: float
-    """Of the agent's highest legal Q-value less the exact value of perfect play from there."""
+    """Of the agent's highest legal Q-value minus the exact value of perfect play from there."""
     mean_absolute: float
     decisions: float
     """The expected number of decisions in an episode."""

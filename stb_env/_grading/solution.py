@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stb_env._game.engine import engine_for
-from stb_env._game.games import DEFAULT_ID, as_game, base_env
+from stb_env._game.games import DEFAULT_ID, GameLike, as_game, base_env
 from stb_env._game.positions import state_at
 from stb_env._game.state import BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING
 from stb_env._grading.state_numbers import as_observations
@@ -18,17 +19,19 @@ from stb_env._solver.limits import check_gradable
 from stb_env._solver.mistakes import first_best, least_loss
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
-from stb_env._support.types import Array, Policy
+from stb_env._support.types import Array, GameKeywords, Policy
 from stb_env.errors import StbError
 
 
-def solve(game: Any = DEFAULT_ID, *, progress: bool = True, **rules: Any) -> Solution:
+def solve(
+    game: GameLike = DEFAULT_ID, *, progress: bool = True, **rules: Unpack[GameKeywords]
+) -> Solution:
     """Solves a game exactly, with everyone playing perfectly.
 
     Args:
         game: an id, a `Game`, a `Rules` or an environment, whose opponents are ignored.
         progress: whether a solve of over a second shows progress on standard error.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
 
     Returns:
         The solution. With levels, its `value` is the mean over those that are graded.
@@ -47,7 +50,7 @@ def solve(game: Any = DEFAULT_ID, *, progress: bool = True, **rules: Any) -> Sol
     ):
         warnings.warn(
             "solve(env) has everyone play perfectly, and ignores the environment's opponents; "
-            "Evaluator(env).solution is the best reply to them",
+            "Evaluator(env).solution is the best response to them",
             stacklevel=2,
         )
     return Solution(perfect_values(engine, progress))
@@ -67,12 +70,13 @@ class Solution:
         self.game = values.engine.game
         self._is_reply = is_reply
         self.value = values.start_value(seat)
-        """The expected return of perfect play; at a table, seat 0's or the evaluator's seat's."""
+        """The expected return of perfect play; in a multiplayer game, seat 0's or the evaluator's
+        seat's."""
 
     def __repr__(self) -> str:
         return f"<Solution of {self.game}: value {self.value:.6f}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return super().__reduce__() if self._is_reply else (solve, (self.game,))
 
     @property
@@ -80,7 +84,7 @@ class Solution:
         """Perfect play. Among equally good actions it takes the lowest."""
         return (BestReply if self._is_reply else OptimalPolicy)(self.game, self._values)
 
-    def value_of(self, **position: Any) -> float:
+    def value_of(self, **position: object) -> float:
         """The value of a position: before the roll, unless `roll` is given.
 
         Args:
@@ -97,7 +101,7 @@ class Solution:
             return self._values.box_value(node, state[BOX])
         return float(self._action_values(state, node).max())
 
-    def rank_actions(self, **position: Any) -> list[tuple[str, float]]:
+    def rank_actions(self, **position: object) -> list[tuple[str, float]]:
         """The legal actions, best first.
 
         Args:
@@ -111,7 +115,7 @@ class Solution:
         """
         return [(self._engine.action_names[a], value) for a, value in self._rank(position)]
 
-    def rank_moves(self, **position: Any) -> list[tuple[tuple[int, ...], float]]:
+    def rank_moves(self, **position: object) -> list[tuple[tuple[int, ...], float]]:
         """The tile sets that the roll can shut, best first.
 
         Args:
@@ -128,7 +132,7 @@ class Solution:
         moves = self._engine.moves
         return [(moves[a], value) for a, value in self._rank(position) if moves[a]]
 
-    def q_values(self, observations: Any) -> Array:
+    def q_values(self, observations: ArrayLike) -> Array:
         """The exact value of each action: the whole return, not what is yet to come.
 
         In a finished game only the pass is legal; after several turns its value is given as 0.
@@ -147,7 +151,7 @@ class Solution:
             return np.asarray(self._values.q_values(np.asarray(observations)[None])[0])
         return self._values.q_values(observations)
 
-    def losses(self, observations: Any) -> Array:
+    def losses(self, observations: ArrayLike) -> Array:
         """What each action gives away against the best one.
 
         Args:
@@ -160,7 +164,7 @@ class Solution:
         best = q_values.max(axis=1, keepdims=True)
         return np.where(is_tie(best, q_values, least_loss(self._engine)), 0.0, best - q_values)
 
-    def _find(self, position: dict[str, Any]) -> tuple[list[int], Any]:
+    def _find(self, position: dict[str, object]) -> tuple[list[int], Any]:
         if position.get("seat") == 0 and self.game.one_turn:
             position = position | {"seat": None}
         state = state_at(self._engine, position)
@@ -168,11 +172,11 @@ class Solution:
             raise StbError(f"the position {position} does not arise in {self.game}")
         return state, node
 
-    def _action_values(self, state: list[int], node: Any) -> Array:
+    def _action_values(self, state: list[int], node: object) -> Array:
         columns = [node], [state[BOX]], [state[ROLL]], [state[PHASE] == CHOOSING_DICE]
         return np.asarray(self._values.action_values(*map(np.array, columns))[0])
 
-    def _rank(self, position: dict[str, Any]) -> list[tuple[int, float]]:
+    def _rank(self, position: dict[str, object]) -> list[tuple[int, float]]:
         contest = self._engine.contest
         in_turn = any(position.get(key) is not None for key in ("open", "roll", "betting"))
         if contest and contest.stack and not in_turn:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from stb_env._game.chance import roll_chances
+from stb_env._game.chance import roll_distribution
 from stb_env._game.engine import Engine
 from stb_env._game.observation import turn_parts, write_turn
 from stb_env._game.tables import Tables
@@ -25,7 +25,7 @@ _DICE_CHOICE = -1
 def possible_rolls(tables: Tables) -> list[int]:
     """Returns every roll that the rules distinguish, with any allowed number of dice, in order."""
     dice_counts = {tables.dice, tables.low_dice or 1}
-    return sorted({roll for dice in dice_counts for roll in roll_chances(tables, dice)})
+    return sorted({roll for dice in dice_counts for roll in roll_distribution(tables, dice)})
 
 
 def turn_observations(tables: Tables, boxes: Array, rolls: Array, choosing_dice: Array) -> Array:

@@ -26,7 +26,7 @@ class AdaptedPolicy:
     game: Game
     greedy: Policy
     stochastic: Policy
-    extras: dict[str, Callable[..., Any]]
+    extras: dict[str, Callable[..., object]]
     setup: Setup
     deterministic: bool = True
     is_library_model: bool = False  # known to answer each row by itself
@@ -39,7 +39,7 @@ class AdaptedPolicy:
         answer = choose(self.setup.apply(observations, masks), masks.copy())
         return nearest_legal(check_policy_output(answer, masks), masks)
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
+    def __getattr__(self, name: str) -> Callable[..., object]:
         if name not in (*ESTIMATES, "reset") or name not in self.extras:
             raise AttributeError(name)
         return self.extras[name] if name == "reset" else partial(self._estimate, self.extras[name])

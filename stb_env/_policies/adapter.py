@@ -64,7 +64,7 @@ def as_policy(
     return adapt(model, setup.game or Game(given), setup, deterministic, statistics)
 
 
-def resolve(model: Any) -> Any:
+def resolve(model: object) -> Any:
     return import_reference(model) if isinstance(model, str) and is_reference(model) else model
 
 
@@ -85,7 +85,7 @@ def game_for(model: object, game: GameLike | None, otherwise: str = DEFAULT_ID) 
 
 
 def adapt(
-    model: Any, game: Game, passed: Setup, deterministic: bool, statistics: Statistics = None
+    model: object, game: Game, passed: Setup, deterministic: bool, statistics: Statistics = None
 ) -> Policy:
     """`as_policy`, once the game's wrappers have been read."""
     model = resolve(model)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stb_env._game.engine import Engine, engine_for
-from stb_env._game.games import DEFAULT_ID, Game
+from stb_env._game.games import DEFAULT_ID, Game, GameLike
 from stb_env._policies.afterstate_kernel import find_afterstates
 from stb_env._support.types import Array
 from stb_env.errors import StbError
@@ -34,7 +34,7 @@ def feature_count(engine: Engine) -> int:
 
 
 def afterstates(
-    observations: Array, masks: Array | tuple[Array, Array], game: Any = DEFAULT_ID
+    observations: Array, masks: Array | tuple[Array, Array], game: GameLike = DEFAULT_ID
 ) -> Afterstates:
     """What each legal action leaves. It knows the moves, and nothing of scores or dice.
 

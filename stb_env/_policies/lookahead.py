@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stb_env._game.chance import roll_chances
+from stb_env._game.chance import roll_distribution
 from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import DEFAULT_ID, Game, GameLike
 from stb_env._policies.lookahead_kernel import expand
@@ -82,7 +82,7 @@ def lookahead(observations: Array, actions: Array, game: GameLike = DEFAULT_ID) 
 def _rolls(engine: Engine) -> tuple[Array, Array]:
     """Returns the encoded rolls `[R]`, and their probabilities `[dice + 1, R]` by dice count."""
     t = engine.tables
-    by_dice = {dice: roll_chances(t, dice) for dice in {t.low_dice or 1, t.dice}}
+    by_dice = {dice: roll_distribution(t, dice) for dice in {t.low_dice or 1, t.dice}}
     rolls = sorted(set().union(*by_dice.values()))
     table = [[by_dice.get(n, {}).get(roll, 0.0) for roll in rolls] for n in range(t.dice + 1)]
     return np.array(rolls), np.array(table)

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Unpack
 
-from stb_env._game.games import DEFAULT_ID, as_game
+from stb_env._game.games import DEFAULT_ID, GameLike, as_game
 from stb_env._policies.fixed import RandomPolicy, RuleOfThumb
 from stb_env._support.checks import unknown_name
-from stb_env._support.types import Policy
+from stb_env._support.types import GameKeywords, Policy
 
 NAMES = ("random", "highest-first", "fewest-tiles", "optimal", "lowest-score", "duel")
 
 
-def make(name: str, game: Any = DEFAULT_ID, **rules: Any) -> Policy:
+def make(name: str, game: GameLike = DEFAULT_ID, **rules: Unpack[GameKeywords]) -> Policy:
     """A fixed policy.
 
     Args:
         name: one of `NAMES`.
         game: an id, a `Game`, a `Rules` or an environment.
-        **rules: keywords laid over `game`.
+        **rules: keywords that override those of `game`.
 
     Returns:
         The policy. One that rests on the solver solves its game when first asked.

@@ -10,6 +10,7 @@ import numpy as np
 
 from stb_env._game.engine import Engine
 from stb_env._policies.adapted import ESTIMATES
+from stb_env._policies.wrapped.transforms import Observations
 from stb_env._support.policy_output import to_array
 from stb_env._support.types import Array
 from stb_env.errors import PolicyError
@@ -17,7 +18,7 @@ from stb_env.errors import PolicyError
 _LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "stb_agents.")
 
 
-def is_sb3_model(player: Any) -> bool:
+def is_sb3_model(player: object) -> bool:
     return hasattr(player, "predict") and hasattr(player, "observation_space")
 
 
@@ -36,7 +37,7 @@ class Sb3Model:
         self.is_recurrent = hasattr(self._network, "lstm_actor")
         self._memory: Any = None
 
-    def extras(self) -> dict[str, Callable[..., Any]]:
+    def extras(self) -> dict[str, Callable[..., object]]:
         """Those of `q_values`, `values` and `reset` that the model has."""
         if self.is_recurrent:
             return {"reset": self._forget}
@@ -49,10 +50,10 @@ class Sb3Model:
             return {"q_values": self._q_values}
         return found
 
-    def greedy(self, observations: Any, masks: Array) -> Any:
+    def greedy(self, observations: Observations, masks: Array) -> Any:
         return self._predict(observations, masks, True)
 
-    def stochastic(self, observations: Any, masks: Array) -> Any:
+    def stochastic(self, observations: Observations, masks: Array) -> Any:
         """Its probabilities; a recurrent model samples."""
         if self.is_recurrent:
             return self._predict(observations, masks, False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class _SolvedPolicy(NamedPolicy):
         self._basis = engine_for(basis)
         check_solvable(self._basis)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.game,)
 
     def policy_for(self, game: Game, deterministic: bool) -> Policy:
@@ -92,9 +91,9 @@ class OptimalPolicy(_SolvedPolicy):
 class BestReply(OptimalPolicy):
     """Perfect play against one opponent. Its values cannot be made again from the game alone."""
 
-    name = "best reply"
+    name = "best response"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return BestReply, (self.game, self.solved)
 
 

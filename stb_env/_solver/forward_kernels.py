@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import MutableSequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class Choices(NamedTuple):
     """What a policy does in a batch of boxes."""
 
     how: int
-    with_one: Array  # by box: the chance that it is rolled with one die
+    with_one: Array  # by box: the probability that it is rolled with one die
     with_all: Array  # the rest is an illegal choice of dice
     actions: Array  # by decision
     chances: Array  # by decision, then action
@@ -87,7 +88,7 @@ def is_tie(best: Any, value: Any, least_loss: float) -> Any:
 
 
 @inlined
-def _note(heap: MistakeHeap, where: tuple[Any, ...], visits: float, loss: float) -> None:
+def _note(heap: MistakeHeap, where: tuple[object, ...], visits: float, loss: float) -> None:
     cost = visits * loss
     if cost <= heap.cost[0]:
         return
@@ -175,7 +176,13 @@ def list_decisions(
 
 @inlined
 def _first_best(
-    g: Grid, values: Array, origin: int, key: int, moves: Any, count: int, heap: MistakeHeap
+    g: Grid,
+    values: Array,
+    origin: int,
+    key: int,
+    moves: MutableSequence[int],
+    count: int,
+    heap: MistakeHeap,
 ) -> tuple[Any, Any]:
     best = best_move_value(g, values, origin, key, moves, count)
     for action in moves[:count]:
@@ -200,7 +207,9 @@ def _most_liked(move_rule: MoveRule, box: int, roll: int) -> Any:
 
 
 @inlined
-def _best_guided(g: Grid, guide: Array, origin: int, key: int, moves: Any, count: int) -> Any:
+def _best_guided(
+    g: Grid, guide: Array, origin: int, key: int, moves: MutableSequence[int], count: int
+) -> Any:
     chosen, best = moves[0], NO_MOVE
     for index in range(count):
         score = guide[offset_of(g, origin, key - g.move_key[moves[index]])]
@@ -209,7 +218,7 @@ def _best_guided(g: Grid, guide: Array, origin: int, key: int, moves: Any, count
 
 
 @inlined
-def _given_moves(t: Tables, choices: Choices, decision: int, moves: Any) -> int:
+def _given_moves(t: Tables, choices: Choices, decision: int, moves: MutableSequence[int]) -> int:
     if choices.how == GIVEN_ACTIONS:
         moves[0] = choices.actions[decision]
         return 1
@@ -234,8 +243,8 @@ def carry(
     forfeited: Array,
     heap: MistakeHeap,
     roll_costs: Array,
-    moves: Any,
-    spare: Any,
+    moves: MutableSequence[int],
+    spare: MutableSequence[int],
 ) -> None:
     """Rolls each box once. Its mass goes on to other boxes, `stopped` or `forfeited`."""
     decision, how, values = 0, choices.how, turns.values

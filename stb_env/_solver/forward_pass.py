@@ -52,7 +52,7 @@ class ForwardPass:
         progress: bool = False,
         visitor: DecisionVisitor | None = None,
     ) -> Array:
-        """By turn, the chance of each outcome.
+        """By turn, the probability of each outcome.
 
         Mistakes go to `heap` and all decisions to `visitor`, as if each turn were played
         `visits` times.
@@ -156,7 +156,8 @@ class ForwardPass:
     def _choices(
         self, batch: Boxes, dice: Array, choosing: Array, offsets: Array
     ) -> tuple[Choices, Array]:
-        """What the policy does in `batch`, and its chances by action where it chooses dice."""
+        """What the policy does in `batch`, and its probabilities by action where it chooses
+        dice."""
         key = offsets.tobytes() if self._solver.cyclic else b""
         if key in self._remembered:
             return self._remembered[key]
@@ -176,7 +177,7 @@ class ForwardPass:
         return choices, dice_chances
 
     def _decisions(self, batch: Boxes, choices: Choices) -> tuple[Array, Array, Array]:
-        """For each move to be chosen: which box of the batch, the roll, and its chance."""
+        """For each move to be chosen: which box of the batch, the roll, and its probability."""
         most = len(batch.box) * len(self._grid.rolls)
         which, rolls, chances = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most)
         t = self._engine.arrays

@@ -10,7 +10,7 @@ from stb_env._compiled import inlined, kernel
 from stb_env._game import contest
 from stb_env._game.games import Contest
 from stb_env._game.observation import write_standing
-from stb_env._game.state import BETTING, GAME_OVER, PHASE, SEAT
+from stb_env._game.state import BETTING, GAME_OVER, PHASE, SEAT, State
 from stb_env._game.tables import Tables
 from stb_env._support.types import Array
 
@@ -18,7 +18,7 @@ NO_KEY = np.iinfo(np.int64).min
 
 
 @inlined
-def _key(t: Tables, c: Contest, s: Any, radix: Array, standing: Any) -> Any:
+def _key(t: Tables, c: Contest, s: State, radix: Array, standing: Array) -> Any:
     write_standing(t, c, s, s[SEAT], standing)
     key = 0
     for index in range(len(radix)):
@@ -75,9 +75,10 @@ def follow(
 def value_fixed_play(
     order: Array, successors: Array, own: Array, other: Array, ahead: Array, sweeps: int
 ) -> bool:
-    """Sweeps `ahead` (see `GraphValues`) for given chances of each outcome, until it is still.
+    """Sweeps `ahead` (see `GraphValues`) for given probabilities of each outcome, until it is
+    still.
 
-    With no chances for the `other` player, both play alike.
+    With no probabilities for the `other` player, both play alike.
     """
     size = len(successors)
     for _ in range(sweeps):

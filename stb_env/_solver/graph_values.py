@@ -1,4 +1,4 @@
-"""Solves a graph of standings from the end: perfect play for both, or the best reply to one."""
+"""Solves a graph of standings from the end: perfect play for both, or the best response to one."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stb_env._game.play import RANDOM_SEAT
 from stb_env._game.state import State
@@ -25,12 +26,12 @@ _SLOW_RATE = 0.5  # of convergence, from which policy iteration is quicker than 
 
 
 def first_turns(seat: int) -> Array:
-    """The chance that the policy, and that its opponent, has the first turn."""
+    """The probability that the policy, and that its opponent, has the first turn."""
     return np.array([0.5, 0.5]) if seat == RANDOM_SEAT else np.eye(2)[seat]
 
 
 class GraphValues(ContestValues):
-    """`opponent` gives the other player's chance of each outcome; without it both are perfect.
+    """`opponent` gives the other player's probability of each outcome; without it both are perfect.
 
     An opponent is known only as far as play can go, and so the values only at the standings `met`.
     """
@@ -62,7 +63,7 @@ class GraphValues(ContestValues):
         node = super().node_of(state)
         return node if node is None or self._met is None or self._met[node] else None
 
-    def q_values(self, observations: Any) -> Array:
+    def q_values(self, observations: ArrayLike) -> Array:
         q_values = super().q_values(observations)
         if self._met is not None:
             nodes = self.locate(self.engine.decode(observations)[3])

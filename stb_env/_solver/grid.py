@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stb_env._game.chance import roll_chances, void_chance
+from stb_env._game.chance import roll_distribution, void_chance
 from stb_env._game.engine import Engine
 from stb_env._game.tables import Tables, sums_by_byte
 from stb_env._solver.scores import searched_scores
@@ -95,8 +95,8 @@ def grid_for(engine: Engine) -> Grid:
         link_lanes.append(lane.astype(np.uint8))
         link_places.append(place[0, patterns[lane] - part_patterns[part]])
 
-    with_all = roll_chances(t, t.dice)
-    with_one = roll_chances(t, 1) if t.low_dice != t.dice else {}
+    with_all = roll_distribution(t, t.dice)
+    with_one = roll_distribution(t, 1) if t.low_dice != t.dice else {}
     rolls = sorted(with_all.keys() | with_one.keys())
     return Grid(
         lanes=lanes,

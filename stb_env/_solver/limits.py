@@ -102,7 +102,7 @@ def _fits(standings: int, transitions: int, positions: int) -> bool:
 def leads_by_turn(engine: Engine) -> list[Array]:
     """For each turn of two-player Rounds, the second seat's total less the first's.
 
-    These are all whole numbers, so that any position can be looked up, where that is within the
+    These are all integers, so that any position can be looked up, where that is within the
     limits; else those that play can reach; and none if these are too many as well.
     """
     assert engine.contest is not None

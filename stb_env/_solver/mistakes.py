@@ -12,7 +12,8 @@ ROUNDING = 1e-9  # the most by which exact values may disagree, relatively
 
 
 def least_loss(engine: Engine) -> float:
-    """At a table, values cancel to near zero, where a relative tolerance sees only rounding."""
+    """In a multiplayer game, values cancel to near zero, where a relative tolerance sees only
+    rounding."""
     return 1e-14 if engine.game.players > 1 else 0.0
 
 

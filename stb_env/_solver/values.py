@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stb_env._compiled.packed import pack
 from stb_env._game.engine import Engine
@@ -86,7 +87,7 @@ class Values:
         forfeit_values = self.outcome_values(nodes)[:, -1].copy()
         return TurnBatch(self.states[nodes], nodes, payoffs, values, forfeit_values)
 
-    def box_value(self, node: Any, box: int, progress: bool = False) -> float:
+    def box_value(self, node: object, box: int, progress: bool = False) -> float:
         """Before the roll."""
         turns = self._cached_turns(np.array([node]), progress)
         return float(self._cache[self.solver.offsets(turns, box)[0]])
@@ -97,7 +98,7 @@ class Values:
         (node,) = self.locate(self.engine.decode(observation[None])[3])
         return None if np.any(node < 0) else node
 
-    def q_values(self, observations: Any) -> Array:
+    def q_values(self, observations: ArrayLike) -> Array:
         boxes, rolls, choosing, standings = self.engine.decode(observations)
         nodes = self.locate(standings)
         q_values = self.action_values(nodes, boxes, rolls, choosing)

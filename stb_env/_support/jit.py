@@ -14,8 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, overload, register_jitable
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,7 +49,7 @@ class _FirstUseNotice(event.Listener):
             self.told = True
             print("stb-env: compiling, which happens only once", file=sys.stderr)
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: object) -> None:
         pass
 
 
@@ -82,7 +81,7 @@ def kernel_unless_small(work: Callable[..., int]) -> Callable[[Function], Functi
         seconds_left = _UNCOMPILED_SECONDS
 
         @wraps(function)
-        def call(*args: Any) -> Any:
+        def call(*args: object) -> Any:
             nonlocal seconds_left
             if seconds_left > 0:
                 is_small = work(*(args[place] for place in places)) <= SMALL_CALL
@@ -115,26 +114,7 @@ def inlined(function: Function) -> Function:
     return function
 
 
-def compile_as(function: Callable[..., Any], version: Callable[..., Any]) -> None:
+def compile_as(function: Callable[..., object], version: Callable[..., object]) -> None:
     """Has kernels run `version` where they call `function`."""
     options: Any = {"forceinline": True, **_OPTIONS}
     overload(function, jit_options=options, strict=False)(lambda *_: version)
-
-
-def emits(
-    function: Callable[..., Any], typer: Callable[..., Any]
-) -> Callable[[Function], Function]:
-    """Has kernels run the LLVM instructions of the decorated function where they call `function`.
-
-    `typer` gives the signature for the arguments' types.
-    """
-
-    def decorate(generate: Function) -> Function:
-        template = {"generic": lambda self, args, keywords: typer(*args)}
-        typing = type(function.__name__, (AbstractTemplate,), template)
-        infer_global(function)(typing)  # type: ignore[no-untyped-call]
-        any_arguments = numba.types.VarArg(numba.types.Any)  # type: ignore[no-untyped-call]
-        lower_builtin(function, any_arguments)(generate)  # type: ignore[no-untyped-call]
-        return generate
-
-    return decorate

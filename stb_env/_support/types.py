@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 """A numpy array. Docstrings give its shape and dtype."""
 
+Info: TypeAlias = dict[str, Any]
+"""The `info` or `options` of an environment, as Gymnasium types them."""
+
 Json: TypeAlias = "Mapping[str, Json] | Sequence[Json] | str | int | float | bool | None"
 
 Policy: TypeAlias = Callable[[Any, Array], Any]

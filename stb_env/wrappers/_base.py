@@ -1,13 +1,13 @@
 """The base class of the vector wrappers, and the types of Gymnasium's API."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from stb_env._support.types import Array
+from stb_env._support.types import Info as Info
 
-Info: TypeAlias = dict[str, Any]
 """Gymnasium's `info` and `options` dicts, whose values have no fixed type."""
 
 

@@ -18,7 +18,7 @@ def critic_error(
 ) -> dict[str, float | None]:
     """`CRITIC_COLUMNS` for a point of a curve, or nothing. `keywords` are for `ground_truth`.
 
-    Values are held against those of the stochastic policy, and Q-values against those of the
+    Values are compared with those of the stochastic policy, and Q-values against those of the
     greedy one, which is what each estimates. The discount is the policy's `gamma`, or else 1.
     """
     adapted = stb_env.as_policy(policy, evaluator.game)

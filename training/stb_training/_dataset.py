@@ -64,14 +64,15 @@ def dataset(
         game: an id, a `Game`, a `Rules` or an environment.
         dataset_id: by default `stb/GAME-vN`, with the first free N.
         episodes: how many.
-        error_rate: the chance of a random other legal action than the agent's.
+        error_rate: the probability of a random other legal action than the agent's.
         deterministic: whether a model or loaded agent plays greedily.
         statistics: as for `stb_env.as_policy`.
         seed: fixes the dice and the errors.
         out: Minari's root folder; by default `MINARI_DATASETS_PATH` or Minari's own.
         progress: whether slow work shows progress on standard error.
-        **keywords: the game's; at a table `seat` and named `opponents`; and `illegal="nearest"`
-            for an agent without masks, whose actions are then stored as they are played.
+        **keywords: the game's; in a multiplayer game `seat` and named `opponents`; and
+            `illegal="nearest"` for an agent without masks, whose actions are then stored as they
+            are played.
 
     Returns:
         `dataset_id`, `path`, `episodes`, `steps`, `bytes`, and the exact `value`,
@@ -84,7 +85,9 @@ def dataset(
     require_extra("minari", "a dataset")
     episodes, seed = check_int("episodes", episodes, 1, MAX_EPISODES), check_int("seed", seed, 0)
     if not isinstance(error_rate, int | float) or not 0 <= error_rate <= 1:
-        raise StbError(f"error_rate must be a chance from 0 to 1, not {short_repr(error_rate)}")
+        raise StbError(
+            f"error_rate must be a probability from 0 to 1, not {short_repr(error_rate)}"
+        )
     if keywords.get("dense_reward", (tag := tag_of(game)) and tag["dense_reward"]):
         raise StbError(
             "a dataset holds the plain reward, as its reference scores do; pass dense_reward=False"

@@ -25,7 +25,7 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode("utf-8", "replace"))
 
 
-def write_json(path: Path, values: Mapping[str, Any]) -> None:
+def write_json(path: Path, values: Mapping[str, object]) -> None:
     write_text(path, json.dumps({"format": FORMAT, **values}, indent=1, allow_nan=False) + "\n")
 
 
@@ -44,7 +44,7 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
     return values
 
 
-def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], mark_utf8: bool = False) -> None:
+def write_csv(path: Path, rows: Iterable[Mapping[str, object]], mark_utf8: bool = False) -> None:
     """`mark_utf8` adds the byte-order mark without which Excel garbles users' names."""
     rows = list(rows)
     text = io.StringIO()
@@ -54,7 +54,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], mark_utf8: bool = F
     write_text(path, "\ufeff" * mark_utf8 + text.getvalue())
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r")):
         return f"'{cell}"
@@ -69,7 +69,7 @@ def holds_files(folder: Path) -> bool:
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[None]:
+def lock_directory(folder: Path) -> Iterator[None]:
     """Makes the folder and locks it. The lock goes with the process, however that ends."""
     from filelock import FileLock, Timeout
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NoReturn, Self
 
 import gymnasium
@@ -17,7 +18,7 @@ import stb_agents
 import stb_env
 from stb_env import StbError
 from stb_env._support.checks import check_choice, check_int, unknown_name
-from stb_env._support.types import Array
+from stb_env._support.types import Array, PolicyLike
 
 Build = Callable[..., Any]
 """`build(num_envs, **keywords)`: a vector environment or, for None, a single one."""
@@ -35,9 +36,10 @@ def most_steps(budget: int) -> int:
     return budget + max(budget // 10, _LEAST_OVERSHOOT)
 
 
-def grid_steps(budget: int, points: int) -> list[int]:
+@cache
+def grid_steps(budget: int, points: int) -> tuple[int, ...]:
     """Where a curve has its points before the last one, which is the final policy's."""
-    return sorted({-(-point * budget // points) for point in range(points)})
+    return tuple(sorted({-(-point * budget // points) for point in range(points)}))
 
 
 def builder_for(game: stb_env.Game, **fixed: Any) -> Build:
@@ -76,11 +78,11 @@ class Harness:
         self.nearest = False
         """Whether the algorithm asked for `illegal="nearest"`, and so is to be graded that way."""
         self.dense_reward = self.used_afterstates = False
-        self._record, self._due = record, grid_steps(steps, points)
+        self._record, self._due = record, list(grid_steps(steps, points))
         self._watched: Any = None
         self._counting, self._process = True, os.getpid()
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         """A copy of an environment spends the same budget."""
         return self
 
@@ -94,14 +96,14 @@ class Harness:
             StbError: if the function overspends its budget or returns nothing.
         """
         policy = function(self.make_env, self.steps, self.seed, self.checkpoint, **settings)
-        self._hold_budget()  # the function may have caught the error
+        self._check_budget()  # the function may have caught the error
         if policy is None:
             raise StbError("the algorithm returned None; it must return its final policy")
         self._counting = False
         self.record(policy, self.used)
         return policy
 
-    def record(self, policy: Any, steps: int) -> None:
+    def record(self, policy: PolicyLike, steps: int) -> None:
         """Grading may step copies of a model's environment, at no cost to the algorithm."""
         counting, self._counting = self._counting, False
         try:
@@ -109,7 +111,7 @@ class Harness:
         finally:
             self._counting = counting
 
-    def watch(self, policy: Any) -> None:
+    def watch(self, policy: PolicyLike) -> None:
         self._watched = policy
         self._due = [steps for steps in self._due if steps >= self.used]
 
@@ -122,9 +124,9 @@ class Harness:
         while self._watched is not None and self._due and self._due[0] < self.used + steps:
             self.record(self._watched, self._due.pop(0))
         self.used += steps
-        self._hold_budget()
+        self._check_budget()
 
-    def _hold_budget(self) -> None:
+    def _check_budget(self) -> None:
         if self.used > most_steps(self.steps):
             raise StbError(
                 f"the algorithm took {self.used:,} steps on a budget of {self.steps:,}; "
@@ -138,11 +140,11 @@ class Checkpoint:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
 
-    def __call__(self, policy: Any) -> None:
+    def __call__(self, policy: PolicyLike) -> None:
         """Adds a point to the curve now."""
         self._harness.record(policy, self._harness.used)
 
-    def watch(self, policy: Any) -> None:
+    def watch(self, policy: PolicyLike) -> None:
         """Hands over a policy that changes as it learns, to be graded on the harness's grid."""
         self._harness.watch(policy)
 
@@ -195,7 +197,7 @@ class CountSteps(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self._harness = harness
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> Any:
         self._harness.spend(1)
         return self.env.step(action)
 

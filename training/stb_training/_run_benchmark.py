@@ -20,7 +20,7 @@ from stb_training._benchmark.cluster import check_cluster, run_on_ray
 from stb_training._benchmark.local import run_locally
 from stb_training._benchmark.plan import Job, Suite
 from stb_training._benchmark.suite import read_suite
-from stb_training._files import held, holds_files
+from stb_training._files import holds_files, lock_directory
 from stb_training._report.records import Summary
 from stb_training._report.write import report
 
@@ -79,7 +79,7 @@ def benchmark(
         workers = min(workers, _MOST_WINDOWS_WORKERS)
     folder = Path("runs", wanted.name) if out is None else Path(out).expanduser()
     store.merged_plan(folder, wanted)  # refuses before the folder is made
-    with held(folder):
+    with lock_directory(folder):
         plan = store.merged_plan(folder, wanted)
         if progress and holds_files(folder):
             _name_changed_code(store.read_plan(folder), plan)

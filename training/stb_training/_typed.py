@@ -45,7 +45,7 @@ def read_numbers(name: str, text: str, ranges: bool = True) -> list[int]:
         found = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", word)
         if not found:
             example = "1,4,5,8 or 1-9" if ranges else "6,3"
-            raise StbError(f"{name} takes whole numbers, such as {example}, not {short_repr(text)}")
+            raise StbError(f"{name} takes integers, such as {example}, not {short_repr(text)}")
         first, last = int(found[1]), int(found[2] or found[1])
         if found[2] and not ranges:
             numbers += [first, last]

@@ -77,8 +77,8 @@ class _Reader:
             return node.value if is_text else read_scalar(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item) for item in node.value]
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        merged: dict[str, object] = {}
+        own: dict[str, object] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self._error(key_node, "a key must be a name")

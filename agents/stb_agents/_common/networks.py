@@ -57,7 +57,12 @@ class AfterstatePolicy(MaskedPolicy):
     network: AfterstateNetwork
 
     def __init__(
-        self, *args: Any, game: Game, rank: int = 0, expected_backups: bool = False, **kwargs: Any
+        self,
+        *args: object,
+        game: Game,
+        rank: int = 0,
+        expected_backups: bool = False,
+        **kwargs: object,
     ) -> None:
         if kwargs.get("features_extractor_class", FlattenExtractor) is not FlattenExtractor:
             raise StbError(

@@ -12,9 +12,9 @@ from gymnasium.vector import VectorEnv
 from stb_agents._common.observations import Observations, take
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.types import Array
+from stb_env._support.types import Info as Info
 
 Envs = VectorEnv[Any, Array, Array]  # a wrapper may change the type of the observations
-Info = dict[str, Any]
 
 
 class Truncated(NamedTuple):

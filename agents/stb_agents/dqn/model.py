@@ -93,7 +93,7 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         if self.logistic:
             self.policy.return_scale.disable()
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+    def _setup_learn(self, *args: object, **kwargs: object) -> tuple[int, BaseCallback]:
         prepared = super()._setup_learn(*args, **kwargs)
         self.replay_buffer.continue_from(self._raw_last_obs())
         return prepared

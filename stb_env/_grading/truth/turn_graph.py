@@ -15,7 +15,7 @@ from math import prod
 import numpy as np
 
 from stb_env._game import play, turn
-from stb_env._game.chance import roll_chances, void_chance
+from stb_env._game.chance import roll_distribution, void_chance
 from stb_env._game.engine import Engine
 from stb_env._game.state import (
     BOX,
@@ -65,7 +65,7 @@ class TurnGraph(Graph):
     ) -> None:
         node_numbers: dict[tuple[int, int, int, int], int] = {}
         positions: list[tuple[int, int, int, int]] = []
-        rolls_of = cache(lambda dice: roll_chances(tables, dice))
+        rolls_of = cache(lambda dice: roll_distribution(tables, dice))
 
         def node_of(state: State) -> int:
             position = (

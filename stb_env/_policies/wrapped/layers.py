@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv, VectorWrapper
@@ -113,9 +113,9 @@ def plain_copy(core: Layer) -> Layer:
     if isinstance(core, SingleEnv):
         return SingleEnv(_for_testing(core.settings))
     stock = next(kind for kind in type(core).__mro__ if not _is_users(kind))
-    plain: Layer = object.__new__(stock)
+    plain = cast(Layer, object.__new__(stock))
     state = vars(copy_for_testing(core))
-    vars(plain).update({name: state[name] for name in state.keys() - _PLAY})
+    plain.__dict__ = {name: state[name] for name in state.keys() - _PLAY}
     return plain
 
 

@@ -90,7 +90,7 @@ class _Run(_Part):
     fixed_policy: str | None = None
 
 
-def checked_plan(values: dict[str, Any], path: Path) -> Suite:
+def checked_plan(values: dict[str, object], path: Path) -> Suite:
     with _damage(path):
         suite = TypeAdapter(Suite).validate_python(values)
         for entry in suite.games.values():

@@ -13,6 +13,7 @@ import stb_env
 from stb_env import StbError
 from stb_env._support.checks import printable
 from stb_env._support.references import import_reference
+from stb_env._support.types import PolicyLike
 from stb_training._critic import DIVERGED, critic_error
 from stb_training._harness import Harness, builder_for
 from stb_training._players import find_opponents
@@ -123,7 +124,7 @@ def _run(task: Task) -> Result:
         }
 
 
-def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, float] | None:
+def _overestimation(policy: PolicyLike, evaluator: stb_env.Evaluator) -> dict[str, float] | None:
     value_based = hasattr(stb_env.as_policy(policy, evaluator.game), "q_values")
     # Over a thousand levels it would take longer than a short run does.
     if not value_based or evaluator.game.levels or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
@@ -135,7 +136,7 @@ def _overestimation(policy: Any, evaluator: stb_env.Evaluator) -> dict[str, floa
     return found if abs(found["mean"]) < DIVERGED else None
 
 
-def _fixed_name(policy: Any) -> str | None:
+def _fixed_name(policy: PolicyLike) -> str | None:
     """The name of one of `stb_env.policies`, whether that or the policy itself was returned."""
     name = getattr(policy, "name", None) if hasattr(policy, "policy_for") else policy
     return name if isinstance(name, str) and name in stb_env.policies.NAMES else None

@@ -21,7 +21,7 @@ class Job:
     """A digest of a user's code."""
     tuned: bool | None = None
     """Whether the config was picked for this game; None in a plan that does not say."""
-    chosen: dict[str, Any] | None = None
+    chosen: dict[str, object] | None = None
     """What the user set in a learner's config. None for a function, and in an older plan."""
 
     @property

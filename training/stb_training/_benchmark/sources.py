@@ -11,7 +11,7 @@ import importlib.util
 import shutil
 import site
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -118,7 +118,7 @@ def _homes(top: str, first: str) -> list[Path]:
 
 
 def _places(top: str) -> list[Path]:
-    places: list[str | None]
+    places: Sequence[str | None]
     if top == "__main__":
         places = [getattr(sys.modules[top], "__file__", None)]
     else:
@@ -128,7 +128,7 @@ def _places(top: str) -> list[Path]:
             spec = None
         if spec is None:
             return []
-        places = [*(spec.submodule_search_locations or [spec.origin] * spec.has_location)]
+        places = spec.submodule_search_locations or [spec.origin if spec.has_location else None]
     return [Path(place).absolute() for place in places if place]
 
 

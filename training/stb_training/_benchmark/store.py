@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from stb_env import StbError
 from stb_env._support.checks import short_repr
@@ -38,7 +37,7 @@ def merged_plan(folder: Path, suite: Suite) -> Suite:
         _refuse_change(folder, f"game {name!r}", games[name], game)
         if stored.opponents.get(name, "") not in ("", suite.opponents.get(name)):
             raise StbError(
-                f"{folder} holds game {name!r} against an earlier version of {game['opponents']}; "
+                f"{folder} has game {name!r} with an earlier version of {game['opponents']}; "
                 "use another name or another --out"
             )
     earlier = {(job.algorithm, job.game): job for job in stored.jobs}
@@ -79,7 +78,9 @@ def _continued(folder: Path, before: Job, job: Job) -> Job:
     return replace(before, seed=job.seed, config=stored)
 
 
-def _refuse_change(folder: Path, what: str, before: dict[str, Any], now: dict[str, Any]) -> None:
+def _refuse_change(
+    folder: Path, what: str, before: dict[str, object], now: dict[str, object]
+) -> None:
     if before == now:
         return
     before = Config.from_flat(before).flat() if "algorithm" in before else before

@@ -84,7 +84,7 @@ def read_suite(
     )
 
 
-def _by_name(what: str, entries: Any, key: str) -> dict[str, Entry]:
+def _by_name(what: str, entries: object, key: str) -> dict[str, Entry]:
     """From a list of names, or a mapping of names to a `key` or to settings."""
     if isinstance(entries, str) or callable(entries):
         entries = [entries]
@@ -104,13 +104,13 @@ def _by_name(what: str, entries: Any, key: str) -> dict[str, Entry]:
     }
 
 
-def _seeds(seeds: Any) -> list[int]:
+def _seeds(seeds: object) -> list[int]:
     if isinstance(seeds, list | tuple | range) and seeds:
         return list(dict.fromkeys(check_ints("seeds", seeds, 0, 2**32 - 1)))
     return list(range(check_int("seeds", seeds, 1, MAX_SEEDS)))
 
 
-def _game_entry(name: str, entry: Entry, steps: Any) -> Entry:
+def _game_entry(name: str, entry: Entry, steps: object) -> Entry:
     try:
         entry = parsed(entry)
         for key in entry.keys() - _GAME_KEYS:

@@ -12,11 +12,10 @@ from gymnasium.vector.utils import batch_space
 import stb_env
 from stb_env._support.checks import is_list, read_autoreset_mode
 from stb_env._support.types import Array
+from stb_env._support.types import Info as Info
 from stb_env.errors import IllegalActionError
 from stb_training._check.positions import GAME, views_of
 from stb_training._check.probe import Playthrough, Probe
-
-Info = dict[str, Any]
 
 
 class Recorder:

@@ -43,7 +43,9 @@ def evaluate(
     ] = None,
     seat: Annotated[
         str | None,
-        typer.Option(metavar="N", help="At a table: 0, 1 or random; by default the run's, or 0."),
+        typer.Option(
+            metavar="N", help="In a multiplayer game: 0, 1 or random; by default the run's, or 0."
+        ),
     ] = None,
     exploitability: Annotated[
         bool, typer.Option("--exploitability", help="Add what a perfect counter-strategy gains.")

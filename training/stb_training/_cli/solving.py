@@ -1,7 +1,7 @@
 """The subcommands `stb solve` and `stb advise`, which print the solver's values."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import stb_env
 from stb_training._cli.options import Json, game_from, option, with_game, with_position
@@ -13,7 +13,7 @@ from stb_training._cli.output import number, print_json, print_table
 def solve(
     *,
     rules: dict[str, object],
-    position: dict[str, Any],
+    position: dict[str, object],
     hardness: Annotated[bool, option(None, "Also measure the difficulty.", "--hardness")] = False,
     as_json: Json = False,
 ) -> None:
@@ -43,7 +43,7 @@ def solve(
 
 @with_game
 @with_position
-def advise(*, rules: dict[str, object], position: dict[str, Any], as_json: Json = False) -> None:
+def advise(*, rules: dict[str, object], position: dict[str, object], as_json: Json = False) -> None:
     """Rank the legal actions of a position by their exact values.
 
     Examples:

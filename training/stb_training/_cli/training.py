@@ -63,7 +63,7 @@ def train(
         typer.Option("--set", metavar="KEY=VALUE", help="Any config key; --KEY VALUE works too."),
     ] = None,
     resume: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Go on with a stopped run.")
+        Path | None, typer.Option(metavar="DIR", help="Continue a stopped run.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in --out.")] = False,
     as_json: Json = False,

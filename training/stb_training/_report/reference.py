@@ -37,7 +37,7 @@ def title(suite: Suite, scored: Collection[str]) -> str:
 
 def stored_runs(
     games: Mapping[str, Mapping[str, object]], taken: Collection[str]
-) -> tuple[Json, list[dict[str, Any]]]:
+) -> tuple[Json, list[dict[str, object]]]:
     """Returns how the results that match `games` were made, and all of their runs.
 
     An algorithm whose name is `taken` by a local one is renamed to "NAME (stored)".

@@ -66,7 +66,7 @@ class Config:
         return head | run | self.hyperparameters.model_dump()
 
     @classmethod
-    def from_flat(cls, values: Mapping[str, Any]) -> Config:
+    def from_flat(cls, values: Mapping[str, object]) -> Config:
         if "algorithm" not in values:
             any_own = {key for one in ALGORITHMS.values() for key in one.settings.model_fields}
             refuse_foreign_settings(values, {*_SHARED_KEYS, *any_own})
@@ -87,14 +87,14 @@ class Config:
         return cls(algorithm, game, run_settings(values, game), checked(settings, values))
 
 
-def game_of(values: Mapping[str, Any]) -> Game:
+def game_of(values: Mapping[str, object]) -> Game:
     env = values.get("env", DEFAULT_ID)
     if not isinstance(env, str):
         raise StbError(f"env must be a game's id, not {short_repr(env)}")
     return Game(env, **{key: values[key] for key in Game.KEYWORDS if key in values})
 
 
-def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
+def run_settings(values: Mapping[str, object], game: Game) -> RunSettings:
     run, held_out = checked(RunSettings, values), Game.TEST_LEVELS
     if (
         game.levels
@@ -118,7 +118,7 @@ def run_settings(values: Mapping[str, Any], game: Game) -> RunSettings:
     return run.model_copy(update={"seat": seat, "opponents": opponents})
 
 
-def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
+def checked(model: type[Model], values: Mapping[str, object]) -> Model:
     """`model` from the keys that it has, or one line on the first bad value."""
     try:
         return model(**{key: values[key] for key in model.model_fields if key in values})
@@ -161,7 +161,7 @@ def find_file(name: str | os.PathLike[str], kind: str, folder: Path, beside: Pat
 
 
 def _with_bases(
-    values: dict[str, Any], path: Path, depth: int = 0
+    values: dict[str, object], path: Path, depth: int = 0
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """What shipped configs say, and what the user does, in this file and those that it extends."""
     shipped: dict[str, Any] = {}
@@ -176,8 +176,8 @@ def _with_bases(
 
 
 def read_config(
-    source: Any,
-    overrides: Mapping[str, Any],
+    source: object,
+    overrides: Mapping[str, object],
     beside: Path = Path(),
     own_game: bool = True,
     warn: bool = True,

@@ -88,7 +88,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     folder = Path(path).expanduser()
     config = stored_config(folder)
     if not (folder / RESULT_FILE).exists():
-        raise StbError(f"the run in {folder} has not finished; stb train --resume goes on with it")
+        raise StbError(f"the run in {folder} has not finished; stb train --resume continues it")
     result = read_json(folder / RESULT_FILE)
     check_stored(Result, result, folder / RESULT_FILE)
     del result["format"]
@@ -129,12 +129,12 @@ def check_can_start(folder: Path, overwrite: bool) -> None:
         raise StbError(f"{folder} holds files that are not a run; choose an empty or new folder")
     if not overwrite:
         raise StbError(
-            f"{folder} already holds a run; go on with --resume, replace it with --overwrite, "
-            "or choose another --out"
+            f"{folder} already holds a run; continue it with --resume, replace it with "
+            "--overwrite, or choose another --out"
         )
 
 
-def start_folder(folder: Path, config: Config, origin: dict[str, Any] | None) -> None:
+def start_folder(folder: Path, config: Config, origin: dict[str, object] | None) -> None:
     """Clears an earlier run's files, and leaves others. `origin` is the config of `init`."""
     for name in (RESULT_FILE, CHECKPOINT_FILE, AGENT_FILE, METRICS_FILE, PLOT_FILE):
         (folder / name).unlink(missing_ok=True)

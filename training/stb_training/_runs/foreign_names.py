@@ -1,7 +1,6 @@
 """What the settings of RL Zoo and CleanRL are here. They are explained, never taken silently."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from stb_env import StbError
 from stb_env._support.checks import short_repr
@@ -38,13 +37,13 @@ _ADVICE = {
 }
 
 
-def refuse_foreign_settings(values: Mapping[str, Any], known: Collection[str]) -> None:
+def refuse_foreign_settings(values: Mapping[str, object], known: Collection[str]) -> None:
     """One error for all of them, since a pasted config has several."""
     if hints := [hint for key in values if (hint := _hint(key, values[key], known))]:
         raise StbError("; ".join(hints))
 
 
-def _hint(key: str, value: Any, known: Collection[str]) -> str | None:
+def _hint(key: str, value: object, known: Collection[str]) -> str | None:
     if key not in known and key in _ADVICE:
         return f"{key} is not a setting here: {_ADVICE[key]}"
     if key not in known and _OUR_NAMES.get(key) in known:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -42,7 +42,7 @@ class Result(Progress, _Grade):
     exploitability: float = 0.0
 
 
-def check_stored(model: type[BaseModel], values: Mapping[str, Any], path: Path) -> None:
+def check_stored(model: type[BaseModel], values: Mapping[str, object], path: Path) -> None:
     try:
         model.model_validate(values)
         json.dumps(values, allow_nan=False)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from stb_env import Evaluator, Game, Report
 from stb_env._support.intervals import confidence_interval
+from stb_env._support.types import PolicyLike
 from stb_env.errors import TooLargeError
 from stb_training._critic import critic_error
 from stb_training._players import SELF_PLAY
@@ -72,7 +73,7 @@ class Grader:
         quick = self.solvable and self._for_curve.size <= _QUICK_POSITIONS
         self.curve_is_exact = quick and game.players == 1
 
-    def quick(self, policy: Any) -> Grade:
+    def quick(self, policy: PolicyLike) -> Grade:
         """For a point on the curve: exact where that takes no time."""
         episodes = None if self.curve_is_exact else CURVE_EPISODES
         return self._grade(self._for_curve, policy, episodes)._replace(value_interval=None)
@@ -99,21 +100,21 @@ class Grader:
                 grades[name] = self._grade(self.evaluator, name, episodes)
         return grades
 
-    def on_own_levels(self, policy: Any, exact: bool = True) -> dict[str, float | None]:
+    def on_own_levels(self, policy: PolicyLike, exact: bool = True) -> dict[str, float | None]:
         """`train_value` and `train_regret`; nothing in a game without levels."""
         if self._own_levels is None:
             return {}
         grade = self._grade(self._own_levels, policy, None if exact else FINAL_EPISODES)
         return {"train_value": grade.value, "train_regret": grade.regret}
 
-    def _grade(self, evaluator: Evaluator, policy: Any, episodes: int | None) -> Grade:
+    def _grade(self, evaluator: Evaluator, policy: PolicyLike, episodes: int | None) -> Grade:
         if not self.solvable:
             returns = evaluator.returns(policy, episodes or FINAL_EPISODES)
             return Grade(float(returns.mean()), None, False, confidence_interval(returns))
         report = evaluator.evaluate(policy, episodes=episodes, mistakes=False)
         return Grade(report.value, report.regret, report.exact)
 
-    def final(self, policy: Any, exploitability: bool = True) -> FinalGrade:
+    def final(self, policy: PolicyLike, exploitability: bool = True) -> FinalGrade:
         if not self.solvable:
             grade = self._grade(self.evaluator, policy, self._final_episodes)
             return FinalGrade(grade.as_dict() | {"optimal_value": None}, None)

@@ -13,6 +13,7 @@ import torch
 from stb_agents import ALGORITHMS, Learner, Task
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.progress import ProgressBar
+from stb_training._harness import grid_steps
 from stb_training._players import SELF_PLAY, find_opponents
 from stb_training._runs.config import Config
 from stb_training._runs.grader import Grader
@@ -47,9 +48,9 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 def next_point(steps: int, config: Config) -> int:
-    """The first multiple of budget / evaluations that lies past `steps`."""
-    budget, points = config.run.steps, config.run.evaluations
-    return min(budget, -(-(steps * points // budget + 1) * budget // points))
+    """Returns the first point of the learning curve that lies past `steps`."""
+    budget = config.run.steps
+    return next((due for due in grid_steps(budget, config.run.evaluations) if due > steps), budget)
 
 
 def run_learner(

@@ -16,7 +16,7 @@ from stb_training._runs.config import Config
 from stb_training._runs.grader import CURVE_EPISODES, CURVE_LEVELS, Grade
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
-BASELINE_STYLES: dict[str, Any] = {
+BASELINE_STYLES: dict[str, object] = {
     "random": ":",
     "highest-first": "-.",
     "fewest-tiles": "--",

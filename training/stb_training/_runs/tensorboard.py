@@ -22,7 +22,7 @@ class CurveLog:
         shutil.rmtree(folder, ignore_errors=True)
         self._path, self._logged = folder / f"events.out.tfevents.{int(time.time())}", 0
 
-    def catch_up(self, curve: Sequence[Mapping[str, Any]]) -> None:
+    def catch_up(self, curve: Sequence[Mapping[str, object]]) -> None:
         events = [_event(point) for point in curve[self._logged :]]
         if not self._logged:
             events.insert(0, Event(wall_time=time.time(), file_version="brain.Event:2"))
@@ -34,7 +34,7 @@ class CurveLog:
         self._logged = len(curve)
 
 
-def _event(point: Mapping[str, Any]) -> Any:
+def _event(point: Mapping[str, object]) -> Any:
     event = Event(wall_time=time.time(), step=point["steps"])
     for name, number in point.items():
         if number is not None and name not in ("steps", "exact"):

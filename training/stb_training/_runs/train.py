@@ -15,7 +15,7 @@ from stb_env._support.checks import short_repr
 from stb_env._support.extras import require_extra
 from stb_env._support.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
 from stb_env.errors import StbError
-from stb_training._files import held, write_csv, write_json
+from stb_training._files import lock_directory, write_csv, write_json
 from stb_training._runs import folder as files
 from stb_training._runs.config import Config, read_config
 from stb_training._runs.folder import Run
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 
 
 def train(
-    config: str | os.PathLike[str] | Mapping[str, Any] = "ppo",
+    config: str | os.PathLike[str] | Mapping[str, object] = "ppo",
     *,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
     callback: Any = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> Run:
     """Trains an agent, grades it, and leaves a run folder.
 
@@ -73,7 +73,7 @@ def train(
         # Whatever can refuse the config does so before the folder is touched.
         learner, grader = learner_for(settled), files.grader_for(settled, progress)
         origin = _start_from_origin(learner, settled)
-        with _calling(learner, callback) as at_point, held(folder):
+        with _calling(learner, callback) as at_point, lock_directory(folder):
             files.check_can_start(folder, overwrite)
             files.start_folder(folder, settled, origin)
             return _finish(folder, settled, learner, grader, _fresh(), progress, at_point)
@@ -86,7 +86,7 @@ def resume(
     progress: bool = True,
     callback: Any = None,
 ) -> Run:
-    """Goes on with a stopped run from its last checkpoint, to the same end as without the stop.
+    """Continues a stopped run from its last checkpoint, to the same end as without the stop.
 
     Args:
         path: the run folder. A finished run is only opened.
@@ -109,7 +109,7 @@ def resume(
 
     if device is not None:
         config = Config.from_flat(config.flat() | {"device": device})
-    with torch_threads(config.run.threads), held(folder):
+    with torch_threads(config.run.threads), lock_directory(folder):
         learner = learner_for(config)
         state, grader = _restore(learner, config, folder), files.grader_for(config, progress)
         with _calling(learner, callback) as at_point:
@@ -212,10 +212,10 @@ def _finish(
         plot_run(folder / files.PLOT_FILE, config, curve, baselines, result)
         write_json(folder / files.RESULT_FILE, result | {"curve": curve})
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"to go on: {to_go_on}")
+        interrupt.add_note(f"to continue: {to_go_on}")
         raise
     except WriteError as error:
-        raise WriteError(f"{error}; once that is mended, go on with: {to_go_on}") from error
+        raise WriteError(f"{error}; once that is fixed, continue with: {to_go_on}") from error
     (folder / files.CHECKPOINT_FILE).unlink()
     run = files.load_run(folder)
     run.report = final.report
