@@ -6,6 +6,7 @@ import random
 import runpy
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -263,3 +264,20 @@ def test_a_bad_suite_is_refused_before_anything_runs(change, cause, tmp_path):
             {"algorithms": ["ppo"], "games": ["ShutTheBox-v0"]} | change, out=tmp_path / "out"
         )
     assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_keeps_its_defaults_when_ours_change_and_refuses_a_users_change(tmp_path):
+    def suite(settings, seeds=1):
+        games = {"small": {"tiles": 6, "steps": 5000}}
+        return read_suite({"algorithms": {"qlearning": settings}, "games": games, "seeds": seeds})
+
+    (job,) = (first := suite({"gamma": 0.9})).jobs
+    older = job.config | {"n_envs": 1024}
+    for chosen in None, job.chosen:  # the first two releases did not record it
+        store.write_plan(tmp_path, replace(first, jobs=[replace(job, config=older, chosen=chosen)]))
+        jobs = store.merged_plan(tmp_path, suite({"gamma": 0.9}, seeds=2)).jobs
+        assert [each.config for each in jobs] == [older, older | {"seed": 1}]
+        with pytest.raises(StbError, match="n_envs=1024, not 8"):
+            store.merged_plan(tmp_path, suite({"gamma": 0.9, "n_envs": 8}))
+    with pytest.raises(StbError, match=r"gamma=0\.9, not 1"):
+        store.merged_plan(tmp_path, suite({}))

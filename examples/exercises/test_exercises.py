@@ -9,16 +9,16 @@ import stb_env
 import stb_training
 from stb_env.wrappers import DiscreteObservation
 
-MARKS = {1: 0.5, 2: 1e-9, 3: 0.15, 4: 0.15, 5: 0.15, 7: 0.05}
+MARKS = {1: 0.5, 2: 1e-9, 3: 0.5, 4: 0.5, 5: 0.5, 7: 0.1}
 STEPS = {3: 60_000, 4: 20_000, 5: 50_000, 7: 60_000}
-REVERSED = stb_env.Game(tiles=6, points=[6, 5, 4, 3, 2, 1])
+UNEVEN = stb_env.Game(tiles=6, points=[8, 4, 7, 9, 1, 6])
 MATCH = stb_env.Game("ShutTheBoxMatch-v0", tiles=5, sides=3, limit=10, points=[5, 4, 3, 2, 1])
 
 
 def make_env(num_envs=None, **keywords):
     if num_envs is None:
-        return gym.make(REVERSED.id, **REVERSED.keywords(), **keywords)
-    return gym.make_vec(REVERSED.id, num_envs, **REVERSED.keywords(), **keywords)
+        return gym.make(UNEVEN.id, **UNEVEN.keywords(), **keywords)
+    return gym.make_vec(UNEVEN.id, num_envs, **UNEVEN.keywords(), **keywords)
 
 
 def grade(lesson, answer, seed=0):
@@ -30,7 +30,7 @@ def grade(lesson, answer, seed=0):
         return stb_env.evaluate(answer(env), env).regret
     if lesson == 7:
         return stb_env.exploitability(answer(MATCH, STEPS[lesson], seed), MATCH)
-    return stb_env.evaluate(answer(make_env, STEPS[lesson], seed), REVERSED).regret
+    return stb_env.evaluate(answer(make_env, STEPS[lesson], seed), UNEVEN).regret
 
 
 @pytest.mark.parametrize("lesson", range(1, 8))

@@ -194,7 +194,7 @@ def as_game(game: GameLike, keywords: Mapping[str, object], also: tuple[str, ...
     return Game(game, **keywords)
 
 
-def _id_and_keywords(game: GameLike) -> tuple[str, dict[str, object]]:
+def _id_and_keywords(game: GameLike) -> tuple[str, dict[str, Any]]:
     if isinstance(game, Rules):
         return DEFAULT_ID, game.keywords()
     if isinstance(game, str):

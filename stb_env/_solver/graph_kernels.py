@@ -18,7 +18,7 @@ NO_KEY = np.iinfo(np.int64).min
 
 
 @inlined
-def _key(t: Tables, c: Contest, s: State, radix: Array, standing: Array) -> Any:
+def _key(t: Tables, c: Contest, s: State, radix: Array, standing: Any) -> Any:
     write_standing(t, c, s, s[SEAT], standing)
     key = 0
     for index in range(len(radix)):
