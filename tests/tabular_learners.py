@@ -16,6 +16,8 @@ SARSA_BUGS = {
     "minimises": "it acts on the lowest Q-value",
     "key without high tiles": "the table's key drops the tiles above 8",
     "step size of two": "the step size is 2.1",
+    "low gamma": "gamma is always 0.75",
+    "epsilon by episodes": "epsilon's schedule counts episodes in place of steps",
     "gamma squared": "the next value is discounted twice",
     "sign of the reward": "rewards are replaced by their sign",
     "worst next action": "the target takes the lowest Q-value",
@@ -49,13 +51,14 @@ def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1)
     env, dice = make_env(), random.Random(seed)
     short = bug == "key without high tiles"
     q = Table(env.action_space.n, (lambda o: bytes(o[:8]) + bytes(o[-3:])) if short else bytes)
-    gamma = 0.99 if bug == "fixed gamma" else gamma
+    gamma = {"fixed gamma": 0.99, "low gamma": 0.75}.get(bug, gamma)
+    episodes = 0
     gamma **= 1 + (bug == "gamma squared")
     step_size = 2.1 if bug == "step size of two" else step_size
     sign = -1 if bug == "minimises" else 1
 
     def pick(row, info):
-        if dice.random() < 0.2:
+        if dice.random() < max(0.2, (bug == "epsilon by episodes") * (1 - episodes / steps)):
             return dice.choice(legal(info))
         return max(legal(info), key=lambda action: sign * row[action])
 
@@ -63,6 +66,7 @@ def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1)
     for _ in range(steps):
         if ended:
             observation, info = env.reset()
+            episodes += 1
             row = row if row and bug == "stale state" else q[observation]
             action, traces = pick(row, info), traces[-6:] if bug == "keeps traces" else []
         observation, reward, terminated, truncated, info = env.step(action)
@@ -76,7 +80,7 @@ def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1)
         reward = np.sign(reward) if bug == "sign of the reward" else reward
         error = reward + gamma * ahead - row[action]
         traces.append((next_row, next_action) if bug == "updates the next pair" else (row, action))
-        for age, (past_row, past_action) in enumerate(reversed(traces)):
+        for age, (past_row, past_action) in enumerate(reversed(traces[-12:])):
             past_row[past_action] += step_size * error * (0.6 * gamma) ** age
         row, action = next_row, next_action
 
@@ -134,7 +138,7 @@ def group_baseline(make_env, steps, seed, checkpoint, gamma=1.0, bug=None):
         return odds / odds.sum()
 
     while steps > 0:
-        rewards, played = np.full((16, 8), np.nan), []
+        rewards, played = np.full((16, 100), np.nan), []
         for episode in range(16):
             (observation, info), t, ended = env.reset(), 0, False
             while not ended:
@@ -147,7 +151,7 @@ def group_baseline(make_env, steps, seed, checkpoint, gamma=1.0, bug=None):
         returns = np.nan_to_num(rewards)
         if bug:
             returns -= alive * returns.sum(axis=0) / np.maximum(alive.sum(axis=0), 1)
-        for t in reversed(range(7)):
+        for t in reversed(range(alive.any(axis=0).sum() - 1)):
             returns[:, t] += gamma * returns[:, t + 1]
         if not bug:
             returns -= returns.sum(axis=0) / np.maximum(alive.sum(axis=0), 1)

@@ -46,7 +46,7 @@ def outcomes(result, verdict):
 @pytest.mark.parametrize("name", [name for name in CHOICE_PROBES if name != "critic use"])
 def test_each_probes_better_move_is_better(name):
     probe = CHOICE_PROBES[name]
-    for gamma in [GAMMA] if probe.needs_gamma else [GAMMA, 0.9, 1.0]:
+    for gamma in [probe.gamma] if probe.needs_gamma else [GAMMA, 0.9, 0.99]:
         q_values, masks = exact_q_values(probe, gamma), views_of(probe.states).masks
         for state, better in probe.choices:
             own = q_values[state, masks[state]]
@@ -55,7 +55,7 @@ def test_each_probes_better_move_is_better(name):
 
 def test_a_correct_script_passes_every_probe():
     result = check(command("planted:ppo"), progress=False)
-    assert result.passed and len(outcomes(result, "pass")) == 15, result
+    assert result.passed and len(outcomes(result, "pass")) == 17, result
     assert "the critic's values" in result.unchecked[0]
 
 
@@ -66,7 +66,7 @@ def test_a_script_may_ignore_steps_and_gamma_and_evaluate_on_the_side(mode, iter
     (script := tmp_path / "a script; echo.py").write_text(SCRIPT)
     result = check([sys.executable, script, "{env}", mode, iterations], progress=False)
     assert result.passed, result
-    assert set(outcomes(result, "skipped")) == {"discounted choice", "long delay"}
+    assert set(outcomes(result, "skipped")) == {"discounted choice", "long delay", "high discount"}
 
 
 # Every behavioural probe has a row, so removing any one fails a test.
@@ -93,6 +93,8 @@ def test_a_script_may_ignore_steps_and_gamma_and_evaluate_on_the_side(mode, iter
         ("planted:ppo", "reset observation after a cut", "final observation", None),
         ("planted:dqn", "autoreset step kept", "autoreset", None),
         ("planted:ppo", "trace across episodes", "episode boundary", None),
+        ("tabular_learners:sarsa", "low gamma", "high discount", "other discount"),
+        ("tabular_learners:sarsa", "epsilon by episodes", "long episodes", "only short episodes"),
         ("planted:dqn", "exploration grows", "course of training", None),
     ],
 )

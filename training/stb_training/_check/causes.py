@@ -115,6 +115,15 @@ CAUSES = {
         "the baseline or the scale of a return depends on the episode's length",
         "Sum the rewards first, and subtract a baseline that does not depend on later actions.",
     ),
+    "only short episodes": Cause(
+        "a schedule counts episodes for steps, or an error adds up along an episode",
+        "Check what drives epsilon and the learning rate, and that returns and advantages are "
+        "accumulated from the last step backwards.",
+    ),
+    "stays random": Cause(
+        "the entropy bonus is too large, or epsilon does not fall",
+        "Average the entropy over the batch, and check its weight and the schedule of epsilon.",
+    ),
     "wrong sign": Cause(
         "the loss or the advantage has the wrong sign",
         "Minimise -log_prob * advantage with advantage = return - value, or act on the largest Q.",

@@ -5,7 +5,7 @@ with the actions swapped, so that a preference for one action cancels. Most pair
 each other: they have opposite rewards and equally long episodes, so an entropy bonus or a shift of
 the rewards affects both alike. All rewards are within [-1, 1], so clipping changes nothing.
 
-Only the two probes of the discount depend on `GAMMA`. The others hold for any larger discount too.
+Only the probes of the discount depend on it. The others hold for any discount from `GAMMA` to 1.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from typing import NamedTuple
 from stb_training._check.probe import OVER, Choice, Episode, Move, Probe, State, in_turn
 
 GAMMA = 0.75
+USUAL_GAMMA = 0.99
+LONG_EPISODE = 100
 _SHUFFLED_CYCLES = 64
 
 
@@ -72,6 +74,21 @@ def _discounted_choice(b: _Builder) -> None:
 
 def _long_delay(b: _Builder) -> None:
     b.mirrored(lambda sign: b.chain(-0.7 * sign, 0, sign, sign))
+
+
+def _high_discount(b: _Builder) -> None:
+    b.mirrored(lambda sign: b.chain(-0.72 * sign, 0, 0, sign))
+    b.starts += b.starts[-2:] * 15  # or the long episodes would take nearly all steps
+
+
+def _long_episodes(b: _Builder) -> None:
+    # A ring of choices. The better move is the one without a loss, so values stay small.
+    first = len(b.states)
+    b.starts.append(Episode(first, limit=LONG_EPISODE))
+    for place, better in enumerate((0, 1, 1, 0)):
+        following = first + (place + 1) % 4
+        moves = Move(0, following), Move(-0.5, following)
+        b.choices.append(Choice(b.state(*moves[:: 1 - 2 * better]), better))
 
 
 def _unequal_lengths(b: _Builder) -> None:
@@ -153,8 +170,11 @@ class _Recipe(NamedTuple):
     cause: str | None
     needs: tuple[str, ...] = ("delayed reward",)
     needs_gamma: bool = False
+    gamma: float = GAMMA
 
 
+LONG_EPISODES = "long episodes"
+"""For commands only, since a function may rely on the game's short episodes."""
 CRITIC_USE = "critic use"
 """Not a test for a bug. It tells a learner that bootstraps from one that uses whole returns."""
 
@@ -222,6 +242,19 @@ _RECIPES = {
         "trace across episodes",
         ("trace after termination",),
     ),
+    "high discount": _Recipe(
+        _high_discount,
+        "a loss now for a gain that is worth the wait only at a discount near 1",
+        "other discount",
+        needs_gamma=True,
+        gamma=USUAL_GAMMA,
+    ),
+    LONG_EPISODES: _Recipe(
+        _long_episodes,
+        f"{LONG_EPISODE} simple choices in each episode",
+        "only short episodes",
+        gamma=USUAL_GAMMA,
+    ),
     CRITIC_USE: _Recipe(_critic_use, "moves that only a critic can tell apart", None),
 }
 
@@ -249,7 +282,7 @@ def _alone(name: str) -> Probe:
         mdp.schedule,
         recipe.needs,
         reads="choices",
-        gamma=GAMMA,
+        gamma=recipe.gamma,
         needs_gamma=recipe.needs_gamma,
         choices=choices[name],
         cause=recipe.cause,

@@ -1,7 +1,7 @@
 """Checks a command, from the actions that its environments receive.
 
-The first run holds all behavioural probes in one environment. Each later run is longer, has another
-seed, and holds only the probes that are still undecided.
+The probes of each discount share one environment, and so one run. Each further run is longer, has
+another seed, and holds only the probes that are still undecided.
 """
 
 from __future__ import annotations
@@ -17,7 +17,14 @@ import numpy as np
 from stb_env._support.progress import ProgressBar
 from stb_env.errors import StbError
 from stb_training._check.causes import CAUSES
-from stb_training._check.choice_probes import CHOICE_PROBES, CRITIC_USE, GAMMA, combined
+from stb_training._check.choice_probes import (
+    CHOICE_PROBES,
+    CRITIC_USE,
+    GAMMA,
+    LONG_EPISODES,
+    USUAL_GAMMA,
+    combined,
+)
 from stb_training._check.command_env import ENV_ID, N_ACTIONS, VARIABLE
 from stb_training._check.judge_choices import WHOLE_RETURNS, Preference, Steps, judge_choices
 from stb_training._check.judge_update import COURSE, judge_course
@@ -28,8 +35,9 @@ from stb_training._check.result import CRASH, CheckResult, Finding, ProbeResult,
 STEPS = 40_000
 
 _LONGER = (1, 2, 4)
-_CONTROLS = ("policy", "delayed reward")  # in every run, to show that the learner has learnt
-_ENOUGH_TO_LEARN = 100_000  # steps; a learner that ends them with no preference has a fault
+_CONTROLS = ("policy", "delayed reward")  # they stay in every run, to show that it has learnt
+_NEARLY_RANDOM = 0.7  # the better move's share under epsilon-greedy play at epsilon 0.6
+_ENOUGH_TO_LEARN = 75_000  # steps; a learner that ends them with no preference has a fault
 _PATIENCE_SECONDS = 60  # after this, a run that passes every probe is stopped
 _OUTPUT_BYTES = 65_536
 _OUT_OF_REACH = (
@@ -66,7 +74,9 @@ class CommandCheck:
             if CHOICE_PROBES[name].needs_gamma and not self._takes("gamma"):
                 self._results[name] = ProbeResult(name, "skipped", "the learner is given no gamma")
         try:
-            self._decide(names)
+            for gamma in GAMMA, USUAL_GAMMA:
+                self._decide([name for name in names if CHOICE_PROBES[name].gamma == gamma], gamma)
+            self._excuse_whole_returns()
         except _CrashError as crash:
             first = next((name for name in names if self._is_open(name)), "time limit")
             self._results[first] = ProbeResult(first, "fail", f"the learner {crash}", CRASH)
@@ -78,32 +88,45 @@ class CommandCheck:
         course = self._results.get(COURSE, ProbeResult(COURSE, "skipped", unfinished.message))
         return CheckResult((*results.values(), course), _OUT_OF_REACH, self._output())
 
-    def _decide(self, names: list[str]) -> None:
+    def _decide(self, names: list[str], gamma: float) -> None:
+        controls = [name for name in _CONTROLS if name in names]
         for run, longer in enumerate(_LONGER):
             undecided = [name for name in names if self._is_open(name)]
-            if not undecided and not self._is_open(COURSE):
+            watches_course = gamma == GAMMA and self._is_open(COURSE)
+            if not (undecided or watches_course):
                 break
-            steps, choices = self._train([*_CONTROLS, *undecided], run, longer * self.steps)
-            has_learnt = all(steps.preference(choices[name]).is_right for name in _CONTROLS)
+            steps, choices = self._train([*controls, *undecided], run, longer * self.steps, gamma)
+            has_learnt = all(steps.preference(choices[name]).is_right for name in controls)
             for name in undecided:
                 self._runs[name].append(steps.preference(choices[name]))
                 finding = self._judge(name, len(steps), is_last=longer == _LONGER[-1])
                 if not has_learnt and name not in _CONTROLS:
                     finding = Finding("unclear", "in its runs, the simplest probes were not learnt")
                 self._results[name] = ProbeResult(name, *finding, longer * self.steps)
-            if self._is_open(COURSE):
+            if watches_course:
                 self._courses.append((steps, choices["policy"]))
                 finding = judge_course(self._courses)
                 self._results[COURSE] = ProbeResult(COURSE, *finding, longer * self.steps)
+
+    def _excuse_whole_returns(self) -> None:
         limit = self._results["time limit"]
         if limit.cause == "time limit as end" and self._needs_pass("time limit"):
-            steps, choices = self._train([CRITIC_USE], len(_LONGER), 2 * self.steps)
+            steps, choices = self._train([CRITIC_USE], len(_LONGER), 2 * self.steps, GAMMA)
             if not steps.preference(choices[CRITIC_USE]).is_right:
                 self._results[limit.name] = ProbeResult(limit.name, *WHOLE_RETURNS, limit.steps)
 
     def _judge(self, name: str, taken: int, is_last: bool) -> Finding:
         runs = self._runs[name]
         finding = judge_choices(CHOICE_PROBES[name], runs, is_last)
+        cause = "policy does not learn" if name == "policy" else CHOICE_PROBES[name].cause
+        share = runs[-1].shares.mean()
+        if (
+            finding.verdict == "pass"
+            and name in ("policy", LONG_EPISODES)
+            and share < _NEARLY_RANDOM
+        ):
+            finding = Finding("unclear", f"the better move has a probability of only {share:.2f}")
+            cause = "stays random"
         if finding.verdict != "unclear" or not is_last:
             return finding
         message = f"after {taken:,} steps, {finding.message}"
@@ -111,7 +134,6 @@ class CommandCheck:
             return Finding("unclear", f"{message}. Try more steps, and seed only the first reset")
         if taken < _ENOUGH_TO_LEARN:
             return Finding("unclear", f"{message}. Try more steps")
-        cause = "policy does not learn" if name == "policy" else CHOICE_PROBES[name].cause
         assert cause
         return Finding("fail", f"{message}. That can happen when {CAUSES[cause].when}", cause)
 
@@ -135,15 +157,15 @@ class CommandCheck:
         return any(f"{{{placeholder}}}" in word for word in self.command)
 
     def _train(
-        self, names: list[str], run: int, budget: int
+        self, names: list[str], run: int, budget: int, gamma: float
     ) -> tuple[Steps, dict[str, tuple[Choice, ...]]]:
         """Runs the command once, on an environment that holds these probes."""
         names = list(dict.fromkeys(names))
         choices = combined(names)[1]
-        log = self.folder / f"steps-{run}"
+        log = self.folder / f"steps-{gamma}-{run}"
         log.touch()
         command = list(self.command)
-        values = {"env": ENV_ID, "steps": budget, "gamma": GAMMA, "seed": self.seed + run}
+        values = {"env": ENV_ID, "steps": budget, "gamma": gamma, "seed": self.seed + run}
         for name, value in values.items():
             command = [word.replace(f"{{{name}}}", str(value)) for word in command]
 
@@ -152,10 +174,12 @@ class CommandCheck:
             overran = taken > 2 * budget
             if not overran and (seconds < _PATIENCE_SECONDS or taken < budget / 4):
                 return False
-            preferences = list(map(_read(log).preference, choices.values()))
-            if overran and all(each.is_right for each in preferences[: len(_CONTROLS)]):
-                return taken > 4 * budget or all(p.is_right or p.is_wrong for p in preferences)
-            return all(each.is_right for each in preferences)
+            steps = _read(log)
+            preferences = {name: steps.preference(own) for name, own in choices.items()}
+            if overran and all(preferences[n].is_right for n in _CONTROLS if n in preferences):
+                is_clear = all(each.is_right or each.is_wrong for each in preferences.values())
+                return is_clear or taken > 4 * budget
+            return all(each.is_right for each in preferences.values())
 
         with ProgressBar(f"checking, run {run + 1}", budget, self.progress) as bar:
             self._supervise(command, {VARIABLE: json.dumps([str(log), names])}, log, bar, is_enough)

@@ -18,14 +18,14 @@ import numpy as np
 
 from stb_env._support.types import Array
 from stb_env.errors import IllegalActionError
-from stb_training._check.choice_probes import combined
+from stb_training._check.choice_probes import LONG_EPISODE, combined
 from stb_training._check.probe import Playthrough
 
 VARIABLE = "STB_CHECK_PROBES"
 N_ACTIONS = 2
 _NAME = "StbProbes-v0"
 ENV_ID = f"{__name__}:{_NAME}"
-_NEVER_REACHED = 16  # some scripts need the spec to have a time limit
+_NEVER_REACHED = 2 * LONG_EPISODE  # some scripts need the spec to have a time limit
 
 
 @cache

@@ -13,7 +13,7 @@ from pathlib import Path
 from stb_env._support.checks import printable
 from stb_env._support.progress import ProgressBar
 from stb_env.errors import IllegalActionError, StbError
-from stb_training._check.choice_probes import CHOICE_PROBES, CRITIC_USE
+from stb_training._check.choice_probes import CHOICE_PROBES, CRITIC_USE, LONG_EPISODES
 from stb_training._check.judge_choices import WHOLE_RETURNS, Preference, judge_choices
 from stb_training._check.judge_policy import (
     ignored_mask,
@@ -50,7 +50,9 @@ _UPDATE_PROBES = {
     name: replace(CHOICE_PROBES["policy"], name=name, reads="update")
     for name in (COURSE, _BATCHES, _CLIPPING)
 }
-WITHOUT_CRITIC = {name: each for name, each in CHOICE_PROBES.items() if name != CRITIC_USE}
+WITHOUT_CRITIC = {
+    name: each for name, each in CHOICE_PROBES.items() if name not in (CRITIC_USE, LONG_EPISODES)
+}
 WITHOUT_CRITIC |= _UPDATE_PROBES
 WITH_CRITIC = {
     name: VALUE_PROBES.get(name) or WITHOUT_CRITIC[name]
