@@ -1,4 +1,8 @@
-"""The compiled loops that let the other seats of a batch play."""
+"""Compiled loops that observe and step the opponents in a vector environment.
+
+`states` has one row per environment, and `rows` holds the indices of those to process. `packed`
+holds the lookup tables for a turn, and `c` holds the rules that combine turns into a game.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,11 @@ def describe_opponents(
     places: Array,
     uniforms: Array,
 ) -> None:
-    """What the acting opponent sees in each of `rows`. `masks` is flat."""
+    """Writes the inputs of the acting opponent's policy for each environment in `rows`.
+
+    The outputs are `observations`, `masks` (flattened, and all zeros on entry), `places` (the
+    player's index among the opponents) and `uniforms` (a number in [0, 1) for sampling an action).
+    """
     t = unpack(packed)
     for index, row in enumerate(rows):
         s = row_of(states, row)
@@ -35,7 +43,10 @@ def describe_opponents(
 
 @batch_kernel
 def play_opponents(packed: Array, c: Contest, states: Array, rows: Array, actions: Array) -> int:
-    """Plays `actions`, if any, and moves the rows still waiting on an opponent to the front."""
+    """Applies `actions`, if any, and returns the number of games in which an opponent acts next.
+
+    The indices of those games overwrite the start of `rows`.
+    """
     t, waiting = unpack(packed), 0
     for index, row in enumerate(rows):
         s = row_of(states, row)

@@ -1,4 +1,8 @@
-"""The Gymnasium environment for one player, or one seat in a multiplayer game."""
+"""The Gymnasium environment for a single agent.
+
+A seat is a player's index in the turn order. In a multiplayer game the agent controls one seat,
+and the opponents act inside `reset` and `step`. Without opponents, the agent controls every seat.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ _NO_MOVES: dict[int, int] = {}
 
 
 class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
-    """One game, seen from one seat."""
+    """A non-vectorised environment that returns the observations and rewards of one seat."""
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
@@ -47,26 +51,29 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         self.render_mode = self.settings.render_mode
         self.observation_space = self._engine.observation_space()
         self.action_space = settings.action_space()
+        # The generator that last seeded the state's random streams; a new one reseeds them.
         self._keyed_from: np.random.Generator | None = None
         plain = not self.settings.dense_reward and self.render_mode != "human"
+        # Small one-turn games cache their transitions, because the rules are slow in Python.
         self._memo = memo_for(self._engine) if plain else None
-        self._ahead: Ahead = {}
+        self._ahead: Ahead = {}  # Rolls are generated in batches for speed.
         self._listener: Callable[[str, int, Info], object] | None = None
-        self._leaves = _NO_MOVES  # by legal move, the box that it leaves, where the memo knows
+        # Maps each legal move to the bitmask of tiles left open. It is empty for uncached states.
+        self._leaves = _NO_MOVES
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Starts an episode.
 
         Args:
-            seed: keys the dice.
-            options: a position: `open`, `roll`, `level` and, in longer games, `totals`, `seat`,
-                `round`, `stakes`, `betting` and `raises`.
+            seed: seeds the dice and the environment's other random choices.
+            options: the initial state, given by `open`, `roll`, `level` and, in games of several
+                turns, `totals`, `seat`, `round`, `stakes`, `betting` and `raises`.
 
         Returns:
             The observation and the info.
 
         Raises:
-            StbError: for a position that cannot arise; the game stays as it was.
+            StbError: if `options` describes an impossible state. The game is then unchanged.
         """
         engine = self._engine
         if (
@@ -81,7 +88,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
             return observation, info
 
         generator = self.np_random if seed is None else gymnasium.utils.seeding.np_random(seed)[0]
-        # Work on a copy, so that a refused position leaves the game as it was.
+        # Work on a copy, so that invalid options leave the game unchanged.
         state = self._state.copy() or [0] * engine.state_slots
         if generator is not self._keyed_from:
             key_streams(state, generator)
@@ -96,7 +103,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         return self._show()
 
     def step(self, action: object) -> tuple[Array, float, bool, bool, Info]:
-        """Plays an action, and runs on to the next decision.
+        """Applies an action and advances the game to the agent's next decision.
 
         Args:
             action: an integer of the action space.
@@ -105,7 +112,8 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
             The observation, the reward, terminated, truncated and the info.
 
         Raises:
-            IllegalActionError: outside the space or, with `illegal="raise"`, masked out.
+            IllegalActionError: if the action is outside the action space, or if it is masked out
+                and `illegal="raise"`.
         """
         if type(action) is not int:
             action = read_action(action, self._engine.tables.actions)
@@ -126,15 +134,16 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         return observation, reward, bool(state[PAID]) and not truncated, truncated, info
 
     def action_masks(self) -> Array:
-        """The legal actions as bool, which is how sb3-contrib asks for them."""
+        """Returns the boolean mask of legal actions. sb3-contrib calls this method."""
         return self._engine.mask(self._current_state()).view(np.bool_)
 
     def watch(self, listener: Callable[[str, int, Info], object]) -> None:
-        """Shows a listener what happens between two decisions. It may call `render`.
+        """Registers a callback for the events between two decisions. It may call `render`.
 
         Args:
             listener: is called with the event, the seat and an `info`. The event is `"void"`
-                after a roll has left the box, and `"turn_over"` before a turn is scored.
+                after a roll that does not count because the dice landed outside the box, and
+                `"turn_over"` before a turn is scored.
         """
         self._listener, self._memo = listener, None
 
@@ -142,7 +151,8 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         """Calls `visitor` on a worker process's environment, with all its wrappers.
 
         A vector environment can only call methods in its workers, and a method does not see the
-        wrappers around it. The worker loops of SB3 and of Gymnasium both hold them as `env`.
+        wrappers around it. The worker loops of SB3 and Gymnasium both keep the wrapped environment
+        in a local variable `env`, so this method reads it from the caller's stack frame.
         """
         return visitor(sys._getframe(1).f_locals["env"])
 
@@ -153,6 +163,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         self._run_on()
 
     def _run_on(self) -> None:
+        """Advances the game until a player must act or the game ends, notifying the listener."""
         engine, state = self._engine, self._state
         while state[PHASE] > GAME_OVER:
             voids = state[VOIDS]
@@ -169,7 +180,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
             self._listener(event, seat, info_of(engine, state, np.zeros(len(self.moves), np.int8)))
 
     def _show(self) -> tuple[Array, Info]:
-        """Lets the opponents play, then describes the own seat's position."""
+        """Plays the opponents' actions, then returns the agent's observation and info."""
         engine, state = self._engine, self._state
         self._leaves = _NO_MOVES
         if self.render_mode == "human":

@@ -1,4 +1,4 @@
-"""Every roll that the rules can tell apart, with its probability."""
+"""The exact probabilities of dice outcomes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,11 @@ MAX_ROLLS = 200_000
 
 
 def roll_distribution(t: Tables, dice: int) -> dict[int, float]:
-    """By roll, for `dice` dice that stay in the box."""
+    """Returns the probability of each roll of `dice` dice, given that they land inside the box.
+
+    A key is the total of the dice. With `flip="thai"` and several dice, its higher bits also record
+    which faces are showing.
+    """
     if t.reads_faces and (kinds := comb(t.sides + dice - 1, dice)) > MAX_ROLLS:
         raise TooLargeError(
             f"flip='thai' with dice={dice}, sides={t.sides} has {kinds:,} different rolls; "
@@ -30,4 +34,5 @@ def roll_distribution(t: Tables, dice: int) -> dict[int, float]:
 
 
 def void_chance(t: Tables) -> float:
+    """Returns the probability that the dice land outside the box, so the roll does not count."""
     return t.void_below / (1 << DRAW_BITS)

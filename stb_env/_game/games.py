@@ -1,4 +1,8 @@
-"""The registered games and the keywords that each takes."""
+"""The registered environment ids, their keywords, and `Game`, which validates them.
+
+A turn is one player's attempt to shut the tiles. A contest is a game of several turns. A level is
+an integer that determines how many points each open tile adds to the score.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +56,19 @@ _RANGES = {
 
 
 class Contest(NamedTuple):
-    """How turns add up to a longer game. A zero switches a rule off."""
+    """The rules of a game of several turns. A value of 0 disables a rule.
+
+    Attributes:
+        players: the number of players.
+        limit: a player is eliminated when the total of their scores reaches this value.
+        rounds: the number of rounds, after which the lowest total wins.
+        shut_resets: whether shutting every tile resets the player's total to 0.
+        shut_wins: whether shutting every tile wins the game immediately.
+        stack: the most chips that a player can bet in one game.
+        ante: the chips that each player bets at the start.
+        raise_size: the chips that a raise adds to the highest bet.
+        max_raises: the most raises in one betting round.
+    """
 
     players: int = 1
     limit: int = 0
@@ -67,7 +83,9 @@ class Contest(NamedTuple):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Game:
-    """An id with a value for every keyword. Equal games are equal, and hash alike.
+    """An environment id with a validated value for each of its keywords.
+
+    Games are immutable and hashable, and are compared by value.
 
     Args:
         game: an id, a `Rules`, another game, an environment, or a model that was trained in one.
@@ -81,15 +99,15 @@ class Game:
     rules: Rules
     """The rules of each turn."""
     contest: Contest | None
-    """How turns add up; None for a game of one turn."""
+    """The rules that combine several turns, or None for a game of one turn."""
 
-    levels: Levels | None = None  # also for pickles from before there were levels
-    """In ShutTheBoxLevels-v0, the ranges of levels that are `drawn` and `graded`."""
+    levels: Levels | None = None  # The default lets older pickles without this field load.
+    """In ShutTheBoxLevels-v0, the levels for episodes (`drawn`) and for evaluation (`graded`)."""
 
     KEYWORDS: ClassVar[tuple[str, ...]] = (*RULE_KEYWORDS, *Contest._fields, *GAMES[LEVELS_ID])
     """The keywords of all ids together."""
     TEST_LEVELS: ClassVar[range] = TEST_LEVELS
-    """The levels that `levels=0` is graded on, and never draws."""
+    """The held-out evaluation levels for `levels=0`, which `reset` then never samples."""
 
     def __init__(self, game: Any = DEFAULT_ID, **keywords: Any) -> None:
         game_id, given = _id_and_keywords(game)
@@ -99,7 +117,8 @@ class Game:
         if given.get("points") and keywords.get("points") is not None and "tiles" not in keywords:
             ascending = Rules(tiles=given["tiles"], points=given["points"]).points
             if is_list(keywords["points"]) and tuple(keywords["points"]) == ascending:
-                settled["points"] = given["points"]  # as `keywords()` lists them
+                # These points came from `keywords()`, which sorts by tile, so restore the order.
+                settled["points"] = given["points"]
         own = {name: settled.pop(name) for name in _own_keywords(game_id)}
         levels = read_levels(own["levels"], own["start_level"]) if game_id == LEVELS_ID else None
         contest = _contest(own) if own and not levels else None
@@ -116,10 +135,10 @@ class Game:
                     )
 
     def rules_of(self, level: int) -> Rules:
-        """The rules of one level.
+        """Returns the rules of one level.
 
         Args:
-            level: any from 0 to 2**31 - 1.
+            level: an integer from 0 to 2**31 - 1.
 
         Returns:
             The game's rules with that level's `points`.
@@ -144,7 +163,7 @@ class Game:
 
     @property
     def boxes(self) -> int:
-        """How many boxes can be told apart: equal tiles count only by how many are open."""
+        """The number of distinct sets of open tiles. Equal tiles are interchangeable."""
         return prod(copies + 1 for copies in Counter(self.rules.tiles).values())
 
     def keywords(self) -> dict[str, Any]:
@@ -158,7 +177,7 @@ class Game:
         return keywords
 
     def _keywords_as_given(self) -> dict[str, Any]:
-        """`keywords`, with the tiles in the user's order, which later `points=` refer to."""
+        """Returns `keywords()` in the user's tile order, which a `points` override follows."""
         keywords = self.keywords()
         if order := vars(self).get("_tile_order"):
             keywords["tiles"] = order
@@ -189,7 +208,7 @@ GameLike: TypeAlias = str | Game | Rules | HasActionSpace
 
 
 def as_game(game: GameLike, keywords: Mapping[str, object], also: tuple[str, ...] = ()) -> Game:
-    """`Game(game, **keywords)`; `also` lists the caller's own keywords, for the hint at a typo."""
+    """Returns `Game(game, **keywords)`. `also` adds names to suggest for a misspelt keyword."""
     _check_keywords(_id_and_keywords(game)[0], keywords, also)
     return Game(game, **keywords)
 
@@ -222,7 +241,7 @@ def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -
 
 
 def own_game(thing: object) -> Game | None:
-    """The game of an environment, or the one that an agent or a model was made for."""
+    """Returns the game of an environment, an agent or a model, or None if it records none."""
     if isinstance(found := getattr(base_env(thing), "game", None), Game):
         return found
     tag = tag_of(thing)
@@ -230,7 +249,7 @@ def own_game(thing: object) -> Game | None:
 
 
 def base_env(env: object) -> Any:
-    """The environment under all wrappers; of a list-like vector environment, the first."""
+    """Returns the unwrapped environment, or the first one if it holds a list of `envs`."""
     env = getattr(env, "unwrapped", env)
     return env.envs[0].unwrapped if hasattr(env, "envs") else env
 

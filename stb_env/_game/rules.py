@@ -1,4 +1,4 @@
-"""The keywords of one turn, checked."""
+"""`Rules`, which validates and stores the settings of a single turn."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from stb_env._support.checks import (
 )
 from stb_env.errors import StbError, TooLargeError
 
-MAX_TILES = 62  # a box is a bitmask in a signed 64-bit integer
+MAX_TILES = 62  # The open tiles are stored as a bitmask in a signed 64-bit integer.
 MAX_TILE_NUMBER = 1_000_000
 MAX_POINTS = 1_000_000
-MAX_DICE = 10  # the faces of a roll are packed into one such integer
+MAX_DICE = 10  # The faces of a roll are packed into one 64-bit integer.
 MAX_SIDES = 50
-MAX_SCORE_DIGITS = 15  # a float64 holds every integer this long
+MAX_SCORE_DIGITS = 15  # A float64 represents every integer of this length exactly.
 
 ONE_DIE = ("never", "may_low_sum", "must_low_sum", "may_low_tiles", "must_low_tiles", "may_always")
 
@@ -33,23 +33,29 @@ ONE_DIE = ("never", "may_low_sum", "must_low_sum", "may_low_tiles", "must_low_ti
 class Rules:
     """The rules of one turn.
 
+    A player repeatedly rolls the dice and shuts open tiles that match the roll, until no move is
+    possible. The tiles left open determine the score, and a lower score is better.
+
     Args:
         tiles: `n` for tiles 1..n, or a list of positive numbers, repeats allowed.
-            The attribute is always the rising tuple of tile numbers.
-        dice: how many dice.
+            The attribute is always a tuple of the tile numbers in ascending order.
+        dice: the number of dice.
         sides: each die shows 1..sides.
-        one_die: when one die is allowed (`may_`) or forced (`must_`): `low_sum` when the open
-            tiles add up to at most `sides`, `low_tiles` when none is above `sides`.
-            Also `"never"` and `"may_always"`.
+        one_die: when the player may or must roll a single die. `"may_low_sum"` and
+            `"must_low_sum"` apply when the open tiles add up to at most `sides`.
+            `"may_low_tiles"` and `"must_low_tiles"` apply when no open tile is above `sides`.
+            The other values are `"never"` and `"may_always"`.
         flip: `"total"` shuts any tiles that add up to the roll; `"thai"` shuts one tile, equal
             to one die or to the total.
-        max_flip: the most tiles in one move.
+        max_flip: the most tiles that one move may shut, or None for no limit.
         scoring: the open tiles' `"sum"`, their `"count"`, or their `"digits"` as one number.
-        objective: `"score"` returns minus the score; `"shut"` returns 1 for a shut box, else 0.
-        out_of_box: the probability that a roll leaves the box and is void.
-        out_of_box_penalty: `"reopen"` the highest shut tile and roll anew, or `"end_turn"`.
+        objective: the episode's return. With `"score"` it is minus the score. With `"shut"` it is
+            1 if every tile is shut, and 0 otherwise.
+        out_of_box: the probability that the dice land outside the box, so the roll does not count.
+        out_of_box_penalty: what follows such a roll. `"reopen"` reopens the highest shut tile and
+            rolls again, and `"end_turn"` ends the turn.
         points: what each tile costs while it is open, as positive integers in the order of
-            `tiles`; by default its number. The attribute is in the order of the rising tiles.
+            `tiles`; by default its number. The attribute is in ascending order of tile number.
 
     Raises:
         StbError: for an unknown keyword, or a value or a combination that has no meaning.
@@ -65,7 +71,7 @@ class Rules:
     objective: str
     out_of_box: float
     out_of_box_penalty: str
-    points: tuple[int, ...] | None = None  # also for pickles from before there were points
+    points: tuple[int, ...] | None = None  # The default lets older pickles load.
 
     def __init__(
         self,
@@ -104,10 +110,10 @@ class Rules:
         self._refuse_impossible()
 
     def keywords(self) -> dict[str, Any]:
-        """Returns the rules as plain JSON, which `Rules(**...)` and `gym.make` take back."""
+        """Returns the rules as plain JSON, which `Rules(**...)` and `gym.make` accept."""
         in_a_row = self.tiles == tuple(range(1, len(self.tiles) + 1))
         keywords = asdict(self) | {"tiles": len(self.tiles) if in_a_row else list(self.tiles)}
-        del keywords["points"]  # stored configs are compared key by key
+        del keywords["points"]  # Stored configs are compared by key, so omit it when unset.
         return keywords if self.points is None else keywords | {"points": list(self.points)}
 
     def _refuse_impossible(self) -> None:

@@ -27,7 +27,7 @@ class MaskedAlgorithm(BaseAlgorithm):
 
     policy: MaskedPolicy
     game: Game
-    """The game that it is trained on, which is saved with it. It is unset in other environments."""
+    """The training game, saved with the model. It is unset for environments outside stb-env."""
     budget: int | None = None
     """The total steps of a run that calls `learn` many times. Schedules then span all the calls."""
 
@@ -44,12 +44,12 @@ class MaskedAlgorithm(BaseAlgorithm):
             `[N]` legal actions.
 
         Raises:
-            StbError: if a mask is empty.
+            StbError: if a mask has no legal action.
         """
         raise NotImplementedError
 
     def values(self, observations: Observations, masks: Array) -> Array:
-        """Returns the estimate of V(s): of the stochastic policy in PPO, and the greedy one in DQN.
+        """Estimates V(s) for PPO's stochastic policy or DQN's greedy policy.
 
         Args:
             observations: a batch of `N`.
@@ -103,7 +103,7 @@ class MaskedAlgorithm(BaseAlgorithm):
         return self.act(observations, masks, explore=True)
 
     def _state_values(self, observations: Observations, legal: LegalPairs) -> Array:
-        """Returns the estimate of V(s), with shape `[N]`, in the network's units."""
+        """Returns the estimate of V(s), with shape `[N]`, on the normalised return scale."""
         raise NotImplementedError
 
     def _setup_model(self) -> None:
@@ -114,15 +114,17 @@ class MaskedAlgorithm(BaseAlgorithm):
             )
         if self.env is not None:
             self._read_game(self.env)
-        given = self.policy_kwargs  # SB3's `load` compares these with the user's, so they must stay
+        # SB3's `load` compares `policy_kwargs` with the user's, so they are restored below.
+        given = self.policy_kwargs
         if issubclass(self.policy_class, AfterstatePolicy) and "game" not in given:
             self.policy_kwargs = given | {"game": self.game}
         super()._setup_model()  # type: ignore[safe-super]
         self.policy_kwargs = given
         self.policy.set_training_mode(False)
         if not hasattr(self, "game") and "game" not in given:
-            self.policy.return_scale.disable()  # its final rewards may say little about its returns
-        if self.seed is None:  # as in SB3, torch's global seed then decides
+            # The scale is fitted to terminal rewards, which may not reflect returns in other tasks.
+            self.policy.return_scale.disable()
+        if self.seed is None:  # As in SB3, torch's global seed then determines the run.
             self.generator = np.random.default_rng(int(torch.randint(2**62, ())))
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
@@ -165,7 +167,7 @@ class MaskedAlgorithm(BaseAlgorithm):
         return step, callback.on_step()
 
     def _rollout_length(self, wanted: int, least: int = 1) -> int:
-        """Shortens the last rollout so that the run ends at its budget."""
+        """Returns the steps per environment: `wanted`, or fewer if that would exceed `budget`."""
         if not self.budget:
             return wanted
         return min(wanted, -(-max(least, self.budget - self.num_timesteps) // self.n_envs))

@@ -1,4 +1,4 @@
-"""PPO as an agent and a learner."""
+"""Adapts `MaskedPPO` to the `Agent` interface for acting and `Learner` for training."""
 
 from typing import ClassVar
 

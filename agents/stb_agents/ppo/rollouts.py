@@ -30,7 +30,8 @@ class Rollouts(MaskableRolloutBuffer):
         count = self.buffer_size * self.n_envs
         scalars = (getattr(self, name) for name in _SCALARS)
         columns = [self.observations, self.actions, *scalars, self.action_masks]
-        # A last batch of one step has no standard deviation, so it joins the previous batch.
+        # Advantage normalisation needs two samples, so a final minibatch of one sample is merged
+        # into the previous minibatch.
         starts = range(batch_size or count, count - 1, batch_size or count)
         to_torch = partial(self.to_torch, copy=False)
         for cells in np.split(self.generator.permutation(count), list(starts)):

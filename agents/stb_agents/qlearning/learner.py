@@ -23,7 +23,7 @@ MAX_TABLE_ENTRIES = 100_000_000
 
 
 class TabularAgent(Agent):
-    """A Q-table with a row for each observation seen. Unseen ones share row 0, which is zeros."""
+    """A Q-table with a row for each observation seen. Unseen observations use row 0, all zeros."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(task.algorithm, task.game, task.hyperparameters)
@@ -48,7 +48,7 @@ class TabularAgent(Agent):
         return np.asarray(self.q_values(observations, masks).max(axis=1))
 
     def rows_for(self, observations: Array) -> Array:
-        """Returns each observation's row, adding new rows. It may replace `table`."""
+        """Returns each observation's row index, adding missing rows. It may reallocate `table`."""
         known = self._rows
         rows = np.array([known.setdefault(key, len(known) + 1) for key in self._keys(observations)])
         if len(known) >= len(self.table):
@@ -119,7 +119,11 @@ class QLearner(Learner):
         return {"exploration_rate": epsilon}
 
     def _update(self, rows: Array, actions: Array, targets: Array) -> None:
-        """Environments with the same state and action make one update, with their mean target."""
+        """Updates each distinct state-action pair in the batch once, towards its mean target.
+
+        The step size is `min(1, k / n ** step_size_power)`, where k is the pair's count in this
+        batch and n is its total number of visits, including this batch.
+        """
         table = self.agent.table
         if len(self._updates) < len(table):
             self._updates = _lengthened(self._updates, len(table))
@@ -149,6 +153,7 @@ class QLearner(Learner):
 
 def _refuse_large_table(game: Game) -> None:
     model, rules = Model(game), game.rules
+    # This estimates how many values the observation takes apart from the tiles and the roll.
     standings = float(model.standings)
     entries = game.boxes * rules.dice * rules.sides * standings * len(model.moves)
     if entries > MAX_TABLE_ENTRIES:
