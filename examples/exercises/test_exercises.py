@@ -9,7 +9,7 @@ import stb_env
 import stb_training
 from stb_env.wrappers import DiscreteObservation
 
-MARKS = {1: 0.5, 2: 1e-9, 3: 0.5, 4: 0.5, 5: 0.5, 7: 0.1}
+MARKS = {1: 0.5, 2: 1e-9, 3: 0.5, 4: 0.5, 5: 1.0, 7: 0.1}
 STEPS = {3: 60_000, 4: 20_000, 5: 50_000, 7: 60_000}
 UNEVEN = stb_env.Game(tiles=6, points=[8, 4, 7, 9, 1, 6])
 MATCH = stb_env.Game("ShutTheBoxMatch-v0", tiles=5, sides=3, limit=10, points=[5, 4, 3, 2, 1])

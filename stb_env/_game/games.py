@@ -113,7 +113,7 @@ class Game:
         game_id, given = _id_and_keywords(game)
         _check_keywords(game_id, keywords, ())
         settled: dict[str, Any] = {**GAMES[game_id], **given, **keywords}
-        order = settled.get("tiles")
+        order = settled.get("tiles", ())
         if given.get("points") and keywords.get("points") is not None and "tiles" not in keywords:
             ascending = Rules(tiles=given["tiles"], points=given["points"]).points
             if is_list(keywords["points"]) and tuple(keywords["points"]) == ascending:
@@ -123,9 +123,7 @@ class Game:
         levels = read_levels(own["levels"], own["start_level"]) if game_id == LEVELS_ID else None
         contest = _contest(own) if own and not levels else None
         vars(self).update(id=game_id, rules=Rules(**settled), contest=contest, levels=levels)
-        vars(self)["_tile_order"] = (
-            list(map(int, order or ())) if isinstance(order, list | tuple) else None
-        )
+        vars(self)["_tile_order"] = list(map(int, order)) if is_list(order) else None
         if levels:
             for name, only in (("points", None), ("scoring", "sum"), ("objective", "score")):
                 if getattr(self.rules, name) != only:

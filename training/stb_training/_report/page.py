@@ -47,7 +47,7 @@ def _chart(draw: Callable[..., None], *arguments: object) -> bytes:
     """Calls `draw(axes, *arguments)`, and returns the chart as SVG. Its legend is in the HTML."""
     with figures.style(), rc_context({"font.size": 10}):
         figure = Figure(figsize=(4.8, 3.2))
-        draw(figure.add_axes((0.15, 0.15, 0.82, 0.82)), *arguments)
+        draw(figure.add_axes((0.19, 0.15, 0.78, 0.82)), *arguments)
         return figures.as_bytes(figure, "svg")
 
 

@@ -17,7 +17,7 @@ import stb_env
 from stb_training._report.charts import draw_seeds
 from stb_training._runs.config import game_of
 from stb_training._runs.folder import Run
-from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, style_curve_axes
+from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, drawable, style_curve_axes
 
 BET_COLOURS = {"see": "#d9d9d9", "fold": "#d55e00", "raise": "#0072b2"}
 _AXIS_LABELS = {
@@ -44,7 +44,7 @@ def draw_curves(axes: Axes, groups: Sequence[_Group]) -> None:
     for group in groups:
         curves = [np.array([(p["steps"], p[key]) for p in run.curve]) for run in group.runs]
         draw_seeds(axes, curves, group.colour, floor, band=True)
-    for name, level in levels.items():
+    for name, level in drawable(levels, key).items():
         style = BASELINE_STYLES[name]
         axes.axhline(max(level, floor), color=BASELINE_COLOUR, ls=style, lw=1, label=name)
     label = key if first.curve[0]["exact"] else f"estimated {key}"
@@ -70,6 +70,7 @@ def draw_parts(axes: Axes, name: str, parts: Mapping[str, float], colour: str) -
     axes.bar(list(parts) if name == "decision" else places[:, 0], shares, color=colour)
     axes.set(xlabel=_AXIS_LABELS[name], ylabel="share of the regret")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if name != "decision":
         axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
 

@@ -46,6 +46,12 @@ def above_zero(regrets: Sequence[float], floor: float) -> list[float]:
     return [max(regret, floor) for regret in regrets]
 
 
+def drawable(levels: Mapping[str, float], key: str) -> dict[str, float]:
+    """Leaves out `duel` where it is perfect, since a regret of 0 would stretch a log scale."""
+    is_perfect = key == "regret" and levels.get("duel", 1) < 1e-9
+    return {name: level for name, level in levels.items() if name != "duel" or not is_perfect}
+
+
 def plot_run(
     path: Path,
     config: Config,
@@ -66,7 +72,7 @@ def plot_run(
             f"{name}: {CURVE_LEVELS} test levels": lines[name],
             f"{own} training level{'s' * (own > 1)}": [point["train_regret"] for point in curve],
         }
-    levels = {name: getattr(grade, key) for name, grade in baselines.items()}
+    levels = drawable({name: getattr(grade, key) for name, grade in baselines.items()}, key)
     heights = [*chain(*lines.values()), *levels.values()]
     label = f"mean return, {CURVE_EPISODES:,} episodes a point"
     if solved:
