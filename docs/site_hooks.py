@@ -22,7 +22,7 @@ KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 def notebook_of(lesson: Path) -> str:
     """A notebook draws its own picture, and cannot follow links to other pages."""
     text = re.sub(r"^!\[.*\n", "", lesson.read_text("utf-8"), flags=re.MULTILINE)
-    notebook = jupytext.reads(re.sub(r"\[([^]\n]+)\]\(\.\./[^)]+\)", r"\1", text), "md")
+    notebook = jupytext.reads(re.sub(r"\[([^]\n]+)\]\([^)]+\.md[^)]*\)", r"\1", text), "md")
     notebook.metadata["kernelspec"] = KERNEL
     return jupytext.writes(notebook, "ipynb")
 

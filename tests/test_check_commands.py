@@ -163,3 +163,14 @@ def test_an_sb3_class_is_checked_by_name():
     for name, wrong, cause in [("SAC", {}, "action spaces"), ("PPO", {"n_step": 3}, "n_step")]:
         with pytest.raises(StbError, match=cause):
             check(f"stable_baselines3:{name}", **wrong)
+
+
+def test_the_example_script_passes_and_a_missing_separator_is_explained(stb):
+    script = Path(__file__).parents[1] / "examples" / "q_learning_script.py"
+    assert (
+        stb(
+            "check --strict --", sys.executable, script, "{env}", "{steps}", "{gamma}", "{seed}"
+        ).status
+        == 0
+    )
+    stb("check python ppo.py --env-id {env}").assert_refused("put -- before")

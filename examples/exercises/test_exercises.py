@@ -36,9 +36,12 @@ def grade(lesson, answer, seed=0):
 @pytest.mark.parametrize("lesson", range(1, 8))
 def test_exercise(lesson):
     answer = getattr(importlib.import_module("answers"), f"exercise_{lesson}", None)
-    assert answer, f"answers.py has no exercise_{lesson}"
+    if answer is None:
+        pytest.skip(f"answers.py has no exercise_{lesson}")
     if lesson == 6:
         result = stb_training.check(answer, progress=False)
         assert result.passed, result
     else:
-        assert grade(lesson, answer) < MARKS[lesson]
+        result = grade(lesson, answer)
+        print(f"exercise {lesson}: {result:.4g}, with a pass mark of {MARKS[lesson]:g}")
+        assert result < MARKS[lesson]

@@ -34,7 +34,7 @@ def _judge_run(steps: Steps, choices: Sequence[Choice]) -> Finding:
         stretch = steps.part(part / _PARTS, (part + 1) / _PARTS)
         visits = [stretch.were_better(choice) for choice in choices]
         if sum(map(len, visits)) < _LEAST_VISITS:
-            return Finding("skipped", "the runs are too short to show it")
+            return Finding("skipped", "the run was too short for it, at under about 20,000 steps")
         shares.append(np.concatenate(visits).mean())
         repeats.append(np.concatenate([each[1:] == each[:-1] for each in visits]).mean())
     last_share = np.mean(shares[-2:])

@@ -107,7 +107,10 @@ class CheckResult:
     def __repr__(self) -> str:
         name_width = max(len(probe.name) for probe in self.probes)
         lines = []
+        has_crashed = self.probes[0].cause == CRASH
         for probe in self.probes:
+            if has_crashed and probe.verdict == "skipped":
+                continue
             head = f"{probe.verdict:<8} {probe.name:<{name_width}}  "
             indent = " " * len(head)
             wrapper = textwrap.TextWrapper(_WIDTH, indent, indent)

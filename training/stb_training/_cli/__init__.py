@@ -115,7 +115,9 @@ def run(arguments: Sequence[str]) -> int:
         # Older versions of Typer have no public base class for usage errors.
         if not hasattr(error, "format_message"):
             raise
-        _print_line("error", error.format_message())
+        lacks_separator = "{env}" in " ".join(arguments) and "--" not in arguments
+        hint = ". To check a script, put -- before its command" * lacks_separator
+        _print_line("error", error.format_message() + hint)
         return USER_ERROR
     return 0
 

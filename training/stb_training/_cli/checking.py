@@ -115,6 +115,9 @@ def _check_estimator(reference: str, seed: int, as_json: bool) -> None:
             for name, error in row.items()
         ]
         print_table(("case", "estimator", "verdict", "cosine", "scale", "variance"), rows, left=3)
+        print(
+            "Verdicts come from statistical tests, not the rounded figures; --json has intervals."
+        )
         print(result.finding())
     if result.not_uphill:
         raise typer.Exit(FAILED)

@@ -12,7 +12,7 @@ from stb_env import Model
 from stb_training._report import run_charts
 from stb_training._report.charts import colour_at
 from stb_training._report.page import render
-from stb_training._report.ranking import notes_of
+from stb_training._report.ranking import NOTES, notes_of
 from stb_training._runs.config import game_of
 from stb_training._runs.folder import Run
 
@@ -27,7 +27,9 @@ class Group:
 
     @property
     def notes(self) -> str:
-        return ", ".join(notes_of(self.runs[0].config))
+        config = self.runs[0].config
+        origin = [f"continues {config['init']}"] if "init" in config else []
+        return ", ".join([*notes_of(config), *origin])
 
     def median(self, key: str) -> float | None:
         values = [run.result.get(key) for run in self.runs]
@@ -55,6 +57,7 @@ def runs_page(runs: Sequence[Run]) -> str:
     return render(
         "runs.html.jinja",
         groups=groups,
+        notes={note: NOTES[note] for config in configs for note in notes_of(config)},
         by_game=by_game,
         settings={key: values for key, values in settings.items() if len(set(values)) > 1},
         model_of=lambda run: Model(game_of(run.config)),
