@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import astuple, fields
-from typing import Any
 
 import stb_env
 
@@ -14,9 +13,9 @@ CRITIC_COLUMNS = tuple(f"critic_{field.name}" for field in fields(stb_env.Critic
 
 
 def critic_error(
-    policy: Any, evaluator: stb_env.Evaluator, **keywords: Any
+    policy: stb_env.PolicyLike, evaluator: stb_env.Evaluator, illegal: str, dense_reward: bool
 ) -> dict[str, float | None]:
-    """`CRITIC_COLUMNS` for a point of a curve, or nothing. `keywords` are for `ground_truth`.
+    """Returns `CRITIC_COLUMNS` for a point of a curve, or nothing.
 
     Values are compared with those of the stochastic policy, and Q-values against those of the
     greedy one, which is what each estimates. The discount is the policy's `gamma`, or else 1.
@@ -34,7 +33,8 @@ def critic_error(
         seat=evaluator.seat,
         opponents=evaluator.opponents,
         progress=False,
-        **keywords,
+        illegal=illegal,
+        dense_reward=dense_reward,
     )
     errors = (
         value if abs(value) < DIVERGED else None for value in astuple(truth.critic_error(policy))

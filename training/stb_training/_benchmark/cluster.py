@@ -19,7 +19,7 @@ from zipfile import ZipFile
 from stb_env import StbError
 from stb_env._support.extras import require_extra
 from stb_env._support.references import is_reference
-from stb_training._benchmark.jobs import ONE_THREAD, Result, Task, failure, perform
+from stb_training._benchmark.jobs import ONE_THREAD, Failure, Result, Task, failure, perform
 from stb_training._benchmark.local import POLL_SECONDS, run_locally
 from stb_training._benchmark.sources import MAIN_ELSEWHERE, copy_code
 from stb_training._process import environment, stdout_to_stderr
@@ -82,7 +82,7 @@ def run_on_ray(
             ray.shutdown()
 
 
-def _collect_code(tasks: Sequence[Task], folder: Path) -> dict[str, Result]:
+def _collect_code(tasks: Sequence[Task], folder: Path) -> dict[str, Failure]:
     """Copies the users' code into a new folder. Returns the failures to do so, by reference."""
     folder.mkdir()
     unsent = {}

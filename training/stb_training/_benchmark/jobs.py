@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import sys
 import time
 import traceback
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cache
-from typing import Any
+from typing import Any, NotRequired, cast, final
+
+from typing_extensions import TypedDict
 
 import stb_env
 from stb_env import StbError
-from stb_env._support.checks import printable
 from stb_env._support.references import import_reference
 from stb_env._support.types import PolicyLike
-from stb_training._critic import DIVERGED, critic_error
-from stb_training._harness import Harness, builder_for
+from stb_training._critic import DIVERGED
+from stb_training._harness import AlgorithmFunction, Harness, builder_for
 from stb_training._players import find_opponents
+from stb_training._records import Curve, CurvePoint, FinalGrade, Grade, Number
 from stb_training._runs.config import game_of
-from stb_training._runs.grader import BASELINES, Grader
+from stb_training._runs.grader import BASELINES, Grader, describe_error
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "STB_THREADS"), "1"
@@ -32,7 +34,42 @@ _EXACT_OVERESTIMATION_POSITIONS = 2**20
 
 Task = dict[str, Any]
 """A job's config."""
-Result = dict[str, Any]
+
+
+@final
+class Failure(TypedDict):
+    error: str
+    traceback: NotRequired[str]
+
+
+@final
+class BaselinesResult(TypedDict):
+    """The grades of a game's fixed policies."""
+
+    optimal: FinalGrade
+    baselines: dict[str, Grade]
+
+
+class OverestimationRecord(TypedDict):
+    """It also has the other fields of `stb_env.Overestimation`."""
+
+    mean: Number
+
+
+@final
+class TrainedResult(TypedDict):
+    """One run. `nearest`, `afterstates` and `fixed_policy` say what it used, for the notes."""
+
+    final: FinalGrade
+    overestimation: OverestimationRecord | None
+    curve: Curve
+    versions: Mapping[str, str | None]
+    nearest: NotRequired[bool]
+    afterstates: NotRequired[bool]
+    fixed_policy: NotRequired[str | None]
+
+
+Result = Failure | BaselinesResult | TrainedResult
 
 
 def is_run(task: Task) -> bool:
@@ -40,9 +77,9 @@ def is_run(task: Task) -> bool:
     return "seed" in task
 
 
-def find_function(name: str) -> Any:
+def find_function(name: str) -> AlgorithmFunction:
     stock = f"{__package__}.stock:{STOCK.get(name)}"
-    return import_reference(stock if name in STOCK else name)
+    return cast(AlgorithmFunction, import_reference(stock if name in STOCK else name))
 
 
 def perform(task: Task) -> Result:
@@ -53,12 +90,8 @@ def perform(task: Task) -> Result:
         return failure(error)
 
 
-def failure(error: BaseException) -> Result:
-    named = str(error) if isinstance(error, StbError) else f"{type(error).__name__}: {error}"
-    return {
-        "error": " ".join(named.split())[:500],
-        "traceback": "".join(traceback.format_exception(error)),
-    }
+def failure(error: BaseException) -> Failure:
+    return {"error": describe_error(error), "traceback": "".join(traceback.format_exception(error))}
 
 
 def _grader(task: Task, illegal: str = "forfeit") -> Grader:
@@ -66,19 +99,19 @@ def _grader(task: Task, illegal: str = "forfeit") -> Grader:
     return Grader(game_of(task), task.get("seat"), opponents, illegal=illegal)
 
 
-def _baselines(task: Task) -> Result:
+def _baselines(task: Task) -> BaselinesResult:
     grader = _grader(task)
-    grades = {name: grader.final(name, exploitability=False).summary for name in BASELINES}
+    grades = {name: grader.final(name, exploitability=False)[0] for name in BASELINES}
     return {
-        "optimal": grader.final("optimal", exploitability=False).summary,
+        "optimal": grader.final("optimal", exploitability=False)[0],
         "baselines": {
-            name: {key: grade[key] for key in ("value", "regret", "exact")}
+            name: Grade(value=grade["value"], regret=grade["regret"], exact=grade["exact"])
             for name, grade in grades.items()
         },
     }
 
 
-def _run(task: Task) -> Result:
+def _run(task: Task) -> TrainedResult:
     from stable_baselines3.common.utils import set_random_seed
 
     from stb_training._runs.folder import library_versions
@@ -86,21 +119,14 @@ def _run(task: Task) -> Result:
     from stb_training._runs.loop import torch_threads
 
     grader_for = cache(lambda illegal: _grader(task, illegal))
-    say_once = cache(lambda text: print(printable(text), file=sys.stderr))
-    curve: dict[int, dict[str, Any]] = {}
+    curve: dict[int, CurvePoint] = {}
 
     def illegal() -> str:
         return "nearest" if harness.nearest else "forfeit"
 
-    def record(policy: Any, steps: int) -> None:
-        grader = grader_for(illegal())
-        point = {"steps": steps, "seconds": round(time.perf_counter() - started, 3)}
-        curve[steps] = point | grader.quick(policy).as_dict()
-        try:
-            rewards = {"illegal": illegal(), "dense_reward": harness.dense_reward}
-            curve[steps] |= critic_error(policy, grader.evaluator, **rewards)
-        except Exception as error:  # a critic that cannot be read does not cost a run its score
-            say_once(f"the critic is not graded: {failure(error)['error']}")
+    def record(policy: PolicyLike, steps: int) -> None:
+        seconds = time.perf_counter() - started
+        curve[steps] = grader_for(illegal()).point(policy, steps, seconds, harness.dense_reward)
 
     function = find_function(task["function"]) if "function" in task else config_function(task)
     table = grader_for("forfeit").evaluator
@@ -112,7 +138,7 @@ def _run(task: Task) -> Result:
         policy = harness.run(function, **task.get("settings", {}))
         grader = grader_for(illegal())
         return {
-            "final": grader.final(policy, exploitability=False).summary,
+            "final": grader.final(policy, exploitability=False)[0],
             "overestimation": None
             if harness.dense_reward
             else _overestimation(policy, grader.evaluator),
@@ -124,7 +150,9 @@ def _run(task: Task) -> Result:
         }
 
 
-def _overestimation(policy: PolicyLike, evaluator: stb_env.Evaluator) -> dict[str, float] | None:
+def _overestimation(
+    policy: PolicyLike, evaluator: stb_env.Evaluator
+) -> OverestimationRecord | None:
     value_based = hasattr(stb_env.as_policy(policy, evaluator.game), "q_values")
     # Over a thousand levels it would take longer than a short run does.
     if not value_based or evaluator.game.levels or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
@@ -133,7 +161,7 @@ def _overestimation(policy: PolicyLike, evaluator: stb_env.Evaluator) -> dict[st
         found = asdict(evaluator.overestimation(policy))
     except StbError:  # Q-values that cannot be read do not cost a run its score
         return None
-    return found if abs(found["mean"]) < DIVERGED else None
+    return cast(OverestimationRecord, found) if abs(found["mean"]) < DIVERGED else None
 
 
 def _fixed_name(policy: PolicyLike) -> str | None:

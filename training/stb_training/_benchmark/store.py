@@ -111,4 +111,4 @@ def read_result(folder: Path, job: Job) -> Result | None:
 
 def write_result(folder: Path, job: Job, result: Result) -> None:
     head = {"algorithm": job.algorithm, "game": job.game, "seed": job.seed}
-    write_json(folder / _RESULTS_FOLDER / f"{job.id}.json", head | result)
+    write_json(folder / _RESULTS_FOLDER / f"{job.id}.json", {**head, **result})

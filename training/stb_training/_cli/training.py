@@ -15,6 +15,7 @@ from stb_training._cli.output import number, print_json, print_table
 from stb_training._typed import read_assignment, read_setting
 
 if TYPE_CHECKING:
+    from stb_training._records import Grade
     from stb_training._runs.folder import Run
 
 _NOT_CONFIG_KEYS = ("config", "out", "overwrite", "progress", "callback")
@@ -96,6 +97,18 @@ def train(
     _print_run(run, as_json)
 
 
+def _cells(grade: Grade, result: Grade) -> dict[str, str]:
+    """Returns a grade's row by its headers, which depend on what the run's `result` has."""
+    value, regret = number(grade["value"], grade["exact"]), number(grade["regret"], grade["exact"])
+    if "value_interval" in result:
+        ends = " to ".join(f"{end:.4f}" for end in grade.get("value_interval", ()))
+        return {"value": value, "95% interval": ends or "-"}
+    if "train_regret" in result:
+        own = number(grade.get("train_regret"), grade["exact"])
+        return {"test value": value, "test regret": regret, "training regret": own}
+    return {"value": value, "regret": regret}
+
+
 def _print_run(run: Run, as_json: bool) -> None:
     from stb_training._runs.config import game_of
 
@@ -103,35 +116,17 @@ def _print_run(run: Run, as_json: bool) -> None:
     if as_json:
         paths = {"out": str(run.path), "plot": str(run.plot)}
         head = {key: run.config[key] for key in ("algorithm", "seed")}
-        print_json(game, head | result | paths)
+        print_json(game, {**head, **result, **paths})
         return
     knows = ", knows dice" if run.config.get("backup") == "expected" else ""
     grades = {**result["baselines"], f"{run.config['algorithm']} (this run{knows})": result}
-    if result["optimal_value"] is not None:
-        grades["optimal"] = {"value": result["optimal_value"], "exact": True}
-        grades["optimal"] |= {"regret": 0.0, "train_regret": 0.0}
+    if (best := result["optimal_value"]) is not None:
+        grades["optimal"] = {"value": best, "regret": 0.0, "train_regret": 0.0, "exact": True}
     against = f" against {result['against']}" if "against" in result else ""
     print(f"{game}{against}: {result['steps']:,} steps in {result['seconds']:.0f} s")
-    columns = {"value": "value", "regret": "regret"}
-    if "train_regret" in result:
-        columns = {
-            "test value": "value",
-            "test regret": "regret",
-            "training regret": "train_regret",
-        }
-    rows = [
-        (name, *(number(grade.get(key), grade["exact"]) for key in columns.values()))
-        for name, grade in sorted(grades.items(), key=lambda item: item[1]["value"])
-    ]
-    headers = ("policy", *columns)
-    if "value_interval" in result:
-        headers = ("policy", "value", "95% interval")
-        intervals = {name: grade.get("value_interval") for name, grade in grades.items()}
-        rows = [
-            (name, value, "{:.4f} to {:.4f}".format(*intervals[name]) if intervals[name] else "-")
-            for name, value, _ in rows
-        ]
-    print_table(headers, rows)
+    ranked = sorted(grades, key=lambda name: grades[name]["value"])
+    rows = [(name, *_cells(grades[name], result).values()) for name in ranked]
+    print_table(("policy", *_cells(result, result)), rows)
     if game.levels and "train_regret" in result:
         tested = len(game.TEST_LEVELS)
         own = game.levels.drawn[:tested]

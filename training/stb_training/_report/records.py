@@ -5,15 +5,10 @@ scores 0, random play scores 1, and lower is better. A row is "stored" if it com
 reference results that ship with the package, and "fixed" if it is a policy that does not learn.
 """
 
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from stb_env._support.types import Json
-
-Grade = dict[str, Any]
-CurvePoint = Grade
-MistakeRecord = Grade
-RunResult = Grade
-JobResult = Grade
+from stb_training._records import CurvePoint, FinalGrade, Grade, MistakeRecord
 
 
 class Score(TypedDict):
@@ -84,7 +79,7 @@ class GameSummary(TypedDict):
     kind: str
     steps: int
     evaluations: int
-    optimal: RunResult
+    optimal: FinalGrade
     baselines: dict[str, Grade]
 
 

@@ -17,7 +17,13 @@ import stb_env
 from stb_training._report.charts import draw_seeds
 from stb_training._runs.config import game_of
 from stb_training._runs.folder import Run
-from stb_training._runs.plot import BASELINE_COLOUR, BASELINE_STYLES, drawable, style_curve_axes
+from stb_training._runs.plot import (
+    BASELINE_COLOUR,
+    BASELINE_STYLES,
+    baseline_heights,
+    height_of,
+    style_curve_axes,
+)
 
 BET_COLOURS = {"see": "#d9d9d9", "fold": "#d55e00", "raise": "#0072b2"}
 _AXIS_LABELS = {
@@ -39,12 +45,12 @@ def draw_curves(axes: Axes, groups: Sequence[_Group]) -> None:
     """Draws each group's median and range over seeds, with the fixed policies as levels."""
     first = groups[0].runs[0]
     key = "value" if first.result["regret"] is None else "regret"
-    levels = {name: grade[key] for name, grade in first.result["baselines"].items()}
+    levels = baseline_heights(first.result)
     floor = _LOWEST_SHARE * (max(levels.values()) or 1) if key == "regret" else -np.inf
     for group in groups:
-        curves = [np.array([(p["steps"], p[key]) for p in run.curve]) for run in group.runs]
+        curves = [np.array([(p["steps"], height_of(p)) for p in run.curve]) for run in group.runs]
         draw_seeds(axes, curves, group.colour, floor, band=True)
-    for name, level in drawable(levels, key).items():
+    for name, level in levels.items():
         style = BASELINE_STYLES[name]
         axes.axhline(max(level, floor), color=BASELINE_COLOUR, ls=style, lw=1, label=name)
     label = key if first.curve[0]["exact"] else f"estimated {key}"

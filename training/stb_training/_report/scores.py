@@ -12,7 +12,8 @@ from scipy import special
 
 from stb_env._support.types import Array
 from stb_training._harness import grid_steps
-from stb_training._report.records import CurvePoint, Score
+from stb_training._records import CurvePoint
+from stb_training._report.records import Score
 
 RESAMPLES = 2_000
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from stb_env._support.checks import printable
 from stb_training._benchmark import store
+from stb_training._benchmark.jobs import Failure, TrainedResult
 from stb_training._benchmark.plan import Job
 from stb_training._critic import CRITIC_COLUMNS
 from stb_training._harness import most_steps
 from stb_training._report import ranking, reference, scores
-from stb_training._report.records import GameSummary, JobResult, Row, ScoredRun, Summary
+from stb_training._report.records import GameSummary, Row, ScoredRun, Summary
 
 _LEAST_SCALE = 1e-12  # If random play has less regret than this, no decision matters.
 _LEAST_CORRELATED = 5  # A rank correlation over fewer learners is too noisy to show.
@@ -26,13 +27,13 @@ def summarise(folder: Path) -> Summary:
     failures = []
     for name, entry in suite.games.items():
         result = store.read_result(folder, suite.baseline_job(name))
-        if result and "error" not in result:
+        if result and "baselines" in result:
             game = cast(GameSummary, {**entry, **pick(result, "optimal", "baselines")})
             if ranking.regret_of("random", game) > _LEAST_SCALE:
                 games[name] = game
                 continue
             result = {"error": "random play is perfect in this game, so regret has no scale"}
-        if result:
+        if result and "error" in result:
             failures.append(_failure(Job("baselines", name, 0, {}), result))
     unscored = []
     unfinished = 0
@@ -40,7 +41,7 @@ def summarise(folder: Path) -> Summary:
         result = store.read_result(folder, job)
         if result and "error" in result:
             failures.append(_failure(job, result))
-        elif result and job.game in games:
+        elif result and "final" in result and job.game in games:
             unscored.append(_local_run(job, result))
         else:
             unfinished += 1
@@ -73,12 +74,12 @@ def summarise(folder: Path) -> Summary:
     return cast(Summary, escape_control_characters(summary))
 
 
-def _failure(job: Job, result: JobResult) -> dict[str, str | int]:
+def _failure(job: Job, result: Failure) -> dict[str, str | int]:
     where: dict[str, str | int] = {"algorithm": job.algorithm, "game": job.game, "seed": job.seed}
     return where | {"error": result["error"], "traceback": result.get("traceback", "")}
 
 
-def _local_run(job: Job, result: JobResult) -> dict[str, Any]:
+def _local_run(job: Job, result: TrainedResult) -> dict[str, Any]:
     """Flattens a job's result to the keys that stored runs also have."""
     named_as_algorithm = job.algorithm == job.config.get("algorithm")
     notes = {

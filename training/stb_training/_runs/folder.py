@@ -21,8 +21,8 @@ from stb_env._support.storage import AGENT_FILE
 from stb_env.errors import StbError
 from stb_training._files import DamagedFileError, holds_files, read_json, write_json, write_text
 from stb_training._players import find_opponents
+from stb_training._records import CurvePoint, RunProgress, RunResult, validated
 from stb_training._runs.config import Config
-from stb_training._runs.formats import Result, check_stored
 from stb_training._runs.grader import Grader
 
 RUN_FILE = "run.json"
@@ -44,10 +44,10 @@ class Run:
     """The run folder."""
     config: dict[str, Any]
     """Every key with its value."""
-    result: dict[str, Any]
+    result: RunResult
     """`value`, `optimal_value`, `regret`, `steps`, `seconds` and the `baselines`, among others.
     With levels, these are on the test levels, and `train_regret` is on the run's own."""
-    curve: list[dict[str, Any]]
+    curve: list[CurvePoint]
     """The rows of `metrics.csv`."""
 
     def __repr__(self) -> str:
@@ -61,7 +61,7 @@ class Run:
     @cached_property
     def report(self) -> Report | None:
         """The final agent's exact grade; None in a game that cannot be solved."""
-        return grader_for(Config.from_flat(self.config), True).final(self.policy).report
+        return grader_for(Config.from_flat(self.config), True).final(self.policy)[1]
 
     @property
     def plot(self) -> Path:
@@ -89,10 +89,10 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     config = stored_config(folder)
     if not (folder / RESULT_FILE).exists():
         raise StbError(f"the run in {folder} has not finished; stb train --resume continues it")
-    result = read_json(folder / RESULT_FILE)
-    check_stored(Result, result, folder / RESULT_FILE)
-    del result["format"]
-    return Run(folder, config.flat(), result, result.pop("curve"))
+    values = read_json(folder / RESULT_FILE)
+    curve = validated(RunProgress, values, folder / RESULT_FILE)["curve"]
+    del values["format"], values["curve"]
+    return Run(folder, config.flat(), validated(RunResult, values, folder / RESULT_FILE), curve)
 
 
 def stored_config(folder: Path) -> Config:

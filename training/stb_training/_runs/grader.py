@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, cast
 
 from stb_env import Evaluator, Game, Report
+from stb_env._support.checks import printable
 from stb_env._support.intervals import confidence_interval
 from stb_env._support.types import PolicyLike
-from stb_env.errors import TooLargeError
+from stb_env.errors import StbError, TooLargeError
 from stb_training._critic import critic_error
 from stb_training._players import SELF_PLAY
+from stb_training._records import CurvePoint, FinalGrade, Grade
 
 BASELINES = ("random", "highest-first", "fewest-tiles")
 MULTIPLAYER_BASELINES = ("lowest-score", "duel")
@@ -19,25 +23,6 @@ FINAL_EPISODES = 20_000
 MULTIPLAYER_EPISODES = 200_000  # the differences between good players are small
 CURVE_LEVELS = 100
 _QUICK_POSITIONS = 2**16  # boxes x standings or levels; larger games have a sampled curve
-_CRITIC_POSITIONS = 2**10  # beyond, the critic's error would cost a short run more than learning
-
-
-class Grade(NamedTuple):
-    """`regret` is None in a game that cannot be solved, where `value` is a mean over episodes."""
-
-    value: float
-    regret: float | None
-    exact: bool
-    value_interval: tuple[float, float] | None = None
-
-    def as_dict(self) -> dict[str, Any]:
-        """Returns the fields as they are stored."""
-        return {k: v for k, v in self._asdict().items() if k != "value_interval" or v}
-
-
-class FinalGrade(NamedTuple):
-    summary: dict[str, Any]
-    report: Report | None
 
 
 class Grader:
@@ -72,22 +57,30 @@ class Grader:
             self._own_levels, self._own_for_curve = on_levels(own), on_levels(own[:CURVE_LEVELS])
         quick = self.solvable and self._for_curve.size <= _QUICK_POSITIONS
         self.curve_is_exact = quick and game.players == 1
+        self._curve_episodes = None if self.curve_is_exact else CURVE_EPISODES
+        self._illegal = illegal
+        self._say_once = cache(lambda text: print(printable(text), file=sys.stderr))
 
-    def quick(self, policy: PolicyLike) -> Grade:
-        """For a point on the curve: exact where that takes no time."""
-        episodes = None if self.curve_is_exact else CURVE_EPISODES
-        return self._grade(self._for_curve, policy, episodes)._replace(value_interval=None)
-
-    def point(self, policy: Any) -> dict[str, Any]:
-        """`quick`, with the regret on its own levels and the critic's error, where they exist."""
-        point = self.quick(policy).as_dict()
-        if self._own_for_curve:
-            episodes = None if self.curve_is_exact else CURVE_EPISODES
-            point["train_regret"] = self._grade(self._own_for_curve, policy, episodes).regret
+    def point(
+        self, policy: PolicyLike, steps: int, seconds: float, dense_reward: bool = False
+    ) -> CurvePoint:
+        """Returns a point of the learning curve, which is exact where that takes little time."""
+        grade = self._grade(self._for_curve, policy, self._curve_episodes)
+        grade.pop("value_interval", None)
+        point = {"steps": steps, "seconds": round(seconds, 3), **grade}
         # After self-play the critic values another game than the one that is graded.
-        if self.solvable and not self._self_play and self.evaluator.size <= _CRITIC_POSITIONS:
-            point |= critic_error(policy, self.evaluator)
-        return point
+        if not self._self_play:
+            try:
+                point |= critic_error(policy, self.evaluator, self._illegal, dense_reward)
+            except Exception as error:  # an unreadable critic does not cost a run its score
+                self._say_once(f"the critic is not graded: {describe_error(error)}")
+        return cast(CurvePoint, point)
+
+    def add_train_regret(self, point: CurvePoint, policy: PolicyLike) -> None:
+        """In a game with levels, adds the regret on the first training levels to a point."""
+        if self._own_for_curve:
+            grade = self._grade(self._own_for_curve, policy, self._curve_episodes)
+            point["train_regret"] = grade["regret"]
 
     def baselines(self) -> dict[str, Grade]:
         # Fixed policies are quick to grade exactly in any multiplayer game.
@@ -100,24 +93,33 @@ class Grader:
                 grades[name] = self._grade(self.evaluator, name, episodes)
         return grades
 
-    def on_own_levels(self, policy: PolicyLike, exact: bool = True) -> dict[str, float | None]:
-        """`train_value` and `train_regret`; nothing in a game without levels."""
-        if self._own_levels is None:
-            return {}
-        grade = self._grade(self._own_levels, policy, None if exact else FINAL_EPISODES)
-        return {"train_value": grade.value, "train_regret": grade.regret}
+    def add_train_grade(self, grade: Grade, policy: PolicyLike) -> None:
+        """In a game with levels, adds `train_value` and `train_regret` to a policy's grade."""
+        if self._own_levels:
+            own = self._grade(self._own_levels, policy, None if grade["exact"] else FINAL_EPISODES)
+            grade["train_value"], grade["train_regret"] = own["value"], own["regret"]
 
     def _grade(self, evaluator: Evaluator, policy: PolicyLike, episodes: int | None) -> Grade:
         if not self.solvable:
             returns = evaluator.returns(policy, episodes or FINAL_EPISODES)
-            return Grade(float(returns.mean()), None, False, confidence_interval(returns))
+            mean, interval = float(returns.mean()), list(confidence_interval(returns))
+            return Grade(value=mean, regret=None, exact=False, value_interval=interval)
         report = evaluator.evaluate(policy, episodes=episodes, mistakes=False)
-        return Grade(report.value, report.regret, report.exact)
+        return Grade(value=report.value, regret=report.regret, exact=report.exact)
 
-    def final(self, policy: PolicyLike, exploitability: bool = True) -> FinalGrade:
+    def final(
+        self, policy: PolicyLike, exploitability: bool = True
+    ) -> tuple[FinalGrade, Report | None]:
+        """Returns the grade to store and, in a game that can be solved, its full report."""
         if not self.solvable:
             grade = self._grade(self.evaluator, policy, self._final_episodes)
-            return FinalGrade(grade.as_dict() | {"optimal_value": None}, None)
+            return cast(FinalGrade, {**grade, "optimal_value": None}), None
         exploitability &= self.evaluator.game.players > 1
         report = self.evaluator.evaluate(policy, exploitability=exploitability)
-        return FinalGrade(report.to_dict(), report)
+        return cast(FinalGrade, report.to_dict()), report
+
+
+def describe_error(error: BaseException) -> str:
+    """Returns one short line. The package's own errors need no class name."""
+    named = str(error) if isinstance(error, StbError) else f"{type(error).__name__}: {error}"
+    return " ".join(named.split())[:500]

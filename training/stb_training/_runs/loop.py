@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -15,13 +15,12 @@ from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.progress import ProgressBar
 from stb_training._harness import grid_steps
 from stb_training._players import SELF_PLAY, find_opponents
+from stb_training._records import CurvePoint
 from stb_training._runs.config import Config
 from stb_training._runs.grader import Grader
 
 CHECKPOINT_SECONDS = 30.0
 _PARTS = 200  # of a run, for the progress bar; they change nothing that is learnt
-
-Point = dict[str, Any]
 
 
 def learner_for(config: Config, make_env: Callable[..., Any] | None = None) -> Learner:
@@ -57,11 +56,11 @@ def run_learner(
     learner: Learner,
     config: Config,
     grader: Grader,
-    curve: list[Point],
+    curve: list[CurvePoint],
     seconds: float,
     save: Callable[[float], None],
     progress: bool,
-    callback: Callable[[Point], Any],
+    callback: Callable[[CurvePoint], object],
 ) -> float:
     """Adds to `curve` until the budget is spent or the run is stopped; returns all its seconds.
 
@@ -77,21 +76,21 @@ def run_learner(
             graded = learner.steps >= due or learner.stopped
             is_new = graded and (not curve or curve[-1]["steps"] < learner.steps)
             if is_new:
-                grades = grader.point(learner.agent)
-                elapsed = round(time.perf_counter() - started, 3)
-                curve.append({"steps": learner.steps, "seconds": elapsed, **grades, **statistics})
+                point = grader.point(learner.agent, learner.steps, time.perf_counter() - started)
+                grader.add_train_regret(point, learner.agent)
+                curve.append(cast(CurvePoint, {**point, **statistics}))
             if graded or time.perf_counter() - saved > CHECKPOINT_SECONDS:
                 save(time.perf_counter() - started)
                 saved = time.perf_counter()
             bar.move_to(learner.steps, _describe(curve[-1]))
-            answer = callback(dict(curve[-1])) if is_new else None
+            answer = callback(curve[-1].copy()) if is_new else None
             if learner.steps >= budget or learner.stopped or not (answer is None or answer):
                 return time.perf_counter() - started
             if not graded:
                 statistics = learner.learn(min(due, learner.steps + budget // _PARTS + 1))
 
 
-def _describe(point: Point) -> str:
+def _describe(point: CurvePoint) -> str:
     if point["regret"] is None:
         return f"mean return {point['value']:.4f}"
     own = f", on its own levels {point['train_regret']:.4f}" if "train_regret" in point else ""

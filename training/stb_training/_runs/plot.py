@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from stb_env._support.storage import atomic_file
+from stb_training._records import CurvePoint, Grade, RunResult
 from stb_training._runs.config import Config
-from stb_training._runs.grader import CURVE_EPISODES, CURVE_LEVELS, Grade
+from stb_training._runs.grader import CURVE_EPISODES, CURVE_LEVELS
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
 BASELINE_STYLES: dict[str, object] = {
@@ -46,33 +46,34 @@ def above_zero(regrets: Sequence[float], floor: float) -> list[float]:
     return [max(regret, floor) for regret in regrets]
 
 
-def drawable(levels: Mapping[str, float], key: str) -> dict[str, float]:
+def height_of(grade: Grade) -> float:
+    """Curves show the regret or, in a game that cannot be solved, the value."""
+    return grade["value"] if grade["regret"] is None else grade["regret"]
+
+
+def baseline_heights(result: RunResult) -> dict[str, float]:
     """Leaves out `duel` where it is perfect, since a regret of 0 would stretch a log scale."""
-    is_perfect = key == "regret" and levels.get("duel", 1) < 1e-9
-    return {name: level for name, level in levels.items() if name != "duel" or not is_perfect}
+    return {
+        name: height_of(grade)
+        for name, grade in result["baselines"].items()
+        if name != "duel" or grade["regret"] is None or grade["regret"] > 1e-9
+    }
 
 
-def plot_run(
-    path: Path,
-    config: Config,
-    curve: Sequence[Mapping[str, Any]],
-    baselines: Mapping[str, Grade],
-    result: Mapping[str, Any],
-) -> None:
+def plot_run(path: Path, config: Config, curve: Sequence[CurvePoint], result: RunResult) -> None:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
     solved = curve[0]["regret"] is not None
-    key = "regret" if solved else "value"
     name = f"{config.algorithm}, seed {config.run.seed}"
-    lines = {name: [point[key] for point in curve]}
+    lines = {name: [height_of(point) for point in curve]}
     if "train_regret" in curve[0]:
         assert config.game.levels
         own = min(len(config.game.levels.drawn), CURVE_LEVELS)
         lines = {
             f"{name}: {CURVE_LEVELS} test levels": lines[name],
-            f"{own} training level{'s' * (own > 1)}": [point["train_regret"] for point in curve],
+            f"{own} training level{'s' * (own > 1)}": [p["train_regret"] or 0.0 for p in curve],
         }
-    levels = drawable({name: getattr(grade, key) for name, grade in baselines.items()}, key)
+    levels = baseline_heights(result)
     heights = [*chain(*lines.values()), *levels.values()]
     label = f"mean return, {CURVE_EPISODES:,} episodes a point"
     if solved:

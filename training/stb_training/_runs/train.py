@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import stb_agents
 from stb_env._support.checks import short_repr
@@ -16,16 +16,15 @@ from stb_env._support.extras import require_extra
 from stb_env._support.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
 from stb_env.errors import StbError
 from stb_training._files import lock_directory, write_csv, write_json
+from stb_training._records import CurvePoint, RunProgress, RunResult, validated
 from stb_training._runs import folder as files
 from stb_training._runs.config import Config, read_config
 from stb_training._runs.folder import Run
-from stb_training._runs.formats import Progress, check_stored
 from stb_training._runs.grader import BASELINES
 
 if TYPE_CHECKING:
     from stb_agents import Learner
     from stb_training._runs.grader import Grader
-    from stb_training._runs.loop import Point
 
 
 def train(
@@ -117,7 +116,7 @@ def resume(
 
 
 @contextmanager
-def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[Point], Any]]:
+def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[CurvePoint], object]]:
     """Gives the function to call at each point. An SB3 callback goes to the learner instead."""
     if callback is None or callable(callback):
         yield callback or (lambda point: None)
@@ -131,7 +130,7 @@ def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[Point], Any]
         yield lambda point: None
 
 
-def _start_from_origin(learner: Learner, config: Config) -> dict[str, Any] | None:
+def _start_from_origin(learner: Learner, config: Config) -> dict[str, object] | None:
     """Gives the learner the weights that `init` names, and returns the config that trained them."""
     if config.run.init is None:
         return None
@@ -140,17 +139,17 @@ def _start_from_origin(learner: Learner, config: Config) -> dict[str, Any] | Non
     return origin.config
 
 
-def _fresh() -> dict[str, Any]:
+def _fresh() -> RunProgress:
     return {"curve": [], "seconds": 0.0}
 
 
-def _restore(learner: Learner, config: Config, folder: Path) -> dict[str, Any]:
+def _restore(learner: Learner, config: Config, folder: Path) -> RunProgress:
     checkpoint = folder / files.CHECKPOINT_FILE
     if not checkpoint.exists() and not (folder / AGENT_FILE).exists():
         _start_from_origin(learner, config)  # it was stopped before its first checkpoint
         return _fresh()
     header, arrays = load_arrays(checkpoint)
-    check_stored(Progress, header, checkpoint)
+    state = validated(RunProgress, header, checkpoint)
     try:
         # Unlike run.json, the checkpoint has a checksum. Older ones hold no config.
         now = config.flat()
@@ -163,7 +162,7 @@ def _restore(learner: Learner, config: Config, folder: Path) -> dict[str, Any]:
         raise StbError(
             f"{checkpoint} is damaged, or does not fit the config in {files.RUN_FILE} ({reason})"
         ) from error
-    return header
+    return state
 
 
 def _finish(
@@ -171,9 +170,9 @@ def _finish(
     config: Config,
     learner: Learner,
     grader: Grader,
-    state: dict[str, Any],
+    state: RunProgress,
     progress: bool,
-    at_point: Callable[[Point], Any],
+    at_point: Callable[[CurvePoint], object],
 ) -> Run:
     from stb_training._runs.loop import run_learner
     from stb_training._runs.plot import plot_run
@@ -195,13 +194,12 @@ def _finish(
             learner, config, grader, curve, state["seconds"], save, progress, at_point
         )
         started = time.perf_counter()
-        final, baselines = grader.final(agent), grader.baselines()
-        result = final.summary | grader.on_own_levels(agent)
-        result |= {"steps": learner.steps, "seconds": round(seconds, 3)}
-        result["baselines"] = {
-            name: grade.as_dict() | grader.on_own_levels(name, grade.exact)
-            for name, grade in baselines.items()
-        }
+        final, report = grader.final(agent)
+        spent = {"steps": learner.steps, "seconds": round(seconds, 3)}
+        result = cast(RunResult, {**final, **spent, "baselines": grader.baselines()})
+        grader.add_train_grade(result, agent)
+        for name, grade in result["baselines"].items():
+            grader.add_train_grade(grade, name)
         if config.game.players > 1:
             result["against"] = grader.opponent_names or config.run.opponents
         result["grading_seconds"] = round(time.perf_counter() - started, 3)
@@ -209,8 +207,8 @@ def _finish(
             result["stopped_early"] = True
         elif hint := _hint(config, result):
             result["hint"] = hint
-        plot_run(folder / files.PLOT_FILE, config, curve, baselines, result)
-        write_json(folder / files.RESULT_FILE, result | {"curve": curve})
+        plot_run(folder / files.PLOT_FILE, config, curve, result)
+        write_json(folder / files.RESULT_FILE, {**result, "curve": curve})
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"to continue: {to_go_on}")
         raise
@@ -218,13 +216,13 @@ def _finish(
         raise WriteError(f"{error}; once that is fixed, continue with: {to_go_on}") from error
     (folder / files.CHECKPOINT_FILE).unlink()
     run = files.load_run(folder)
-    run.report = final.report
+    run.report = report
     if "hint" in result:
         warnings.warn(run.result["hint"], stacklevel=3)
     return run
 
 
-def _hint(config: Config, result: dict[str, Any]) -> str | None:
+def _hint(config: Config, result: RunResult) -> str | None:
     """What to try, for a run that the best rule of thumb beats."""
     thumb, grade = max(
         ((n, result["baselines"][n]) for n in BASELINES), key=lambda item: item[1]["value"]
@@ -232,10 +230,11 @@ def _hint(config: Config, result: dict[str, Any]) -> str | None:
     best_case = result.get("value_interval", [result["value"]])[-1]
     if best_case >= grade.get("value_interval", [grade["value"]])[0] - 1e-9:
         return None
-    key = "value" if result["regret"] is None else "regret"
+    key: Literal["value", "regret"] = "value" if result["regret"] is None else "regret"
     task = {"env": config.game.id, **config.game.keywords(), "steps": config.run.steps}
     advice = f"try more steps than {config.run.steps:,}"
-    if "train_regret" in result and result["train_regret"] < result["regret"] / 2:
+    own, regret = result.get("train_regret"), result["regret"]
+    if own is not None and regret is not None and own < regret / 2:
         advice = "it does far better on its own levels, so try more of them"
     elif config.hyperparameters != read_config(config.algorithm, task).hyperparameters:
         advice += f", or the tuned settings that plain `stb train {config.algorithm}` picks"
