@@ -7,8 +7,8 @@ from typing import Unpack
 from stb_env._entry.keywords import names_game_keywords
 from stb_env._envs.single_env import SingleEnv
 from stb_env._game.games import DEFAULT_ID, GameLike
-from stb_env._policies.seating import ENV_KEYWORDS, Seated, read_settings
-from stb_env._support.types import GameKeywords
+from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+from stb_env._support.types import GameKeywords, Seated
 
 
 class ShutTheBoxEnv(SingleEnv):

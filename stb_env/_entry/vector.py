@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode
 from stb_env._entry.keywords import names_game_keywords
 from stb_env._envs.vector_env import CompiledVectorEnv
 from stb_env._game.games import DEFAULT_ID, GameLike
-from stb_env._policies.seating import ENV_KEYWORDS, Seated, read_settings
-from stb_env._support.types import GameKeywords
+from stb_env._policies.seating import ENV_KEYWORDS, read_settings
+from stb_env._support.types import GameKeywords, Seated
 
 _VECTOR_KEYWORDS = ("autoreset_mode", "threads", "copy", "max_episode_steps", "disable_env_checker")
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from stb_env._compiled.packed import pack
 from stb_env._envs import kernels
 from stb_env._envs.batch_opponents import play_other_seats
-from stb_env._envs.kernels import ACT, ALL_ACCEPTED, CHECK, ONLY_CHOSEN, PAY, RESTART, SHOW
+from stb_env._envs.kernels import ACT, ALL_ACCEPTED, CHECK, ONLY_CHOSEN, RESTART, REWARD, SHOW
 from stb_env._envs.outputs import Outputs, Results, Views, info_in, new_results, new_views
 from stb_env._envs.settings import Settings, key_streams, masked_out, read_action
 from stb_env._game import play
@@ -60,11 +60,11 @@ class Batch:
         self.states: Array = np.zeros((size, engine.state_slots), np.int64)
         self.ended = np.zeros(size, np.bool_)
         """Whose episode has been reported as terminated or truncated."""
-        self._game = pack(engine), engine.contest, self.states
+        self._game = (pack(engine), engine.contest, self.states)
         self._parts = [self._part(*rows) for rows in split_range(size, size // ROWS_PER_THREAD)]
         self._check = CHECK | kernels.STRICT * (settings.illegal == "raise")
-        self._act = ACT | kernels.VETTED * (settings.illegal == "nearest")
-        self._pay = PAY | kernels.DENSE * settings.dense_reward
+        self._act = ACT | kernels.REPLACED_ILLEGAL * (settings.illegal == "nearest")
+        self._reward = REWARD | kernels.DENSE * settings.dense_reward
         self._in_one_call = not (
             settings.opponents or settings.illegal == "nearest" or len(self._parts) > 1
         )
@@ -143,7 +143,7 @@ class Batch:
         """`step`, into these arrays."""
         actions, fresh = self._as_actions(given), self.ended if restart else self._nobody
         lengths = np.where(fresh, 0, self._lengths + 1) if self.max_episode_steps else None
-        stages = self._check | RESTART | self._act | self._pay | SHOW
+        stages = self._check | RESTART | self._act | self._reward | SHOW
         if not self._in_one_call:
             stages = self._begin_step(stages, fresh, actions)
         self._run(stages, fresh, actions, results, views)
@@ -199,9 +199,8 @@ class Batch:
             self._lengths[chosen] = 0
         np.greater(self.ended, chosen, self.ended)
 
-    def _part(self, first: int, last: int) -> tuple[Any, ...]:
-        """The kernel's arguments that are the same in every call for these rows."""
-        shared = *self._game, self.engine.scale_array, self.settings.seat, self.ended
+    def _part(self, first: int, last: int) -> kernels.Part:
+        shared = self.engine.scale_array, self.settings.seat, self.ended
         return *shared, self._scratch(), np.empty(kernels.BLOCK, np.uint32), first, last
 
     def _scratch(self) -> Array:
@@ -209,8 +208,9 @@ class Batch:
 
     def _begin_step(self, stages: int, fresh: Array, actions: Array) -> int:
         """Does what has to be done in all games before the last call. Returns the stages left."""
-        rest = (self._check, fresh, actions, *_NO_RESULTS, *self._no_views)
-        if (row := kernels.step(*self._part(0, 0) + rest)) != ALL_ACCEPTED:
+        no_rows, views = self._part(0, 0), self._no_views
+        row = kernels.step(*self._game, no_rows, self._check, fresh, actions, _NO_RESULTS, views)
+        if row != ALL_ACCEPTED:
             raise self._refusal(row, actions)
         if self.settings.illegal == "nearest":
             kernels.replace_illegal(*self._game, actions, self._scratch())
@@ -228,10 +228,14 @@ class Batch:
         results: Results = _NO_RESULTS,
         views: Views | None = None,
     ) -> None:
-        rest = (stages, chosen, actions, *results, *(views or self._no_views))
+        shown = views or self._no_views
+
+        def step(part: kernels.Part) -> int:
+            return kernels.step(*self._game, part, stages, chosen, actions, results, shown)
+
         if len(self._parts) > 1:
-            run_work_queue(lambda part: kernels.step(*part + rest), self._parts, self._threads)
-        elif (row := kernels.step(*self._parts[0] + rest)) != ALL_ACCEPTED:
+            run_work_queue(step, self._parts, self._threads)
+        elif (row := step(self._parts[0])) != ALL_ACCEPTED:
             raise self._refusal(row, actions)
 
     def _prepared(self, rows: Array, seed: object, positions: list[Info]) -> Array:

@@ -56,7 +56,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Info:
         """Views would lose their base in a copy, so it makes its own."""
         return {k: v for k, v in vars(self).items() if k not in ("_fixed_info", "_final_room")}
 
@@ -179,7 +179,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         return tuple(viewer.render(self.render_mode, s, None) for s in self._batch.states.tolist())
 
     @cached_property
-    def _fixed_info(self) -> dict[str, Any] | None:
+    def _fixed_info(self) -> Info | None:
         """Where all of an info's arrays are reused, it need not be put together each time."""
         return None if self.copy or self._engine.scales else self._info(self._batch.views())
 
@@ -189,10 +189,10 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         room = np.empty((self.num_envs, self._engine.observation_size), np.float32)
         return None if self.copy else (room, np.fromiter(room, object, self.num_envs))
 
-    def _info(self, views: Views) -> dict[str, Any]:
+    def _info(self, views: Views) -> Info:
         return _with_companions(self._batch.info(views), self._everyone)
 
-    def _restart_ended(self, views: Views) -> dict[str, Any]:
+    def _restart_ended(self, views: Views) -> Info:
         """Returns what `SameStep` adds to the info."""
         batch, ended = self._batch, self._batch.ended.copy()
         (rows,) = ended.nonzero()
@@ -214,7 +214,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         }
 
 
-def _with_companions(info: dict[str, Any], present: Array) -> dict[str, Any]:
+def _with_companions(info: Info, present: Array) -> Info:
     """Adds Gymnasium's `_key` arrays, which say for which games each key is given."""
     info |= dict.fromkeys(_companions(*info), present.copy())
     return info

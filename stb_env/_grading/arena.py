@@ -19,7 +19,6 @@ from stb_env._policies.adapted import AdaptedPolicy
 from stb_env._policies.adapter import adapt
 from stb_env._policies.seating import (
     ENV_KEYWORDS,
-    Seated,
     check_seating,
     default_opponent,
     seat_opponents,
@@ -27,7 +26,7 @@ from stb_env._policies.seating import (
 from stb_env._policies.wrapped.setup import read_environment
 from stb_env._policies.wrapped.statistics import Statistics
 from stb_env._support.steadiness import UnsteadyPolicyError
-from stb_env._support.types import PolicyLike
+from stb_env._support.types import PolicyLike, Seated
 from stb_env.errors import StbError
 
 _CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", *ENV_KEYWORDS)

@@ -31,7 +31,6 @@ from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import adapt, resolve
 from stb_env._policies.sb3 import is_sb3_model
 from stb_env._policies.seating import (
-    Seated,
     seat_opponents,
 )
 from stb_env._policies.wrapped.statistics import Statistics
@@ -40,7 +39,7 @@ from stb_env._solver.limits import check_gradable, check_solvable, is_gradable
 from stb_env._solver.perfect import perfect_values
 from stb_env._solver.values import Values
 from stb_env._support.checks import check_int
-from stb_env._support.types import Array, GameKeywords, PolicyLike
+from stb_env._support.types import Array, GameKeywords, PolicyLike, Seated
 from stb_env.errors import PolicyError, StbError
 
 MAX_EPISODES = 10**8

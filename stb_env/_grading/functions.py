@@ -9,9 +9,8 @@ from stb_env._grading.evaluator import Evaluator
 from stb_env._grading.report import Report
 from stb_env._grading.results import HeadToHead, Overestimation
 from stb_env._policies.adapter import game_for
-from stb_env._policies.seating import Seated
 from stb_env._policies.wrapped.statistics import Statistics
-from stb_env._support.types import GameKeywords, PolicyLike
+from stb_env._support.types import GameKeywords, PolicyLike, Seated
 
 _MATCH = "ShutTheBoxMatch-v0"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from stb_env._envs.opponents import Opponents
@@ -16,11 +16,7 @@ from stb_env._envs.settings import (
 from stb_env._game.engine import Engine, engine_for
 from stb_env._game.games import Game, as_game
 from stb_env._policies.adapter import as_policy
-from stb_env._support.types import PolicyLike
 from stb_env.errors import PolicyError, StbError, TooLargeError
-
-Seated = PolicyLike | Sequence[PolicyLike] | None
-"""One opponent for all other seats, a list with one for each, or None for the default."""
 
 ENV_KEYWORDS = ("illegal", "dense_reward", "seat", "opponents", "render_mode")
 

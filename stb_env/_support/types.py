@@ -33,6 +33,9 @@ class Predictor(Protocol):
 PolicyLike: TypeAlias = str | Policy | Predictor
 """A policy function, a loaded agent, an SB3 model, a fixed policy's name or `"module:function"`."""
 
+Seated: TypeAlias = PolicyLike | Sequence[PolicyLike] | None
+"""One opponent for all other seats, a list with one for each, or None for the default."""
+
 
 @runtime_checkable
 class StateValueCritic(Protocol):

@@ -28,7 +28,7 @@ from stb_env._support.policy_output import (
 from stb_env._support.progress import ProgressBar
 from stb_env._support.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env._support.tagged_space import tag_of
-from stb_env._support.types import Array, Policy
+from stb_env._support.types import Array, Policy, PolicyLike
 from stb_env.errors import PolicyError, StbError
 from stb_training._episode_file import write_episodes
 from stb_training._process import environment
@@ -40,14 +40,14 @@ _SCORES = ("value", "ref_min_score", "ref_max_score")
 
 
 def dataset(
-    agent: Any = "optimal",
-    game: Any = "ShutTheBox-v0",
+    agent: PolicyLike = "optimal",
+    game: stb_env.GameLike = "ShutTheBox-v0",
     *,
     dataset_id: str | None = None,
     episodes: int = 1000,
     error_rate: float = 0.0,
     deterministic: bool = True,
-    statistics: Any = None,
+    statistics: object = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -96,18 +96,18 @@ def dataset(
         "illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest")
     )
     given = stb_env.Evaluator(game, **keywords)
-    table: dict[str, Any] = (
+    seating: dict[str, Any] = (
         {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
     )
     if not all(
-        isinstance(name, str) for name in np.ravel(np.array(table.get("opponents", []), object))
+        isinstance(name, str) for name in np.ravel(np.array(seating.get("opponents", []), object))
     ):
         raise StbError("a dataset stores its opponents by name: a fixed policy or module:function")
     # An environment's wrappers are for the agent; the behaviour reads plain observations.
     shown_in = game if stb_env.Game(game) == given.game else given.game
     policy = stb_env.as_policy(agent, shown_in, deterministic=deterministic, statistics=statistics)
     behaviour = _Behaviour(policy, given.game, error_rate, nearest=illegal == "nearest")
-    evaluator = stb_env.Evaluator(given.game, progress=progress, **table)
+    evaluator = stb_env.Evaluator(given.game, progress=progress, **seating)
     scores = _exact_scores(behaviour, evaluator)
 
     minari: Any = importlib.import_module("minari")
@@ -115,7 +115,7 @@ def dataset(
     with environment(root), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`(author|author_email|code_permalink)` is set to None")
         dataset_id, path = _free_place(minari, dataset_id, given.game.id)
-        env = gymnasium.make(given.game.id, **given.game.keywords(), **table)
+        env = gymnasium.make(given.game.id, **given.game.keywords(), **seating)
         name = getattr(agent, "algorithm", agent if isinstance(agent, str) else "a policy")
         try:
             storage = minari.create_dataset_from_buffers(
@@ -132,10 +132,10 @@ def dataset(
             ).storage
             file = Path(storage.data_path, "main_data.hdf5")
             try:
-                steps = write_episodes(file, _play(behaviour, table, episodes, seed, progress))
+                steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
             except UnsteadyPolicyError:
                 behaviour.plays_alone, scores["value"] = True, None
-                steps = write_episodes(file, _play(behaviour, table, episodes, seed, progress))
+                steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
             facts = {"total_episodes": episodes, "total_steps": steps}
             value = {} if scores["value"] is None else {"exact_policy_value": scores["value"]}
             storage.update_metadata(facts | value | {"dataset_size": storage.get_size()})
@@ -205,7 +205,7 @@ def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str,
 
 
 def _play(
-    behaviour: _Behaviour, table: dict[str, Any], episodes: int, seed: int, progress: bool
+    behaviour: _Behaviour, seating: dict[str, Any], episodes: int, seed: int, progress: bool
 ) -> Iterator[tuple[int, dict[str, Array]]]:
     """Each episode's seed, which replays it, and its arrays."""
     generator, game = np.random.default_rng(seed), behaviour.game
@@ -214,7 +214,9 @@ def _play(
     with ProgressBar("recording", episodes, progress) as bar:
         for first in range(0, episodes, at_once):
             seeds = generator.integers(2**62, size=min(at_once, episodes - first)).tolist()
-            envs = stb_env.ShutTheBoxVectorEnv(len(seeds), game, autoreset_mode="Disabled", **table)
+            envs = stb_env.ShutTheBoxVectorEnv(
+                len(seeds), game, autoreset_mode="Disabled", **seating
+            )
             behaviour.forget()
             by_step, by_state, lengths = _play_together(behaviour, envs, seeds, generator, probe)
             if probe and not first:

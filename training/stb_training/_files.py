@@ -54,7 +54,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, object]], mark_utf8: bool 
     write_text(path, "\ufeff" * mark_utf8 + text.getvalue())
 
 
-def _as_text(cell: object) -> Any:
+def _as_text(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r")):
         return f"'{cell}"

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -18,7 +18,7 @@ import stb_agents
 import stb_env
 from stb_env import StbError
 from stb_env._support.checks import check_choice, check_int, unknown_name
-from stb_env._support.types import Array, PolicyLike
+from stb_env._support.types import Array, Info, PolicyLike
 
 Build = Callable[..., Any]
 """`build(num_envs, **keywords)`: a vector environment or, for None, a single one."""
@@ -42,7 +42,7 @@ def grid_steps(budget: int, points: int) -> tuple[int, ...]:
     return tuple(sorted({-(-point * budget // points) for point in range(points)}))
 
 
-def builder_for(game: stb_env.Game, **fixed: Any) -> Build:
+def builder_for(game: stb_env.Game, **fixed: object) -> Build:
     """Builds the plain environments of `game`; `fixed` are such as `seat` and `opponents`."""
 
     def build(num_envs: int | None, **keywords: Any) -> Any:
@@ -70,7 +70,7 @@ class Harness:
         build: Build,
         steps: int,
         seed: int,
-        record: Callable[[Any, int], None] = lambda policy, steps: None,
+        record: Callable[[PolicyLike, int], None] = lambda policy, steps: None,
         points: int = 1,
     ) -> None:
         self.steps, self.seed, self.used = steps, seed, 0
@@ -79,7 +79,7 @@ class Harness:
         """Whether the algorithm asked for `illegal="nearest"`, and so is to be graded that way."""
         self.dense_reward = self.used_afterstates = False
         self._record, self._due = record, list(grid_steps(steps, points))
-        self._watched: Any = None
+        self._watched: PolicyLike | None = None
         self._counting, self._process = True, os.getpid()
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -89,7 +89,7 @@ class Harness:
     def __reduce__(self) -> NoReturn:
         raise StbError(_ELSEWHERE)
 
-    def run(self, function: Callable[..., Any], /, **settings: Any) -> Any:
+    def run(self, function: AlgorithmFunction, /, **settings: object) -> PolicyLike:
         """Returns the final policy, which is the last one recorded.
 
         Raises:
@@ -186,18 +186,18 @@ class MakeEnv:
         self._game = self._game or self._build(None).unwrapped.game
         return self._game
 
-    def afterstates(self, observations: Array, masks: Array) -> Any:
+    def afterstates(self, observations: Array, masks: Array) -> stb_env.Afterstates:
         """`stb_env.afterstates` for this game. A benchmark's tables say who has used it."""
         self._harness.used_afterstates = True
         return stb_env.afterstates(observations, masks, self.game)
 
 
-class CountSteps(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gymnasium.Env[Any, Any], harness: Harness) -> None:
+class CountSteps(gymnasium.Wrapper[Array, int, Array, int]):
+    def __init__(self, env: gymnasium.Env[Array, int], harness: Harness) -> None:
         super().__init__(env)
         self._harness = harness
 
-    def step(self, action: object) -> Any:
+    def step(self, action: int) -> tuple[Array, SupportsFloat, bool, bool, Info]:
         self._harness.spend(1)
         return self.env.step(action)
 
@@ -205,7 +205,7 @@ class CountSteps(gymnasium.Wrapper[Any, Any, Any, Any]):
 class VectorCountSteps(VectorWrapper):
     """Does not count the steps that only restart a game."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], harness: Harness) -> None:
+    def __init__(self, env: VectorEnv[Array, Array, Array], harness: Harness) -> None:
         super().__init__(env)
         self._harness = harness
         self.autoreset_mode = AutoresetMode(env.metadata["autoreset_mode"])
@@ -217,22 +217,22 @@ class VectorCountSteps(VectorWrapper):
         return masks
 
     @property
-    def step_and_restart(self) -> Callable[[Array], Any]:
+    def step_and_restart(self) -> Callable[[Array], object]:
         """The environment's own, counted; missing where the environment has none."""
         quick = self.env.step_and_restart  # type: ignore[attr-defined]
 
-        def counted(actions: Array) -> Any:
+        def counted(actions: Array) -> object:
             self._harness.spend(self.num_envs)
             self._ended[:] = False
             return quick(actions)
 
         return counted
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         self._ended[(options or {}).get("reset_mask", ...)] = False
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, actions: Array) -> Any:
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         self._harness.spend(self.num_envs - int(self._ended.sum()))
         result = self.env.step(actions)
         self._ended = (result[2] | result[3]) & self._restarts_next

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import stb_agents
-from stb_env import policies
+from stb_env import PolicyLike, policies
 from stb_env._support.checks import unknown_name
 from stb_env._support.references import is_reference
 from stb_training._sb3_file import is_sb3_file, load_sb3_file
@@ -14,7 +13,7 @@ from stb_training._sb3_file import is_sb3_file, load_sb3_file
 SELF_PLAY = "self"
 
 
-def find_player(name: str, device: str = "cpu", allow_pickle: bool = False) -> Any:
+def find_player(name: str, device: str = "cpu", allow_pickle: bool = False) -> PolicyLike:
     """A loaded agent or model for a path or a pretrained name. Other known names stay names,
     which `stb_env` resolves once it has the game."""
     if name in policies.NAMES or is_reference(name):
@@ -27,9 +26,11 @@ def find_player(name: str, device: str = "cpu", allow_pickle: bool = False) -> A
     return stb_agents.load(name, device)
 
 
-def find_opponents(names: str | list[str] | None, allow_pickle: bool = False) -> Any:
+def find_opponents(
+    names: str | list[str] | None, allow_pickle: bool = False
+) -> PolicyLike | list[PolicyLike] | None:
     if isinstance(names, list):
         return [find_player(name, allow_pickle=allow_pickle) for name in names]
-    return (
-        names if names in (None, SELF_PLAY) else find_player(str(names), allow_pickle=allow_pickle)
-    )
+    if names is None or names == SELF_PLAY:
+        return names
+    return find_player(names, allow_pickle=allow_pickle)

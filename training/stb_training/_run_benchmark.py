@@ -8,13 +8,13 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from stb_env import StbError
 from stb_env._support.checks import check_int, printable, short_repr
 from stb_env._support.extras import require_extra
 from stb_env._support.progress import ProgressBar
 from stb_env._support.threads import thread_count
+from stb_env._support.types import PolicyLike
 from stb_training._benchmark import store
 from stb_training._benchmark.cluster import check_cluster, run_on_ray
 from stb_training._benchmark.local import run_locally
@@ -29,10 +29,10 @@ _MOST_NAMED = 3  # of the jobs that are running
 
 
 def benchmark(
-    suite: str | os.PathLike[str] | Mapping[str, Any] = "quick",
+    suite: str | os.PathLike[str] | Mapping[str, object] = "quick",
     *,
     out: str | os.PathLike[str] | None = None,
-    algorithms: Sequence[str | Callable[..., Any]] | Mapping[str, Any] | None = None,
+    algorithms: Sequence[str | Callable[..., PolicyLike]] | Mapping[str, object] | None = None,
     games: Sequence[str] | None = None,
     seeds: int | Sequence[int] | None = None,
     steps: int | None = None,

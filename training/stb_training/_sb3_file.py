@@ -5,10 +5,11 @@ from __future__ import annotations
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from stb_env._support.extras import require_extra
 from stb_env._support.references import import_reference
+from stb_env._support.types import Predictor
 from stb_env.errors import StbError
 
 # By the module of a model's policy. PPO reads the files of A2C and TRPO too.
@@ -30,7 +31,7 @@ def is_sb3_file(path: Path) -> bool:
     return False
 
 
-def load_sb3_file(path: Path, device: str, allow_pickle: bool) -> Any:
+def load_sb3_file(path: Path, device: str, allow_pickle: bool) -> Predictor:
     if not allow_pickle:
         raise StbError(
             f"{path} is a stable-baselines3 model, and loading one runs pickle, which can run any "
@@ -45,6 +46,6 @@ def load_sb3_file(path: Path, device: str, allow_pickle: bool) -> Any:
         loader = next(
             name for m in modules for start, name in _LOADERS.items() if m.startswith(start)
         )
-        return import_reference(loader).load(path, device=device)
+        return cast(Predictor, import_reference(loader).load(path, device=device))
     except Exception as error:  # a pickle may raise anything
         raise StbError(f"cannot load the SB3 model {path}: {error!r}") from error

@@ -25,11 +25,10 @@ from stb_env._grading.truth.game_graph import Decisions, game_graph
 from stb_env._grading.truth.gradient import Estimator, PolicyGradient
 from stb_env._policies.adapted import learnt_dense_rewards
 from stb_env._policies.adapter import game_for
-from stb_env._policies.seating import Seated
 from stb_env._support.checks import short_repr
 from stb_env._support.mdp import TabularMDP
 from stb_env._support.policy_output import as_probabilities, to_array
-from stb_env._support.types import Array, GameKeywords, PolicyLike
+from stb_env._support.types import Array, GameKeywords, PolicyLike, Seated
 from stb_env.errors import PolicyError, StbError
 
 _DIVERGED = 1e100

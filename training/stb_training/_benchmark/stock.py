@@ -5,11 +5,15 @@ Their default networks, with batches that suit a fast environment and no discoun
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.logger import Logger
+
+from stb_env import PolicyLike
+from stb_training._harness import AlgorithmFunction, Checkpoint, MakeEnv
 
 _PPO = {"n_envs": 256, "n_steps": 8, "batch_size": 1024, "n_epochs": 4, "learning_rate": 3e-3}
 _DQN = {
@@ -24,8 +28,12 @@ _DQN = {
 }
 
 
-def _function(algorithm: Any, illegal: str, defaults: dict[str, Any]) -> Any:
-    def train(make_env: Any, steps: int, seed: int, checkpoint: Any, **settings: Any) -> Any:
+def _function(
+    algorithm: type[PPO | MaskablePPO | DQN], illegal: str, defaults: Mapping[str, float]
+) -> AlgorithmFunction:
+    def train(
+        make_env: MakeEnv, steps: int, seed: int, checkpoint: Checkpoint, **settings: Any
+    ) -> PolicyLike:
         settings = {"gamma": 1.0, **defaults, **settings}
         env = make_env(num_envs=settings.pop("n_envs"), api="sb3", illegal=illegal)
         # No `seed`: SB3 would give the games seed + rank, and runs would share their dice.

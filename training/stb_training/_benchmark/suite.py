@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -41,11 +42,11 @@ Entry = dict[str, Any]
 
 
 def read_suite(
-    source: Any,
-    algorithms: Any = None,
+    source: str | os.PathLike[str] | Mapping[str, object],
+    algorithms: object = None,
     games: Sequence[str] | None = None,
-    seeds: Any = None,
-    steps: Any = None,
+    seeds: object = None,
+    steps: int | None = None,
 ) -> Suite:
     """The arguments after `source` narrow or replace what the suite says."""
     if isinstance(source, Mapping):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
 from stb_env import Evaluator, Game, Report
 from stb_env._support.checks import printable
 from stb_env._support.intervals import confidence_interval
-from stb_env._support.types import PolicyLike
+from stb_env._support.types import PolicyLike, Seated
 from stb_env.errors import StbError, TooLargeError
 from stb_training._critic import critic_error
 from stb_training._players import SELF_PLAY
@@ -33,7 +33,12 @@ class Grader:
     """
 
     def __init__(
-        self, game: Game, seat: Any, opponents: Any, progress: bool = False, illegal: str = "raise"
+        self,
+        game: Game,
+        seat: int | str | None,
+        opponents: Seated,
+        progress: bool = False,
+        illegal: str = "raise",
     ) -> None:
         def on(graded: Game) -> Evaluator:
             return Evaluator(

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import torch
+from gymnasium.vector import VectorEnv
 
 from stb_agents import ALGORITHMS, Learner, Task
 from stb_env import ShutTheBoxVectorEnv
 from stb_env._support.progress import ProgressBar
+from stb_env._support.types import Array
 from stb_training._harness import grid_steps
 from stb_training._players import SELF_PLAY, find_opponents
 from stb_training._records import CurvePoint
@@ -23,7 +25,9 @@ CHECKPOINT_SECONDS = 30.0
 _PARTS = 200  # of a run, for the progress bar; they change nothing that is learnt
 
 
-def learner_for(config: Config, make_env: Callable[..., Any] | None = None) -> Learner:
+def learner_for(
+    config: Config, make_env: Callable[..., VectorEnv[Array, Array, Array]] | None = None
+) -> Learner:
     """By default it learns on the compiled environment, against the config's opponents."""
     name, game, run = config.algorithm, config.game, config.run
     self_play = make_env is None and run.opponents == SELF_PLAY

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Literal, TypeAlias, cast
 
 import stb_agents
 from stb_env._support.checks import short_repr
@@ -23,8 +23,12 @@ from stb_training._runs.folder import Run
 from stb_training._runs.grader import BASELINES
 
 if TYPE_CHECKING:
+    from stable_baselines3.common.callbacks import BaseCallback
+
     from stb_agents import Learner
     from stb_training._runs.grader import Grader
+
+Callback: TypeAlias = "Callable[[CurvePoint], object] | BaseCallback | list[BaseCallback] | None"
 
 
 def train(
@@ -33,7 +37,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
-    callback: Any = None,
+    callback: Callback = None,
     **overrides: object,
 ) -> Run:
     """Trains an agent, grades it, and leaves a run folder.
@@ -83,7 +87,7 @@ def resume(
     *,
     device: str | None = None,
     progress: bool = True,
-    callback: Any = None,
+    callback: Callback = None,
 ) -> Run:
     """Continues a stopped run from its last checkpoint, to the same end as without the stop.
 
@@ -116,7 +120,7 @@ def resume(
 
 
 @contextmanager
-def _calling(learner: Learner, callback: Any) -> Iterator[Callable[[CurvePoint], object]]:
+def _calling(learner: Learner, callback: Callback) -> Iterator[Callable[[CurvePoint], object]]:
     """Gives the function to call at each point. An SB3 callback goes to the learner instead."""
     if callback is None or callable(callback):
         yield callback or (lambda point: None)
