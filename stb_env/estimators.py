@@ -4,7 +4,7 @@ Each takes a `Batch` and returns advantages of shape `[groups, group_size, steps
 compare whole episodes within a group. As published, they ignore the discount, so they have an
 extra bias when `gamma` is below 1.
 
-Example:
+Examples:
     >>> import stb_env
     >>> truth = stb_env.ground_truth("random", tiles=6)
     >>> truth.estimator_error(stb_env.estimators.rloo).verdict

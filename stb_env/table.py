@@ -39,7 +39,7 @@ def env(
     Raises:
         StbError: for a game for one player, a bad keyword, or without the `table` extra.
 
-    Example:
+    Examples:
         >>> import stb_env
         >>> env = stb_env.table.env("ShutTheBoxMatch-v0", players=3)
         >>> env.reset(seed=0)

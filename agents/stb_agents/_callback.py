@@ -33,7 +33,7 @@ class RegretCallback(BaseCallback):
     Raises:
         StbError: when training starts, if the model cannot be evaluated.
 
-    Example:
+    Examples:
         >>> from stb_agents import MaskedPPO, RegretCallback, make_vec_env
         >>> model = MaskedPPO("MlpPolicy", make_vec_env(n_envs=8, tiles=5), n_steps=8, n_epochs=1)
         >>> callback = RegretCallback(every=64)

@@ -18,7 +18,7 @@ _PRETRAINED = Path(__file__).parent / "pretrained"
 def pretrained() -> list[str]:
     """Returns the names of the agents that come with the package.
 
-    Example:
+    Examples:
         >>> import stb_agents
         >>> "ppo-match" in stb_agents.pretrained()
         True
@@ -39,7 +39,7 @@ def load(name_or_path: str | os.PathLike[str], device: str = "cpu") -> Agent:
     Raises:
         StbError: if there is no such agent, its file is damaged, or the device cannot be used.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import stb_agents
         >>> agent = stb_agents.load("dqn")

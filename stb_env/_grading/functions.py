@@ -59,7 +59,7 @@ def evaluate(
         TooLargeError: if the game is past the solver's limits.
         StbError: for a bad keyword, a wrapper that changes the game, or more than two players.
 
-    Example:
+    Examples:
         >>> import stb_env
         >>> round(stb_env.evaluate("fewest-tiles").regret, 3)
         0.166
@@ -103,7 +103,7 @@ def exploitability(
     Raises:
         StbError: as `evaluate` does, and unless the game is for two.
 
-    Example:
+    Examples:
         >>> import stb_env
         >>> round(stb_env.exploitability("optimal", tiles=6, limit=10), 9)
         0.0
@@ -145,7 +145,7 @@ def head_to_head(
     Raises:
         StbError: for a policy that cannot be played, or a game for one player.
 
-    Example:
+    Examples:
         >>> import stb_env
         >>> stb_env.head_to_head("fewest-tiles", "random", tiles=6, limit=10).value > 0
         True

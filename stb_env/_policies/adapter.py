@@ -50,7 +50,7 @@ def as_policy(
     Raises:
         StbError: if the model does not fit the game, or its preprocessing cannot be applied.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import stb_env
         >>> observation, info = gym.make("ShutTheBox-v0").reset(options={"roll": 9})

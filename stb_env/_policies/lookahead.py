@@ -46,7 +46,7 @@ def lookahead(observations: Array, actions: Array, game: GameLike = DEFAULT_ID) 
     Raises:
         StbError: if the arrays are not this game's observations and actions.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> from stb_env import lookahead
         >>> env = gym.make("ShutTheBox-v0")

@@ -152,7 +152,7 @@ class TabularMDP:
                 Every state needs a legal action.
             n_actions: the size of the action space.
 
-        Example:
+        Examples:
             >>> from stb_env._support.mdp import TabularMDP
             >>> gamble = [(0.5, 1, 0.0, False), (0.5, 0, -1.0, True)]
             >>> choice = {0: [(1.0, 0, 1.0, True)], 1: gamble}

@@ -46,7 +46,7 @@ def make(
         StbError: for a game of several turns, over 30 tiles, `illegal="raise"`, `render_mode`, a
             bad keyword, or without the `jax` extra.
 
-    Example:
+    Examples:
         >>> import jax, stb_env
         >>> env = stb_env.jax.make("ShutTheBox-v0")
         >>> first_key, second_key = jax.random.split(jax.random.key(0))

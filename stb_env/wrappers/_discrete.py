@@ -47,7 +47,7 @@ class DiscreteObservation(
         TooLargeError: past 12 tiles or 100,000 states.
         StbError: for any other kind of game.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> from stb_env.wrappers import DiscreteObservation
         >>> env = DiscreteObservation(gym.make("ShutTheBox-v0", tiles=6))

@@ -54,7 +54,7 @@ class MaskInObservation(
         env: a Shut the Box environment.
         preset: the library whose keys and mask dtype to use.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> from stb_env.wrappers import MaskInObservation
         >>> env = MaskInObservation(gym.make("ShutTheBox-v0"), "tianshou")

@@ -60,7 +60,7 @@ class ExactRegret(gymnasium.Wrapper[Array, int, Array, int], gymnasium.utils.Rec
     Args:
         env: a Shut the Box environment whose observations have not been transformed.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> from stb_env.wrappers import ExactRegret
         >>> env = ExactRegret(gym.make("ShutTheBox-v0"))

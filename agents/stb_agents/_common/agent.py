@@ -36,7 +36,7 @@ class Agent(ABC):
         game: the game that it was trained on.
         hyperparameters: the settings that it was trained with.
 
-    Example:
+    Examples:
         >>> import stb_agents
         >>> env = stb_agents.make_vec_env(n_envs=4, seed=0)
         >>> observations = env.reset()

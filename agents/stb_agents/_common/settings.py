@@ -35,7 +35,7 @@ def largest_rollout(steps: int) -> int:
 class Hyperparameters(BaseModel):
     """The base class of each algorithm's settings. Every field is a key of its configs.
 
-    Example:
+    Examples:
         >>> from stb_agents import ALGORITHMS
         >>> settings = ALGORITHMS["qlearning"].settings(n_envs=4096)
         >>> settings.fitted(steps=50_000).n_envs

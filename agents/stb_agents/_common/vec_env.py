@@ -40,7 +40,7 @@ def make_vec_env(
     Raises:
         StbError: for an unknown keyword or an invalid value.
 
-    Example:
+    Examples:
         >>> import stb_agents
         >>> env = stb_agents.make_vec_env("ShutTheBox-v0", n_envs=4, seed=0)
         >>> env.reset().shape, env.action_masks().shape

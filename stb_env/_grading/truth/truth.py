@@ -74,7 +74,7 @@ def ground_truth(
         TooLargeError: past 2,000,000 positions (boxes x rolls x standings or levels).
         StbError: for a bad keyword, a wrapper that changes the game, or more than two players.
 
-    Example:
+    Examples:
         >>> import stb_env
         >>> truth = stb_env.ground_truth("random", "ShutTheBox-v0", gamma=0.9, tiles=6)
         >>> truth.q_values.shape == truth.masks.shape
@@ -262,7 +262,7 @@ class GroundTruth:
             StbError: if an observation is not a decision of this game. The final observation of an
                 episode is not.
 
-        Example:
+        Examples:
             >>> import gymnasium as gym
             >>> import stb_env
             >>> env = gym.make("ShutTheBox-v0", tiles=6)
@@ -304,7 +304,7 @@ class GroundTruth:
         Raises:
             PolicyError: if it gives no estimates, or they have another shape or are not finite.
 
-        Example:
+        Examples:
             >>> import stb_env
             >>> truth = stb_env.ground_truth("random", tiles=6)
             >>> round(truth.critic_error(truth.values + 2).bias, 6)
@@ -370,7 +370,7 @@ class GroundTruth:
             StbError: if the estimator's output has another shape or is not finite.
             TooLargeError: if a batch would have more than 524,288 steps.
 
-        Example:
+        Examples:
             >>> import stb_env
             >>> def group_mean(batch):
             ...     returns = batch.rewards.sum(axis=2, keepdims=True)

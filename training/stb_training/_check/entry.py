@@ -62,7 +62,7 @@ def check(
     Raises:
         StbError: if `algorithm` cannot be found or started, or does not take those arguments.
 
-    Example:
+    Examples:
         >>> import stb_training
         >>> stb_training.check("qlearning", progress=False).passed
         True

@@ -59,7 +59,7 @@ def train(
     Raises:
         StbError: for a bad config, or a folder that is in use. Nothing has been written then.
 
-    Example:
+    Examples:
         >>> import stb_training
         >>> run = stb_training.train("qlearning", tiles=4, steps=50_000, progress=False)
         >>> run.result["regret"] < 0.1
