@@ -19,7 +19,7 @@ SARSA_BUGS = {
     "low gamma": "gamma is always 0.75",
     "epsilon by episodes": "epsilon's schedule counts episodes in place of steps",
     "gamma squared": "the next value is discounted twice",
-    "sign of the reward": "rewards are replaced by their sign",
+    "absolute error": "the loss is the absolute error, so values are medians",
     "worst next action": "the target takes the lowest Q-value",
 }
 MONTE_CARLO_BUGS = {
@@ -77,8 +77,8 @@ def sarsa(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, step_size=0.1)
         ahead = 0 if terminated and bug != "never ends" else next_row[next_action]
         if bug == "worst next action" and not terminated:
             ahead = min(next_row[each] for each in legal(info))
-        reward = np.sign(reward) if bug == "sign of the reward" else reward
         error = reward + gamma * ahead - row[action]
+        error = 0.2 * np.sign(error) if bug == "absolute error" else error
         traces.append((next_row, next_action) if bug == "updates the next pair" else (row, action))
         for age, (past_row, past_action) in enumerate(reversed(traces[-12:])):
             past_row[past_action] += step_size * error * (0.6 * gamma) ** age

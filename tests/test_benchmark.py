@@ -15,6 +15,7 @@ import pytest
 
 from stb_env import StbError, evaluate
 from stb_training import benchmark
+from stb_training._benchmark.sources import copy_code
 from stb_training._benchmark.suite import read_suite
 from stb_training._report.summary import summarise
 
@@ -284,3 +285,17 @@ def test_a_script_that_has_connected_to_ray_sends_its_code_and_stops_a_stuck_run
     (own,), (stuck,) = summary["runs"], summary["failures"]
     assert own["regret"] == next(r["regret"] for r in local["runs"] if r["algorithm"] == SHOWN)
     assert stuck["error"] == "stopped at the timeout of 8 s" and summary["connected"]
+
+
+def test_libraries_are_not_the_users_code_wherever_they_are(tmp_path, monkeypatch):
+    project, elsewhere = tmp_path / "project", tmp_path / "elsewhere"
+    folders = {"own_helper": project / "lib", "far": elsewhere, "installed": project / "packages"}
+    for name, folder in {"own_main": project, **folders}.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.py").write_text("import own_helper, far, installed, json")
+        monkeypatch.syspath_prepend(folder)
+    (project / "packages" / "installed-1.0.dist-info").mkdir()
+    monkeypatch.chdir(project)
+    (sent := tmp_path / "sent").mkdir()
+    copy_code("own_main:learn", sent)
+    assert {path.stem for path in sent.iterdir()} == {"own_main", "own_helper"}

@@ -79,7 +79,7 @@ def test_a_script_may_ignore_steps_and_gamma_and_evaluate_on_the_side(mode, iter
         ("tabular_learners:monte_carlo", "forward returns", "delayed reward", "no credit"),
         ("tabular_learners:sarsa", "fixed gamma", "discounted choice", "other discount"),
         ("tabular_learners:sarsa", "gamma squared", "long delay", "discounted twice"),
-        ("tabular_learners:sarsa", "sign of the reward", "skewed rewards", "not the mean"),
+        ("tabular_learners:sarsa", "absolute error", "skewed rewards", "not the mean"),
         ("planted:dqn", "gradient through the target", "random next state", None),
         ("tabular_learners:sarsa", "worst next action", "next action", "worst action"),
         ("tabular_learners:sarsa", "never ends", "episode end", "end ignored"),

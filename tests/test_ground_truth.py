@@ -235,8 +235,8 @@ def test_p_lists_every_step_that_the_environment_takes(illegal):
 @pytest.mark.slow
 def test_the_gradient_example_finds_the_known_biases(monkeypatch):
     monkeypatch.setattr("sys.argv", ["policy_gradient.py"])
-    results = runpy.run_path(str(EXAMPLES / "policy_gradient.py"))["results"]
-    assert abs(results["exact advantages"][0]) < 0.001 < results["GAE, lambda 0"][0]
+    errors = runpy.run_path(str(EXAMPLES / "policy_gradient.py"))["errors"]
+    assert errors["GAE, lambda 0"].cosine > 0.999 > errors["GAE, lambda 0, poor critic"].cosine
     # A mean that includes the episode itself shrinks the gradient by one part in eight.
-    assert results["group mean, 8 on the same dice"][0] == pytest.approx(1 / 64, rel=0.5)
-    assert results["REINFORCE"][1] > results["GAE, lambda 1"][1] > results["GAE, lambda 0"][1]
+    assert errors["group mean"].scale == pytest.approx(7 / 8, abs=0.02)
+    assert errors["reward to go"].variance > errors["RLOO"].variance

@@ -90,7 +90,7 @@ def test_q_learning_with_a_power_of_one_keeps_the_mean_of_its_targets():
     learner = learner_for(read_config("qlearning", {"tiles": 3, "step_size_power": 1}))
     observations = learner._observations[:1]
     (row,) = learner.agent.rows_for(observations)
-    for targets in ([1.0, 3.0], [8.0], [2.0, 4.0, 6.0]):
+    for targets in ([1.0, 3.0], [14.0], [2.0, 4.0, 6.0]):
         count = len(targets)
         learner._update(np.full(count, row), np.ones(count, np.int64), np.array(targets))
-    assert learner.agent.table[row, 1] == pytest.approx(4)
+    assert learner.agent.table[row, 1] == pytest.approx(5)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from stb_env._game.engine import engine_for
 from stb_env._game.games import Game
 from stb_env._policies.wrapped.layers import Layer
 from stb_env._policies.wrapped.setup import Setup, read_environment
@@ -166,6 +168,8 @@ def _check_last_observations(
 
 def _explains(transforms: Sequence[Transform], observed: Observations, game: Game) -> bool:
     """Whether these transforms can have given `observed`, judging by the binary features."""
+    if not transforms:
+        return _is_plain(observed, game)
     observations, masks = sample_decisions(game, _SAMPLE)
     try:
         possible = flat(apply_all(transforms, observations, masks))
@@ -182,6 +186,14 @@ def _explains(transforms: Sequence[Transform], observed: Observations, game: Gam
     errors = np.minimum(np.abs(seen - low), np.abs(seen - high))[:, is_binary]
     tolerance = _DRIFT if any(isinstance(each, Normalised) for each in transforms) else 1e-5
     return bool((errors <= tolerance * (high - low)[is_binary]).all())
+
+
+def _is_plain(observed: Any, game: Game) -> bool:
+    try:
+        engine_for(game).decode(observed)
+    except (StbError, TypeError):
+        return False
+    return True
 
 
 def _check_space(model: Layer, game: Game) -> None:

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 import stb_env
 from stb_env import StbError
 from stb_env._support.references import import_reference
+from stb_env._support.tagged_space import tag_of
 from stb_env._support.types import PolicyLike
 from stb_training._critic import DIVERGED
 from stb_training._harness import AlgorithmFunction, Harness, builder_for
@@ -121,12 +122,15 @@ def _run(task: Task) -> TrainedResult:
     grader_for = cache(lambda illegal: _grader(task, illegal))
     curve: dict[int, CurvePoint] = {}
 
-    def illegal() -> str:
-        return "nearest" if harness.nearest else "forfeit"
+    def illegal(policy: PolicyLike) -> str:
+        tag = tag_of(policy)
+        return "nearest" if harness.nearest or (tag and tag["illegal"] == "nearest") else "forfeit"
 
     def record(policy: PolicyLike, steps: int) -> None:
         seconds = time.perf_counter() - started
-        curve[steps] = grader_for(illegal()).point(policy, steps, seconds, harness.dense_reward)
+        curve[steps] = grader_for(illegal(policy)).point(
+            policy, steps, seconds, harness.dense_reward
+        )
 
     function = find_function(task["function"]) if "function" in task else config_function(task)
     table = grader_for("forfeit").evaluator
@@ -136,14 +140,14 @@ def _run(task: Task) -> TrainedResult:
     started = time.perf_counter()
     with torch_threads(1):
         policy = harness.run(function, **task.get("settings", {}))
-        grader = grader_for(illegal())
+        grader = grader_for(illegal(policy))
         return {
             "final": grader.final(policy, exploitability=False)[0],
             "overestimation": None
             if harness.dense_reward
             else _overestimation(policy, grader.evaluator),
             "curve": list(curve.values()),
-            "nearest": harness.nearest,
+            "nearest": illegal(policy) == "nearest",
             "afterstates": harness.used_afterstates,
             "fixed_policy": _fixed_name(policy),
             "versions": library_versions(),

@@ -1,6 +1,7 @@
 """Finds a user's own code, to notice when it changes and to send it to a cluster.
 
-That is a function's module and what it imports from the same folder, or from the current folder.
+That is a function's module and what it imports from inside its folder or the current one, except
+for installed packages.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ import ast
 import hashlib
 import importlib.util
 import shutil
-import site
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -53,9 +53,8 @@ def opponent_digest(opponents: str | list[str] | None) -> str:
         import_reference(name)
         return digest(name)
     weights = stb_agents.load(name)._weights()
-    return hashlib.sha256(b"".join(weights[key].tobytes() for key in sorted(weights))).hexdigest()[
-        :20
-    ]
+    content = b"".join(weights[key].tobytes() for key in sorted(weights))
+    return hashlib.sha256(content).hexdigest()[:20]
 
 
 def copy_code(reference: str, folder: Path) -> None:
@@ -113,8 +112,14 @@ def _file_of(name: str, first: str) -> Path | None:
 def _homes(top: str, first: str) -> list[Path]:
     """Returns the file or folders of a top-level module, if it belongs to the code of `first`."""
     folders = {Path.cwd(), *(place.parent for place in _places(first.partition(".")[0]))}
-    folders -= {Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())}
-    return [] if top in _OWN_PACKAGES else [p for p in _places(top) if p.parent in folders]
+    if top in _OWN_PACKAGES or top in sys.stdlib_module_names:
+        return []
+    inside = [place for place in _places(top) if not folders.isdisjoint(place.parents)]
+    return [place for place in inside if not _has_installed_packages(place.parent)]
+
+
+def _has_installed_packages(folder: Path) -> bool:
+    return folder != Path.cwd() and any(folder.glob("*.dist-info"))
 
 
 def _places(top: str) -> list[Path]:

@@ -92,7 +92,7 @@ def _long_episodes(b: _Builder) -> None:
 
 
 def _unequal_lengths(b: _Builder) -> None:
-    b.choice(b.chain(0.25, 0.75, 0.75), Move(0.7))
+    b.choice(b.chain(0.25, 0.8, 0.7), Move(0.7))
 
 
 def _skewed_rewards(b: _Builder) -> None:
