@@ -1,2 +1,3 @@
 extends: dqn-match
 env: ShutTheBoxRounds-v0
+steps: 3_500_000

@@ -59,7 +59,7 @@ def gae(batch: Batch, gae_lambda: float = 0.95) -> Array:
 def rloo(batch: Batch) -> Array:
     """The return minus the mean return of the group's other episodes (Kool et al., 2019).
 
-    This is REINFORCE with a leave-one-out baseline. It is unbiased.
+    This is REINFORCE with a leave-one-out baseline. Without a discount, it is unbiased.
     """
     group_size = batch.rewards.shape[1]
     if group_size < 2:

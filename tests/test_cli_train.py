@@ -1,5 +1,7 @@
 """`stb train`."""
 
+import re
+
 import pytest
 
 from helpers import MATCH
@@ -52,3 +54,9 @@ def test_a_multiplayer_run_is_graded_as_it_was_after_training(stb):
 def test_bad_input_is_refused_and_leaves_no_files(stb, tmp_path, line, cause):
     stb(line).assert_refused(cause)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:.*rule of thumb")
+def test_the_helps_example_of_init_runs(stb):
+    (example,) = re.findall(r"stb (train .*--init .*) --steps", stb("train --help").out)
+    assert stb(f"{example} --steps 2000 --evaluations 1 --json").json["regret"] < 1

@@ -40,8 +40,9 @@ def test_exercise(lesson):
         pytest.skip(f"answers.py has no exercise_{lesson}")
     if lesson == 6:
         result = stb_training.check(answer, progress=False)
-        assert result.passed, result
+        print(f"\nexercise 6:\n{result}")
+        assert result.passed
     else:
         result = grade(lesson, answer)
-        print(f"exercise {lesson}: {result:.4g}, with a pass mark of {MARKS[lesson]:g}")
+        print(f"\nexercise {lesson}: {result:.4g}, with a pass mark of {MARKS[lesson]:g}")
         assert result < MARKS[lesson]

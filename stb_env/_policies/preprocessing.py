@@ -33,8 +33,9 @@ from stb_env._support.warn import warn
 from stb_env.errors import PolicyError, StbError
 
 _HOW_TO_PASS = (
-    'pass statistics="vecnormalize.pkl" (or the wrapper itself, or False if it had none), or the '
-    "wrapped environment as the game; as an opponent, pass stb_env.as_policy(model, statistics=...)"
+    'pass statistics="vecnormalize.pkl" (--statistics on the command line), or the wrapped '
+    "environment as the game. If it had no VecNormalize, pass statistics=False. For an opponent, "
+    "use stb_env.as_policy(model, statistics=...)"
 )
 _SAMPLE = 400
 _DRIFT = 0.25  # running statistics may have moved an observation by this share of its range
@@ -156,9 +157,10 @@ def _check_last_observations(
     )
     if fits and fits_before:
         return setup
+    source = f"{game} under {_names(setup.transforms)}" if setup.transforms else f"plain {game}"
     message = (
-        f"the model was trained on observations that VecNormalize or another wrapper had changed, "
-        f"and {_names(setup.transforms)} on {game} does not give those; {_HOW_TO_PASS}"
+        "the model was trained on observations that VecNormalize or another wrapper had changed, "
+        f"and {source} does not give those; {_HOW_TO_PASS}"
     )
     if statistics is False or has_env or (setup.normalises and fits_before):
         warn(message)

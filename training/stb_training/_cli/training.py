@@ -74,7 +74,7 @@ def train(
     Examples:
       stb train ppo
       stb train dqn --env ShutTheBoxMatch-v0 --opponents lowest-score --steps 1e6
-      stb train dqn --init dqn --flip thai --steps 1e6
+      stb train dqn --init dqn --scoring count --steps 1e6
     """
     overrides = dict(rules)
     named = {"seed": seed, "steps": steps, "device": device, "opponents": opponents, "init": init}
