@@ -124,8 +124,10 @@ def test_a_saved_model_of_another_library_is_graded_in_the_game_that_it_carries(
 
 @pytest.mark.slow
 @since_39269fa
-def test_a_benchmark_keeps_the_stored_rows_that_it_was_ranked_among(facts):
-    assert final_scores(report("core")).items() >= facts["core"].items()
+def test_a_benchmark_is_still_ranked_among_the_stored_rows(facts):
+    scores = final_scores(report("core"))
+    changed = {name for name, score in facts["core"].items() if scores[name] != score}
+    assert changed == {"ppo"}  # its reference results follow today's learner
     own = {"algorithms": ["qlearning"], "games": ["classic"], "seeds": 1}
     again = benchmark("core", out="core", progress=False, **own)
     assert final_scores(again)["qlearning"] == facts["core"]["qlearning"]

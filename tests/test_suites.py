@@ -209,7 +209,7 @@ def test_only_the_users_algorithm_runs_and_is_ranked_among_the_stored(performed)
     rows = {row["algorithm"]: row for row in summary["leaderboard"]}
     assert len(performed) == 1 and not rows["ppo"]["stored"] and rows["fewest-tiles"]["fixed"]
     counts = {name: row["runs"] for name, row in rows.items() if row["stored"]}
-    assert counts.items() >= {"ppo (stored)": 10, "dqn": 10, "sb3-dqn": 5}.items()
+    assert counts.items() >= {"ppo (stored)": 5, "rloo": 5, "dqn": 10, "sb3-dqn": 5}.items()
     assert rows["dqn"]["notes"] == ["stored", "knows moves", "tuned per game"]
     assert rows["sb3-dqn"]["notes"] == ["stored", "nearest"]
     assert rows["dqn"]["rank"] < rows["ppo"]["rank"] and all(row["area"] for row in rows.values())
