@@ -1,6 +1,8 @@
 """MkDocs hooks. They add the repository's files that pages link to, and each lesson's notebook."""
 
 import re
+from importlib import import_module
+from inspect import ismodule
 from pathlib import Path
 
 import jupytext
@@ -40,11 +42,19 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     return files
 
 
+def with_members(directive: re.Match[str]) -> str:
+    """mkdocstrings cannot see the names that a package loads lazily, so they are listed for it."""
+    package = import_module(directive[1])
+    names = [name for name in package.__all__ if not ismodule(getattr(package, name))]
+    return f"{directive[0]}\n    options:\n      members: {names}"
+
+
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     source = ROOT / "docs" / page.file.src_uri
     if source in LESSONS:
         link = f"[Download this lesson as a notebook]({source.stem}.ipynb)"
         markdown = markdown.replace("\n", f"\n\n{link}\n", 1)
+    markdown = re.sub(r"^::: (\w+)$", with_members, markdown, flags=re.MULTILINE)
     # On the site, the repository's root is the same folder as docs/.
     to_docs = "../" * page.file.src_uri.count("/")
     return markdown.replace(f"]({to_docs}../", f"]({to_docs}")

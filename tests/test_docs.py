@@ -89,3 +89,14 @@ def test_an_exercises_solution_passes_and_trivial_policies_fail(lesson, exercise
 def test_the_tutorials_learners_pass_the_check(lesson, name, exercises):
     result = check(exercises[0].lesson(lesson)[name], progress=False)
     assert result.passed, result
+
+
+@pytest.mark.slow
+def test_the_site_has_every_public_name_and_a_notebook_for_each_lesson(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    for package in ("stb_env", "stb_agents", "stb_training"):
+        page = (tmp_path / "api" / f"{package}.html").read_text("utf-8")
+        names = importlib.import_module(package).__all__
+        assert [name for name in names if f'id="{package}.{name}"' not in page] == []
+    assert len(list(tmp_path.glob("tutorial/*.ipynb"))) == 7
