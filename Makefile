@@ -16,7 +16,7 @@ demo: .venv/has-train
 	$(BIN)/stb train dqn
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow"
 
 test-all: test
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow

@@ -1,7 +1,7 @@
 # Each target is averaged over all rolls.
 extends: dqn
 env: ShutTheBox24-v0
-steps: 750_000
+steps: 1_100_000
 evaluations: 10
 backup: expected
 learning_rate: 2e-3

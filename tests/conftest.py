@@ -11,6 +11,16 @@ for name in ("DISPLAY", "WAYLAND_DISPLAY"):
 
 collect_ignore = ["integrations"]
 
+QUICK_SEEDS = 3
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that is repeated over seeds is quick for the first few, and slow for the others."""
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("seed", 0) >= QUICK_SEEDS:
+            item.add_marker(pytest.mark.slow)
+
 
 class Finished(NamedTuple):
     status: int

@@ -36,7 +36,10 @@ def first_legal(observations, masks):
     return masks.argmax(axis=1)
 
 
-@pytest.mark.parametrize(("stochastic", "masked"), [(False, True), (True, True), (True, False)])
+@pytest.mark.parametrize(
+    ("stochastic", "masked"),
+    [(False, True), pytest.param(True, True, marks=pytest.mark.slow), (True, False)],
+)
 @pytest.mark.parametrize(("game", "keywords"), CASES, ids=str)
 def test_grade_agrees_with_play_and_its_costs_add_up(game, keywords, stochastic, masked):
     env = gym.make(game, **keywords)

@@ -72,9 +72,7 @@ def assert_drawn_from(counts, probabilities):
         assert abs(counts[outcome] - total * probability) <= Z * (total * probability) ** 0.5 + 6
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))]
-)
+@pytest.mark.parametrize("seed", range(12))
 def test_every_transition_is_the_models_and_returns_are_exact_on_average(seed):
     rules = random_rules(seed)
     env, model = stb_env.jax.make(**rules), Model(**rules)

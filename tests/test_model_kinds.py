@@ -86,7 +86,9 @@ def names(*groups):
     return [kind.__name__ for group in groups for kind in group]
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize(
+    "entry", [e if e == "evaluate" else pytest.param(e, marks=pytest.mark.slow) for e in ENTRIES]
+)
 @pytest.mark.parametrize("kind", names(EXACT))
 def test_a_model_is_graded_as_it_plays(kind, entry):
     model, truth = KINDS[kind]()

@@ -72,6 +72,7 @@ def test_a_killed_run_goes_on_from_its_checkpoint(name):
     assert resumed.result["steps"] == finished.result["steps"] and len(resumed.curve) == 5
 
 
+@pytest.mark.slow
 def test_a_benchmark_folder_reports_and_needs_no_run_again(facts):
     jobs = {path: path.read_bytes() for path in Path("benchmark/jobs").iterdir()}
     for summary in (report("benchmark"), benchmark("suite.yaml", out="benchmark", progress=False)):

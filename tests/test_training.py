@@ -70,7 +70,12 @@ def test_a_run_folder_holds_everything(tmp_path):
 
 @pytest.mark.parametrize(
     ("config", "more"),
-    [("ppo", {}), ("dqn", {}), ("qlearning", {}), ("ppo", SHORT_MATCH), ("dqn", SHORT_MATCH)],
+    [
+        ("ppo", {}),
+        ("dqn", {}),
+        ("qlearning", {}),
+        *(pytest.param(name, SHORT_MATCH, marks=pytest.mark.slow) for name in ("ppo", "dqn")),
+    ],
     ids=str,
 )
 def test_a_seed_gives_one_run_even_if_it_is_stopped_and_resumed(
@@ -81,14 +86,14 @@ def test_a_seed_gives_one_run_even_if_it_is_stopped_and_resumed(
     other = train(config, out=tmp_path / "other", seed=1, **settings)
     assert whole.curve[1]["regret"] != other.curve[1]["regret"]
 
-    quick, calls = Grader.quick, iter(range(100))
+    point, calls = Grader.point, iter(range(100))
 
     def interrupted(*arguments):
         if next(calls) == 3:
             raise KeyboardInterrupt
-        return quick(*arguments)
+        return point(*arguments)
 
-    monkeypatch.setattr(Grader, "quick", interrupted)
+    monkeypatch.setattr(Grader, "point", interrupted)
     with pytest.raises(KeyboardInterrupt):
         train(config, out=tmp_path / "stopped", **settings)
     with pytest.raises(StbError, match="has not finished"):

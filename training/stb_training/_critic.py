@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import astuple, fields
 
 import stb_env
+from stb_training._records import DIVERGED
 
-DIVERGED = 1e30  # a larger error, or NaN, is stored as None
 _MOST_POSITIONS = 2**13  # boxes x standings or levels
 
 CRITIC_COLUMNS = tuple(f"critic_{field.name}" for field in fields(stb_env.CriticError))

@@ -12,8 +12,9 @@ from typing import Annotated, NotRequired, TypeVar, cast
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict  # before Python 3.12, pydantic needs this one
 
-from stb_training._critic import DIVERGED
 from stb_training._files import DamagedFileError
+
+DIVERGED = 1e30  # a critic's error that is larger, or NaN, is stored as None
 
 Record = TypeVar("Record")
 Number = Annotated[float, Field(gt=-DIVERGED, lt=DIVERGED)]

@@ -16,10 +16,9 @@ from stb_env import StbError
 from stb_env._support.references import import_reference
 from stb_env._support.tagged_space import tag_of
 from stb_env._support.types import PolicyLike
-from stb_training._critic import DIVERGED
 from stb_training._harness import AlgorithmFunction, Harness, builder_for
 from stb_training._players import find_opponents
-from stb_training._records import Curve, CurvePoint, FinalGrade, Grade, Number
+from stb_training._records import DIVERGED, Curve, CurvePoint, FinalGrade, Grade, Number
 from stb_training._runs.config import game_of
 from stb_training._runs.grader import BASELINES, Grader, describe_error
 
