@@ -56,7 +56,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def __getstate__(self) -> Info:
+    def __getstate__(self) -> dict[str, object]:
         """Views would lose their base in a copy, so it makes its own."""
         return {k: v for k, v in vars(self).items() if k not in ("_fixed_info", "_final_room")}
 

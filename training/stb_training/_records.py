@@ -22,7 +22,7 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Grade(TypedDict):
-    """A policy's expected return and regret. With levels, `train_` is on the training levels.
+    """A policy's expected return and regret. The `train_` keys are for the training levels.
 
     In a game that cannot be solved, `regret` is None and `value` is a mean over episodes.
     """
@@ -72,7 +72,7 @@ class MistakeRecord(TypedDict):
 
 
 class FinalGrade(Grade):
-    """The fields of `stb_env.Report`, of which a game that cannot be solved has only a grade's."""
+    """The fields of `stb_env.Report`. The optional ones are missing in an unsolvable game."""
 
     optimal_value: Number | None
     illegal_probability: NotRequired[Number]

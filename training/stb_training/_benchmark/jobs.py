@@ -101,9 +101,9 @@ def _grader(task: Task, illegal: str = "forfeit") -> Grader:
 
 def _baselines(task: Task) -> BaselinesResult:
     grader = _grader(task)
-    grades = {name: grader.final(name, exploitability=False)[0] for name in BASELINES}
+    grades = {name: grader.final(name, exploitability=False).grade for name in BASELINES}
     return {
-        "optimal": grader.final("optimal", exploitability=False)[0],
+        "optimal": grader.final("optimal", exploitability=False).grade,
         "baselines": {
             name: Grade(value=grade["value"], regret=grade["regret"], exact=grade["exact"])
             for name, grade in grades.items()
@@ -141,7 +141,7 @@ def _run(task: Task) -> TrainedResult:
         policy = harness.run(function, **task.get("settings", {}))
         grader = grader_for(illegal(policy))
         return {
-            "final": grader.final(policy, exploitability=False)[0],
+            "final": grader.final(policy, exploitability=False).grade,
             "overestimation": None
             if harness.dense_reward
             else _overestimation(policy, grader.evaluator),

@@ -61,7 +61,7 @@ class Run:
     @cached_property
     def report(self) -> Report | None:
         """The final agent's exact grade; None in a game that cannot be solved."""
-        return grader_for(Config.from_flat(self.config), True).final(self.policy)[1]
+        return grader_for(Config.from_flat(self.config), True).final(self.policy).report
 
     @property
     def plot(self) -> Path:

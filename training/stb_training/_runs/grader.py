@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 from stb_env import Evaluator, Game, Report
 from stb_env._support.checks import printable
@@ -23,6 +23,13 @@ FINAL_EPISODES = 20_000
 MULTIPLAYER_EPISODES = 200_000  # the differences between good players are small
 CURVE_LEVELS = 100
 _QUICK_POSITIONS = 2**16  # boxes x standings or levels; larger games have a sampled curve
+
+
+class Graded(NamedTuple):
+    """The grade to store and, in a game that can be solved, the full report."""
+
+    grade: FinalGrade
+    report: Report | None
 
 
 class Grader:
@@ -112,16 +119,13 @@ class Grader:
         report = evaluator.evaluate(policy, episodes=episodes, mistakes=False)
         return Grade(value=report.value, regret=report.regret, exact=report.exact)
 
-    def final(
-        self, policy: PolicyLike, exploitability: bool = True
-    ) -> tuple[FinalGrade, Report | None]:
-        """Returns the grade to store and, in a game that can be solved, its full report."""
+    def final(self, policy: PolicyLike, exploitability: bool = True) -> Graded:
         if not self.solvable:
             grade = self._grade(self.evaluator, policy, self._final_episodes)
-            return cast(FinalGrade, {**grade, "optimal_value": None}), None
+            return Graded(cast(FinalGrade, {**grade, "optimal_value": None}), None)
         exploitability &= self.evaluator.game.players > 1
         report = self.evaluator.evaluate(policy, exploitability=exploitability)
-        return cast(FinalGrade, report.to_dict()), report
+        return Graded(cast(FinalGrade, report.to_dict()), report)
 
 
 def describe_error(error: BaseException) -> str:
