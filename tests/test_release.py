@@ -55,6 +55,14 @@ def test_every_name_argument_and_flag_is_still_there(release):
             assert set(keyword_only) <= set(now[name].split()), name
 
 
+def test_a_run_whose_critic_diverged_still_opens():
+    path = Path("runs/dqn/result.json")
+    result = json.loads(path.read_bytes())
+    result["curve"][-1]["critic_rmse"] = 1e35
+    path.write_text(json.dumps(result))
+    assert load_run("runs/dqn").curve[-1]["critic_rmse"] == 1e35
+
+
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_finished_run_opens_and_grades_the_same(name, facts):
     run = load_run(f"runs/{name}")

@@ -41,9 +41,10 @@ class CurvePoint(Grade):
 
     steps: Count
     seconds: Number
-    critic_rmse: NotRequired[Number | None]
-    critic_bias: NotRequired[Number | None]
-    critic_explained_variance: NotRequired[Number | None]
+    # A run from version 0.1 can hold any error of a critic that had diverged.
+    critic_rmse: NotRequired[float | None]
+    critic_bias: NotRequired[float | None]
+    critic_explained_variance: NotRequired[float | None]
 
 
 def _only_numbers(point: CurvePoint) -> CurvePoint:

@@ -8,7 +8,8 @@ from typing_extensions import TypedDict
 import stb_env
 from stb_training._benchmark.jobs import BaselinesResult, Failure, Result, TrainedResult
 from stb_training._benchmark.plan import Job, Suite
-from stb_training._records import damaged, validated
+from stb_training._critic import CRITIC_COLUMNS
+from stb_training._records import DIVERGED, damaged, validated
 from stb_training._runs.config import game_of, run_settings
 from stb_training._runs.grader import BASELINES
 
@@ -42,6 +43,9 @@ def checked_result(values: dict[str, object], job: Job, path: Path) -> Result:
     if job.algorithm:
         result = validated(TrainedResult, values, path)
         final, grades = result["final"], [result["final"], *result["curve"]]
+        errors = (point.get(name) for point in result["curve"] for name in CRITIC_COLUMNS)
+        if any(isinstance(error, int | float) and abs(error) >= DIVERGED for error in errors):
+            raise damaged(path, "a critic's error is out of range")
     else:
         result = validated(BaselinesResult, values, path)
         final, grades = result["optimal"], [result["optimal"], *result["baselines"].values()]
