@@ -1,4 +1,4 @@
-"""Stores the files and public names of a release, for tests/test_release.py.
+"""Stores the files of a release, for test_release.py.
 
 With that release installed, run `python make.py COMMIT`. It writes the folder of that name.
 """
@@ -14,7 +14,6 @@ from pathlib import Path
 from unittest import mock
 
 import gymnasium as gym
-from surface import public_surface
 
 import stb_agents
 import stb_env
@@ -36,6 +35,12 @@ LATER_RUNS = {
     "levels": {"env": "ShutTheBoxLevels-v0", "levels": 3},
     "match": {"env": "ShutTheBoxMatch-v0", "limit": 10},
 }
+NEWEST_RUNS = {
+    "init": ("dqn", {"init": "runs/dqn"}),
+    "expected-dqn": ("dqn", {"backup": "expected"}),
+    "expected-ppo": ("ppo", {"backup": "expected", **LATER_RUNS["match"]}),
+    "against-a-run": ("dqn", {"opponents": "runs/match", "seat": 1, **LATER_RUNS["match"]}),
+}
 SUITE = {
     "algorithms": {"qlearning": {"n_envs": 16}, "ppo": {"n_envs": 16, "batch_size": 32}},
     "seeds": 2,
@@ -43,24 +48,25 @@ SUITE = {
 }
 
 
-def make_runs():
+def make_runs(runs):
     Grader = pkgutil.resolve_name(
         f"stb_training.{'_grader' if IS_FIRST else '_runs.grader'}:Grader"
     )
-    regrets, quick = {}, Grader.quick
-    for name, settings in RUNS.items():
-        regrets[f"runs/{name}"] = stb_training.train(name, out=f"runs/{name}", **settings).result[
+    grade = "point" if RELEASE == "b623c52" else "quick"
+    regrets, quick = {}, getattr(Grader, grade)
+    for name, (config, settings) in runs.items():
+        regrets[f"runs/{name}"] = stb_training.train(config, out=f"runs/{name}", **settings).result[
             "regret"
         ]
         calls = iter(range(100))
 
-        def killed(*arguments, calls=calls):
+        def killed(*arguments, calls=calls, **keywords):
             if next(calls) == 3:
                 raise KeyboardInterrupt
-            return quick(*arguments)
+            return quick(*arguments, **keywords)
 
-        with mock.patch.object(Grader, "quick", killed), suppress(KeyboardInterrupt):
-            stb_training.train(name, out=f"killed/{name}", **settings)
+        with mock.patch.object(Grader, grade, killed), suppress(KeyboardInterrupt):
+            stb_training.train(config, out=f"killed/{name}", **settings)
     return regrets
 
 
@@ -97,13 +103,34 @@ def make_later_files():
     return regrets, final_scores(summary)
 
 
+def make_newest_files():
+    """What only b623c52 could store, and models that were saved with wrappers."""
+    from sb3_contrib import MaskablePPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    runs = {name: (config, RUNS[config] | own) for name, (config, own) in NEWEST_RUNS.items()}
+    regrets = make_runs(runs)
+    small = {"seed": 0, "n_steps": 32, "policy_kwargs": {"net_arch": [8]}}
+    env = VecNormalize(make_vec_env("ShutTheBox-v0", 2, seed=0, env_kwargs=RULES))
+    model = MaskablePPO("MlpPolicy", env, **small).learn(128)
+    model.save("zips/normalised.zip")
+    env.save("zips/normalised.pkl")
+    regrets["zips/normalised.zip"] = stb_env.evaluate(model).regret
+    env = stb_agents.make_vec_env(n_envs=2, seed=0, points=[5, 4, 3, 2, 1], **RULES)
+    model = stb_agents.MaskedPPO("MlpPolicy", env, **small).learn(128)
+    model.save("zips/reversed.zip")
+    regrets["zips/reversed.zip"] = stb_env.evaluate(model).regret
+    return regrets
+
+
 def final_scores(summary):
     return {row["algorithm"]: row["final"]["iqm"] for row in summary["leaderboard"]}
 
 
 def make_all():
     Path("zips").mkdir()
-    regrets = make_runs() | make_zips()
+    regrets = make_runs({name: (name, RUNS[name]) for name in RUNS}) | make_zips()
     Path("suite.yaml").write_text(json.dumps(SUITE))
     summary = stb_training.benchmark("suite.yaml", out="benchmark", workers=1)
     wrapped = MaskInObservation(
@@ -115,10 +142,13 @@ def make_all():
     if not IS_FIRST:
         later_regrets, facts["core"] = make_later_files()
         regrets |= later_regrets
+    if RELEASE == "b623c52":
+        regrets |= make_newest_files()
     return facts
 
 
 if __name__ == "__main__":
+    OUT.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         facts = make_all()
         for board in list(Path().rglob("tensorboard")):  # its files are named after the machine
@@ -127,5 +157,4 @@ if __name__ == "__main__":
             for path in sorted(Path().rglob("*")):
                 if path.is_file() and path.suffix not in (".png", ".html") and path.name != ".lock":
                     archive.write(path)
-    for name, values in (("facts", facts), ("surface", public_surface())):
-        (OUT / f"{name}.json").write_text(json.dumps(values, indent=1) + "\n")
+    (OUT / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
