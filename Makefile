@@ -37,9 +37,9 @@ test-integrations:
 	$(PYTHON) tests/integrations/run.py
 
 figures: .venv/has-dev
-	$(BIN)/python docs/strategy.py
-	$(BIN)/python docs/hardness.py
-	$(BIN)/python docs/tutorial_figures.py
+	$(BIN)/python scripts/strategy.py
+	$(BIN)/python scripts/hardness.py
+	$(BIN)/python scripts/tutorial_figures.py
 	$(BIN)/python examples/policy_gradient.py docs/img/gradient.png
 	$(BIN)/python examples/off_policy_evaluation.py docs/img/off-policy.png
 	$(BIN)/stb play --env ShutTheBox-v0 --agent optimal --seed 55 --delay 0 --record docs/img/turn.gif --overwrite

@@ -6,7 +6,7 @@ validation:
   anchors: warn
   omitted_files: warn
 exclude_docs: __pycache__/
-hooks: [docs/site_hooks.py]
+hooks: [scripts/site_hooks.py]
 theme:
   name: material
   font: false

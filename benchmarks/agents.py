@@ -20,7 +20,7 @@ from typing import Any
 
 import stb_agents
 import stb_training
-from stb_training._runs.config import shipped_names
+from stb_training.learners.config import shipped_names
 
 PRETRAINED = Path(stb_agents.__file__).parent / "pretrained"
 COLUMNS = ("config", "steps", "median regret", "range", "fewest-tiles", "random", "also", "time")

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 import stb_env  # noqa: F401
-from stb_agents._common.stepping import step_and_restart
+from stb_agents.common.stepping import step_and_restart
 from timing import header, medians, rate, row, seconds
 
 NINE = "ShutTheBox-v0"

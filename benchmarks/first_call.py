@@ -14,7 +14,7 @@ from timing import header, row
 
 REPEATS = 3
 ONE_LINE = "import numba; numba.njit(lambda x: x + 1)(1)"
-COMMAND = "from stb_training._cli import run; raise SystemExit(run({!r}.split()))"
+COMMAND = "from stb_training.cli import run; raise SystemExit(run({!r}.split()))"
 VECTOR = (
     "import gymnasium; envs = gymnasium.make_vec('stb_env:ShutTheBox-v0', 1024)\n"
     "envs.reset(seed=0)\nfor _ in range({}): envs.step(envs.action_masks().argmax(axis=1))"

@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from stb_training._report.scores import RESAMPLES, aggregate, interquartile_mean
+from stb_training.benchmarking.report.scores import RESAMPLES, aggregate, interquartile_mean
 
 SCATTER = {
     "normal": lambda draw, shape: np.abs(draw.normal(1, 0.15, shape)),

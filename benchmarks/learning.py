@@ -14,9 +14,9 @@ from sb3_contrib import MaskablePPO
 
 import stb_agents
 import stb_env
-from stb_env._support import jit
-from stb_training._runs.config import read_config
-from stb_training._runs.loop import learner_for
+from stb_env.utils import jit
+from stb_training.learners.config import read_config
+from stb_training.runs.loop import learner_for
 from timing import header, rate, row
 
 SEEDS = range(3)

@@ -11,8 +11,8 @@ from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import stb_env
-from stb_env._solver import grid, perfect
-from stb_env._support import jit
+from stb_env.solver import grid, perfect
+from stb_env.utils import jit
 from timing import header, medians, row, seconds
 
 BIG = "ShutTheBox24-v0"

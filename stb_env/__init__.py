@@ -2,8 +2,8 @@
 
 import lazy_loader
 
-from stb_env._registration import register_games
-from stb_env._support.moved import keep_released_paths
+from stb_env.envs.registration import register_games
+from stb_env.migration import keep_released_paths
 
 __version__ = "0.2.0"
 

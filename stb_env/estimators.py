@@ -13,9 +13,9 @@ Examples:
 
 import numpy as np
 
-from stb_env._grading.truth.gradient import Batch
-from stb_env._support.types import Array
 from stb_env.errors import StbError
+from stb_env.true_values.gradient import Batch
+from stb_env.utils.types import Array
 
 __all__ = [
     "Batch",

@@ -5,14 +5,14 @@ from __future__ import annotations
 import importlib.util
 from typing import TYPE_CHECKING, Unpack
 
-from stb_env._entry.keywords import names_game_keywords
-from stb_env._game.games import GameLike
-from stb_env._registration import register_multiplayer_games
-from stb_env._support.extras import require_extra
-from stb_env._support.types import GameKeywords
+from stb_env.envs.keywords import names_game_keywords
+from stb_env.envs.registration import register_multiplayer_games
+from stb_env.game.games import GameLike
+from stb_env.utils.extras import require_extra
+from stb_env.utils.types import GameKeywords
 
 if TYPE_CHECKING:
-    from stb_env._envs.aec import TableEnv
+    from stb_env.envs.aec import TableEnv
 
 __all__ = ["env"]
 
@@ -49,7 +49,7 @@ def env(
         >>> env.step(observation["action_mask"].argmax())
     """
     require_extra("table", "a PettingZoo environment")
-    from stb_env._envs.aec import TableEnv
+    from stb_env.envs.aec import TableEnv
 
     return TableEnv(game, illegal=illegal, render_mode=render_mode, **rules)
 

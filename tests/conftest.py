@@ -45,7 +45,7 @@ class Finished(NamedTuple):
 @pytest.fixture
 def stb(capsys, tmp_path, monkeypatch):
     """Runs the command in this process, in an empty folder."""
-    from stb_training._cli import run
+    from stb_training.cli import run
 
     monkeypatch.chdir(tmp_path)
 

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from stb_env._support.extras import require_extra
+from stb_env.utils.extras import require_extra
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-from stb_env._entry.keywords import names_game_keywords
-from stb_env._game.games import DEFAULT_ID, GameLike, as_game
-from stb_env._policies.seating import ENV_KEYWORDS, read_settings
-from stb_env._support.extras import require_extra
-from stb_env._support.types import GameKeywords
+from stb_env.envs.keywords import names_game_keywords
 from stb_env.errors import StbError
+from stb_env.game.games import DEFAULT_ID, GameLike, as_game
+from stb_env.policies.opponents import ENV_KEYWORDS, read_settings
+from stb_env.utils.extras import require_extra
+from stb_env.utils.types import GameKeywords
 
 if TYPE_CHECKING:
     import pgx
@@ -69,6 +69,6 @@ def make(
     if settings.render_mode:
         raise StbError("stb_env.jax has no render_mode; a state has to_svg()")
     require_extra("jax", "a JAX environment")
-    from stb_env.jax._env import ShutTheBox
+    from stb_env.jax.env import ShutTheBox
 
     return ShutTheBox(settings)

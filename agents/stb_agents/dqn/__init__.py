@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from stb_agents._common.learner import Algorithm
-from stb_agents._common.settings import NetworkSettings, largest_rollout
-from stb_env._support.fields import Count, Fraction, Integer
+from stb_agents.common.learner import Algorithm
+from stb_agents.common.settings import NetworkSettings, largest_rollout
+from stb_env.utils.fields import Count, Fraction, Integer
 
 # A short run makes few updates, so it needs a higher learning rate.
 _SHORT_RUN = 4_000_000

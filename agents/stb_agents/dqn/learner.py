@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
-from stb_agents._common.sb3_learner import Sb3Agent, Sb3Learner
+from stb_agents.common.sb3_learner import Sb3Agent, Sb3Learner
 from stb_agents.dqn.model import MaskedDQN
-from stb_env._support.storage import add_prefix, strip_prefix
-from stb_env._support.types import Array
+from stb_env.utils.storage import add_prefix, strip_prefix
+from stb_env.utils.types import Array
 
 
 class DQNAgent(Sb3Agent):

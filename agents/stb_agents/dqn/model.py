@@ -17,17 +17,17 @@ from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 from torch.nn import functional
 
-from stb_agents._common.any_env import current_masks
-from stb_agents._common.legal import LegalPairs
-from stb_agents._common.masked import MaskedAlgorithm
-from stb_agents._common.observations import Observations, take
-from stb_agents._common.stepping import Step, random_legal
-from stb_agents._common.tensors import to_numpy
+from stb_agents.common.any_env import current_masks
+from stb_agents.common.legal import LegalPairs
+from stb_agents.common.masked import MaskedAlgorithm
+from stb_agents.common.observations import Observations, take
+from stb_agents.common.stepping import Step, random_legal
+from stb_agents.common.tensors import to_numpy
 from stb_agents.dqn import policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
-from stb_env._support.checks import check_choice
-from stb_env._support.types import Array
 from stb_env.errors import StbError
+from stb_env.utils.checks import check_choice
+from stb_env.utils.types import Array
 
 
 class MaskedDQN(MaskedAlgorithm, DQN):

@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from stable_baselines3.dqn import policies
 
-from stb_agents._common.afterstate_networks import AfterstateNetwork
-from stb_agents._common.legal import LegalPairs
-from stb_agents._common.networks import (
+from stb_agents.common.afterstate_networks import AfterstateNetwork
+from stb_agents.common.legal import LegalPairs
+from stb_agents.common.networks import (
     MISSING_MASKS,
     AfterstatePolicy,
     MaskedPolicy,
 )
-from stb_agents._common.observations import Observations
-from stb_agents._common.tensors import refuse_export, to_numpy
-from stb_env._support.types import Array
+from stb_agents.common.observations import Observations
+from stb_agents.common.tensors import refuse_export, to_numpy
 from stb_env.errors import StbError
+from stb_env.utils.types import Array
 
 
 class MaskedQPolicy(MaskedPolicy, policies.DQNPolicy):

@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
-from stb_agents._common.learner import Algorithm
-from stb_agents._common.settings import NetworkSettings, largest_rollout
-from stb_env._support.fields import Count, Fraction, Number, Positive
+from stb_agents.common.learner import Algorithm
+from stb_agents.common.settings import NetworkSettings, largest_rollout
+from stb_env.utils.fields import Count, Fraction, Number, Positive
 
 
 class PPOSettings(NetworkSettings):

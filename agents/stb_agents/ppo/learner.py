@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
-from stb_agents._common.sb3_learner import Sb3Agent, Sb3Learner
+from stb_agents.common.sb3_learner import Sb3Agent, Sb3Learner
 from stb_agents.ppo.model import MaskedPPO
-from stb_env._support.types import Array
+from stb_env.utils.types import Array
 
 
 class PPOAgent(Sb3Agent):

@@ -13,15 +13,15 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from stb_agents._common.any_env import current_masks
-from stb_agents._common.legal import LegalPairs
-from stb_agents._common.masked import MaskedAlgorithm
-from stb_agents._common.observations import Observations, put
-from stb_agents._common.tensors import to_numpy
+from stb_agents.common.any_env import current_masks
+from stb_agents.common.legal import LegalPairs
+from stb_agents.common.masked import MaskedAlgorithm
+from stb_agents.common.observations import Observations, put
+from stb_agents.common.tensors import to_numpy
 from stb_agents.ppo import policies
 from stb_agents.ppo.rollouts import Rollouts
-from stb_env._support.types import Array
 from stb_env.errors import StbError
+from stb_env.utils.types import Array
 
 
 class MaskedPPO(MaskedAlgorithm, MaskablePPO):

@@ -11,16 +11,16 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
-from stb_agents._common.legal import LegalPairs
-from stb_agents._common.networks import (
+from stb_agents.common.legal import LegalPairs
+from stb_agents.common.networks import (
     MISSING_MASKS,
     AfterstatePolicy,
     MaskedPolicy,
 )
-from stb_agents._common.observations import Observations
-from stb_agents._common.tensors import gather, refuse_export, to_numpy
-from stb_env._support.types import Array
+from stb_agents.common.observations import Observations
+from stb_agents.common.tensors import gather, refuse_export, to_numpy
 from stb_env.errors import StbError
+from stb_env.utils.types import Array
 
 
 class ActorCriticOutput(NamedTuple):

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 
-from stb_agents._common.observations import map_arrays, take_flat, zeros
+from stb_agents.common.observations import map_arrays, take_flat, zeros
 
 _SCALARS = ("values", "log_probs", "advantages", "returns")
 

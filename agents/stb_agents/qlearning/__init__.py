@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stb_agents._common.learner import Algorithm
-from stb_agents._common.settings import Hyperparameters
-from stb_env._support.fields import Fraction
+from stb_agents.common.learner import Algorithm
+from stb_agents.common.settings import Hyperparameters
+from stb_env.utils.fields import Fraction
 
 
 class QLearningSettings(Hyperparameters):

@@ -9,15 +9,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stb_agents._common.agent import Agent, space_sizes
-from stb_agents._common.learner import Learner
-from stb_agents._common.settings import Task
-from stb_agents._common.stepping import Envs, random_legal, spawn_seeds, step_and_restart
+from stb_agents.common.agent import Agent, space_sizes
+from stb_agents.common.learner import Learner
+from stb_agents.common.settings import Task
+from stb_agents.common.stepping import Envs, random_legal, spawn_seeds, step_and_restart
 from stb_agents.qlearning import QLearningSettings
 from stb_env import Game, Model
-from stb_env._support.storage import generator_state, restore_generator
-from stb_env._support.types import Array
 from stb_env.errors import TooLargeError
+from stb_env.utils.storage import generator_state, restore_generator
+from stb_env.utils.types import Array
 
 MAX_TABLE_ENTRIES = 100_000_000
 

@@ -1,0 +1,127 @@
+"""The base classes of the policies, and the scaling of returns."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.type_aliases import PyTorchObs
+from torch import nn
+
+from stb_agents.common.afterstate_networks import AfterstateNetwork
+from stb_agents.common.observations import Observations, map_arrays
+from stb_agents.common.tensors import to_numpy
+from stb_env import Game, StbError
+from stb_env.utils.types import Array
+
+MISSING_MASKS = (
+    "predict needs action_masks=; SB3's own evaluate_policy and EvalCallback drop masks, so use "
+    "stb_env.evaluate or the ones in sb3_contrib.common.maskable"
+)
+
+
+class MaskedPolicy(BasePolicy):
+    """The base class of the policies of `MaskedPPO` and `MaskedDQN`."""
+
+    values_actions = True
+    """Whether the network estimates Q(s, a). If not, it estimates V(s)."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.return_scale = ReturnScale()
+
+    def prepare_batch(
+        self, observation: Observations, masks: Array | None
+    ) -> tuple[Observations, Array, bool]:
+        """Turns the arguments of `predict` into a batch, and says whether they already were one."""
+        if masks is None:
+            raise StbError(MISSING_MASKS)
+        self.set_training_mode(False)
+        batch, is_batch = self.obs_to_tensor(observation)
+        rows = len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
+        return map_arrays(to_numpy, batch), np.asarray(masks, np.bool_).reshape(rows, -1), is_batch
+
+    def as_tensors(self, observations: Observations) -> PyTorchObs:
+        tensors: PyTorchObs = map_arrays(partial(torch.as_tensor, device=self.device), observations)
+        return tensors
+
+
+class AfterstatePolicy(MaskedPolicy):
+    """A mixin for policies that score each action by its afterstate.
+
+    Its keywords `game`, `rank` and `expected_backups` are those of `AfterstateNetwork`.
+    """
+
+    network: AfterstateNetwork
+
+    def __init__(
+        self,
+        *args: object,
+        game: Game,
+        rank: int = 0,
+        expected_backups: bool = False,
+        **kwargs: object,
+    ) -> None:
+        if kwargs.get("features_extractor_class", FlattenExtractor) is not FlattenExtractor:
+            raise StbError(
+                "AfterstatePolicy makes its own features, so it takes no features_extractor_class; "
+                "use MlpPolicy"
+            )
+        self.game = game
+        self.expected_backups = expected_backups
+        self._rank = rank
+        super().__init__(*args, **kwargs)
+
+    def _get_constructor_parameters(self) -> dict[str, object]:
+        own = {"game": self.game, "rank": self._rank, "expected_backups": self.expected_backups}
+        return super()._get_constructor_parameters() | own
+
+    def _new_network(self, outputs: int) -> AfterstateNetwork:
+        layers = self.net_arch, self.activation_fn
+        return AfterstateNetwork(self.game, *layers, outputs, self._rank, self.expected_backups)  # type: ignore[arg-type]
+
+
+class ReturnScale(nn.Module):
+    """Normalises returns, so that the same hyperparameters suit returns of -150 and of 0 or 1.
+
+    The networks learn `(return - offset) / scale`. Both numbers are estimated once, from the first
+    rewards at the end of an episode. In Shut the Box those are the only rewards that are not 0.
+    """
+
+    offset: torch.Tensor
+    scale: torch.Tensor
+    """It is 0 until it has been estimated."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("offset", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("scale", torch.zeros((), dtype=torch.float64))
+
+    def _apply(self, fn: object, recurse: bool = True) -> Self:
+        """Keeps the buffers on the CPU when the model is moved. Apple's GPUs have no float64."""
+        return self
+
+    def fit_once(
+        self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False
+    ) -> None:
+        final = rewards[terminated]
+        if self.scale or len(final) < 2:
+            return
+        if include_zero:
+            final = np.array([min(final.min(), 0), max(final.max(), 0)])
+        self.scale.fill_(float(np.ptp(final) or max(abs(final[0]), 1.0)) / 4)
+        # Shifting every final reward keeps the optimal policy only if there is no discount.
+        self.offset.fill_(float(final.mean()) if gamma == 1 else 0.0)
+
+    def disable(self) -> None:
+        self.scale.fill_(1.0)
+
+    def normalize(self, rewards: Array, terminated: Array) -> Array:
+        """Converts rewards to the network's units. The offset applies once, at termination."""
+        return np.asarray((rewards - float(self.offset) * terminated) / (float(self.scale) or 1.0))
+
+    def denormalize(self, values: Array) -> Array:
+        """Converts the network's values to the environment's units of reward."""
+        return values.astype(np.float64) * (float(self.scale) or 1.0) + float(self.offset)

@@ -1,0 +1,85 @@
+"""Loads agents from the package's pretrained files, from run folders and from saved files."""
+
+import os
+from pathlib import Path
+
+from stb_agents.common.agent import Agent
+from stb_agents.common.settings import DeviceError, Task
+from stb_agents.registry import ALGORITHMS
+from stb_env import Game
+from stb_env.errors import MissingExtraError, StbError
+from stb_env.utils.checks import unknown_name
+from stb_env.utils.storage import AGENT_FILE, load_arrays
+from stb_env.utils.types import Array
+
+_PRETRAINED = Path(__file__).parent / "pretrained"
+
+
+def pretrained() -> list[str]:
+    """Returns the names of the agents that come with the package.
+
+    Examples:
+        >>> import stb_agents
+        >>> "ppo-match" in stb_agents.pretrained()
+        True
+    """
+    return sorted(path.stem for path in _PRETRAINED.glob("*.npz"))
+
+
+def load(name_or_path: str | os.PathLike[str], device: str = "cpu") -> Agent:
+    """Loads an agent. The file holds plain arrays and JSON, so nothing is unpickled.
+
+    Args:
+        name_or_path: a name from `pretrained()`, a run folder, or a file written by `Agent.save`.
+        device: the torch device for its network.
+
+    Returns:
+        The agent.
+
+    Raises:
+        StbError: if there is no such agent, its file is damaged, or the device cannot be used.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> import stb_agents
+        >>> agent = stb_agents.load("dqn")
+        >>> env = gym.make(agent.game.id)
+        >>> observation, info = env.reset(options={"roll": 9})
+        >>> env.unwrapped.action_names[agent(observation, info["action_mask"])]
+        'shut 9'
+    """
+    path = _find_file(name_or_path)
+    header, weights = load_arrays(path)
+    try:
+        algorithm = header["algorithm"]
+        game = Game(header["env"], **header["rules"])
+        settings = ALGORITHMS[algorithm].settings(**header["hyperparameters"])
+        agent = agent_from(Task(algorithm, game, settings, device=device), weights)
+        agent.config = dict(header["config"])
+    except (MissingExtraError, DeviceError):
+        raise
+    except (LookupError, ValueError, TypeError, RuntimeError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise StbError(f"{path} does not hold a whole agent ({reason})") from error
+    return agent
+
+
+def _find_file(name_or_path: str | os.PathLike[str]) -> Path:
+    """A run folder in the working directory takes precedence over a pretrained agent's name."""
+    path = Path(name_or_path).expanduser()
+    if (path / AGENT_FILE).exists():
+        return path / AGENT_FILE
+    if name_or_path in pretrained():
+        return _PRETRAINED / f"{name_or_path}.npz"
+    if path.is_dir():
+        raise StbError(f"{path} has no {AGENT_FILE}: it is not a run, or has no checkpoint yet")
+    if path.exists():
+        return path
+    if len(path.parts) > 1 or path.suffix:
+        raise StbError(f"there is no run folder or agent file at {path}")
+    raise unknown_name("run folder or agent", os.fspath(name_or_path), pretrained())
+
+
+def agent_from(task: Task, weights: dict[str, Array]) -> Agent:
+    """Builds the agent of the task's algorithm. Pickles of the first release call this by name."""
+    return ALGORITHMS[task.algorithm].learner_class().agent_class._from_weights(task, weights)

@@ -1,1 +1,0 @@
-"""The entry points of `gym.make` and `gym.make_vec`."""

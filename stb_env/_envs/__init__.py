@@ -1,1 +1,0 @@
-"""The environments: single, batched and in a multiplayer game."""

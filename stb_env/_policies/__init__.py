@@ -1,1 +1,0 @@
-"""The fixed policies, and how other libraries' models become policies."""

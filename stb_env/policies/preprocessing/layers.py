@@ -1,0 +1,139 @@
+"""Walks the wrappers and vector environments of Gymnasium, SB3 and PettingZoo, and copies them."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any, TypeAlias, cast
+
+import gymnasium
+from gymnasium.vector import AsyncVectorEnv, VectorWrapper
+
+from stb_env.policies.fixed import RandomPolicy
+from stb_env.stepping.other_seats import Opponents
+from stb_env.stepping.settings import Settings
+from stb_env.stepping.single_env import SingleEnv
+
+Layer: TypeAlias = Any
+"""An environment or a wrapper of any of those libraries, which share no base class."""
+
+# Exactly these classes change nothing, or only rescale rewards by statistics that we read. A copy
+# leaves them out, since they may hold files and windows. Their subclasses are tested.
+_PASSIVE = {
+    "gymnasium": {
+        *("Autoreset", "DictInfoToList", "HumanRendering", "NormalizeReward", "OrderEnforcing"),
+        *("PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection"),
+    },
+    "stable_baselines3": {"Monitor", "VecCheckNan", "VecMonitor", "VecVideoRecorder"},
+    "stb_env": {"ExactRegret", "VectorExactRegret"},
+    "stb_training": {"CountSteps", "VectorCountSteps"},
+}
+# These do exactly what `setup` expects of them.
+_KNOWN = {
+    "gymnasium": {"NormalizeObservation", "TimeLimit", "SyncVectorEnv", "AsyncVectorEnv"},
+    "stable_baselines3": {"VecNormalize", "DummyVecEnv", "SubprocVecEnv"},
+    "stb_agents": {"BoxVecEnv"},
+}
+_PLAY = ("step", "reset", "action_masks", "step_wait")
+
+
+def library_of(layer: Layer) -> str:
+    return type(layer).__module__.partition(".")[0]
+
+
+def _is_in(classes: dict[str, set[str]], layer: Layer) -> bool:
+    return type(layer).__name__ in classes.get(library_of(layer), ())
+
+
+def normalises(layer: Layer) -> bool:
+    """Whether it is a stock `NormalizeObservation`, or a `VecNormalize` that does that."""
+    return _is_in(_KNOWN, layer) and "obs_rms" in vars(layer) and vars(layer).get("norm_obs", True)
+
+
+def scales_rewards(layer: Layer) -> bool:
+    stock = {"gymnasium": {"NormalizeReward"}, "stable_baselines3": {"VecNormalize"}}
+    return _is_in(stock, layer)
+
+
+def is_trusted(layer: Layer) -> bool:
+    """Whether its effect is known without a trial."""
+    if vars(layer).keys() & _PLAY:  # a method was replaced on the instance
+        return False
+    if library_of(layer) == "stb_env" or _is_in(_PASSIVE, layer) or _is_in(_KNOWN, layer):
+        return True
+    if hasattr(type(layer), "observe"):
+        methods = type(layer).observe, type(layer).step
+        return all(method.__module__.startswith("pettingzoo.") for method in methods)
+    return any(  # a wrapper that only adds methods, and may hold what cannot be copied
+        all(getattr(type(layer), name, None) is getattr(base, name, None) for name in _PLAY)
+        for base in (gymnasium.Wrapper, VectorWrapper)
+    )
+
+
+def stack_of(layer: Layer) -> list[Layer]:
+    """Returns the wrappers from the outside in, and last the game or vector that they wrap."""
+    own = getattr(layer, "__dict__", {})  # wrappers forward other attributes
+    for name in ("venv", "vector_env", "env"):
+        if hasattr(own.get(name), "reset"):
+            return [layer, *stack_of(own[name])]
+    return [layer]
+
+
+def inside(layer: Layer) -> list[Layer]:
+    """Returns what a wrapper wraps, or the members of a vector environment."""
+    return stack_of(layer)[1:2] or list(getattr(layer, "__dict__", {}).get("envs", ()))
+
+
+def in_other_processes(layer: Layer) -> bool:
+    return isinstance(layer, AsyncVectorEnv) or "remotes" in getattr(layer, "__dict__", ())
+
+
+def copy_for_testing(layer: Layer, copies: dict[int, object] | None = None) -> Layer:
+    """Returns a copy with no window, log or video, frozen statistics, and random opponents."""
+    copies = {} if copies is None else copies
+    inner = [copy_for_testing(one, copies) for one in inside(layer)]
+    if in_other_processes(layer):
+        raise TypeError("it wraps other processes")
+    if isinstance(settings := vars(layer).get("settings"), Settings):
+        copies[id(settings)] = _for_testing(settings)
+    is_left_out = _is_in(_PASSIVE, layer) and is_trusted(layer)
+    copies[id(layer)] = copied = inner[0] if is_left_out else _deep_copy(layer, copies)
+    if vars(copied).get("render_mode"):
+        copied.render_mode = None
+    if not is_left_out and _is_in(_KNOWN, copied):
+        frozen = {"training": False, "norm_reward": False, "_update_running_mean": False}
+        vars(copied).update({name: frozen[name] for name in frozen.keys() & vars(copied).keys()})
+        if "_max_episode_steps" in vars(copied):
+            copied._max_episode_steps = 2**62  # `setup` deals with time limits
+    return copied
+
+
+def plain_copy(core: Layer) -> Layer:
+    """Returns what a stack's innermost layer would be without subclasses and replaced methods."""
+    if isinstance(core, SingleEnv):
+        return SingleEnv(_for_testing(core.settings))
+    stock = next(kind for kind in type(core).__mro__ if not _is_users(kind))
+    plain = cast(Layer, object.__new__(stock))
+    state = vars(copy_for_testing(core))
+    plain.__dict__ = {name: state[name] for name in state.keys() - _PLAY}
+    return plain
+
+
+def _is_users(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] not in ("stb_env", *_KNOWN)
+
+
+def _for_testing(settings: Settings) -> Settings:
+    engine = settings.engine
+    quick = settings.opponents and Opponents("random", [RandomPolicy(engine.game)], engine)
+    return replace(settings, opponents=quick, render_mode=None)
+
+
+def _deep_copy(layer: Layer, copies: dict[int, object]) -> Layer:
+    """SB3's wrappers hold their class's members, and forward the look-ups that `deepcopy` makes."""
+    if (members := vars(layer).get("class_attributes")) is None:
+        return copy.deepcopy(layer, copies)
+    copies[id(members)] = members
+    copies[id(layer)] = copied = object.__new__(type(layer))
+    vars(copied).update(copy.deepcopy(vars(layer), copies))
+    return copied

@@ -1,0 +1,115 @@
+"""The keywords that belong to an environment rather than to its game."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from stb_env.errors import IllegalActionError, StbError
+from stb_env.game import play
+from stb_env.game.bits import STREAM_MASK
+from stb_env.game.engine import Engine
+from stb_env.game.games import Game
+from stb_env.game.play import RANDOM_SEAT
+from stb_env.game.state import BOX, FORFEITED, REPLACED, ROLL, SIDE_STREAM, STREAM, State
+from stb_env.rendering.viewer import RENDER_MODES
+from stb_env.stepping.other_seats import Opponents
+from stb_env.utils.checks import check_bool, check_choice, check_int, short_repr
+from stb_env.utils.policy_output import nearest_legal
+from stb_env.utils.tagged_space import Tag, TaggedDiscrete
+from stb_env.utils.types import GameKeywords
+
+
+@dataclass(frozen=True)
+class Settings:
+    engine: Engine
+    illegal: str = "forfeit"
+    dense_reward: bool = False
+    seat: int = 0
+    opponents: Opponents | None = None  # None also where the caller plays every seat
+    render_mode: str | None = None
+    game: Game | None = None  # the engine's, as the user gave it
+
+    def action_space(self) -> TaggedDiscrete:
+        game = self.game or self.engine.game
+        keywords = cast(GameKeywords, game._keywords_as_given())
+        tag = Tag(
+            id=game.id, keywords=keywords, illegal=self.illegal, dense_reward=self.dense_reward
+        )
+        return TaggedDiscrete(self.engine.tables.actions, tag)
+
+    def seating(self) -> dict[str, Any]:
+        """`seat` and `opponents` as they were given; nothing for one player."""
+        if self.opponents is None:
+            return {}
+        seat = "random" if self.seat == RANDOM_SEAT else self.seat
+        return {"seat": seat, "opponents": self.opponents.given}
+
+
+def read_dense_reward(dense: object, game: Game) -> bool:
+    if check_bool("dense_reward", dense) and not (
+        game.one_turn and game.rules.objective == "score"
+    ):
+        raise StbError("dense_reward=True is for one-turn games with objective='score' only")
+    return bool(dense)
+
+
+def read_illegal(illegal: object) -> str:
+    return check_choice("illegal", illegal, ("forfeit", "raise", "nearest"))
+
+
+def read_render_mode(mode: object) -> str | None:
+    return None if mode is None else check_choice("render_mode", mode, RENDER_MODES)
+
+
+def read_seat(seat: object, players: int) -> int:
+    if isinstance(seat, str):
+        if seat != "random":
+            raise StbError(
+                f"seat must be a number from 0 to {players - 1} or 'random', not {seat!r}"
+            )
+        return RANDOM_SEAT
+    return check_int(f"with {players} players, seat", 0 if seat is None else seat, 0, players - 1)
+
+
+def read_action(action: Any, count: int) -> int:
+    try:
+        index = -1 if isinstance(action, bool) else operator.index(action)
+    except TypeError:
+        index = -1
+    if not 0 <= index < count:
+        raise IllegalActionError(
+            f"action {short_repr(action)} is outside the action space, the integers 0..{count - 1}"
+        )
+    return index
+
+
+def masked_out(engine: Engine, state: State, action: int) -> str:
+    """Why an action is refused."""
+    legal = ", ".join(f"{a} ({engine.action_names[a]})" for a in engine.legal_actions(state)[:8])
+    return (
+        f"action {action} ({engine.action_names[action]}) is illegal with "
+        f"{engine.describe(state[BOX], state[ROLL])}; legal: {legal}"
+    )
+
+
+def stand_in(engine: Engine, state: State, action: int, illegal: str) -> tuple[int, int]:
+    """The action to play for one that a caller chose, and what goes into the ILLEGAL slot."""
+    action = read_action(action, engine.tables.actions)
+    if play.is_legal(engine.tables, engine.contest, state, action):
+        return action, 0
+    if illegal == "raise":
+        raise IllegalActionError(masked_out(engine, state, action))
+    if illegal == "forfeit":
+        return action, FORFEITED
+    return int(nearest_legal(np.array([action]), engine.mask(state)[None])[0]), REPLACED
+
+
+def key_streams(state: State, generator: np.random.Generator) -> None:
+    dice, side = generator.integers(STREAM_MASK, size=2).tolist()
+    state[STREAM] = dice
+    if len(state) > SIDE_STREAM:
+        state[SIDE_STREAM] = side

@@ -1,0 +1,105 @@
+"""`lookahead` agrees with the planning model, and learners that use it learn from few steps."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3.common.vec_env import VecNormalize
+
+import stb_agents
+from helpers import GAMBLING, MATCH, ROUNDS, random_legal
+from reference import random_rules
+from stb_env import Game, Model, StbError, evaluate, lookahead, solve
+from stb_training.learners.config import read_config
+from stb_training.runs.loop import learner_for
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*too few to learn")
+
+QUICK = {"backup": "expected", "net_arch": [32, 32], "n_envs": 128, "batch_size": 128}
+
+
+def decisions(game, count=25):
+    env, generator = gym.make(game.id, **game.keywords()), np.random.default_rng(0)
+    observation, info = env.reset(seed=0)
+    while count:
+        action = random_legal(generator, info["action_mask"])
+        if action:
+            yield observation, action
+        count -= 1
+        observation, _, terminated, _, info = env.step(action)
+        if terminated:
+            observation, info = env.reset()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_lookahead_lists_the_models_outcomes_that_continue_the_turn(seed):
+    game = Game(**random_rules(seed) | {"out_of_box": 0.25, "out_of_box_penalty": "end_turn"})
+    model = Model(game)
+    for observation, action in decisions(game):
+        after = model.successor(model.node_from(observation), action)
+        outcomes = model.chance_outcomes(after) if after.is_chance else [(1.0, after)]
+        expected = {
+            (model.observation(node).tobytes(), *model.actions(node)): probability
+            for probability, node in outcomes
+            if not node.is_terminal
+        }
+        ahead = lookahead(observation[None], [action], game)
+        found = {
+            (following.tobytes(), *ahead.actions[ahead.rows == row]): ahead.probabilities[row]
+            for row, following in enumerate(ahead.observations)
+        }
+        assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("game", "before", "after"),
+    [(MATCH, [10, 20], [15, 20]), (ROUNDS, [10, 20], [15, 20]), (GAMBLING, [3, 4], [8, 4])],
+)
+def test_an_ending_is_the_standing_with_the_score_added(game, before, after):
+    model = Model(game)
+    observation = model.observation(model.start(open=[5, 9], roll=9, totals=before))
+    ahead = lookahead(observation[None], [model.action_names.index("shut 9")], game)
+    standing = model.observation(model.start(roll=9, totals=after))[len(model.rules.tiles) + 12 :]
+    np.testing.assert_allclose(ahead.endings[0, -len(standing) :], standing, rtol=1e-6)
+    with pytest.raises(StbError, match="actions must have shape"):
+        lookahead(observation[None], [1000], game)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", ["ppo", "dqn"])
+@pytest.mark.parametrize(
+    "rules", [{}, {"out_of_box": 0.3, "one_die": "may_low_sum"}], ids=["plain", "house rules"]
+)
+def test_the_values_approach_the_exact_ones(config, rules):
+    own = {"buffer_size": 1024} if config == "dqn" else {"ent_coef": 0, "final_ent_coef": 0}
+    settings = {"steps": 25_000, "tiles": 6, "learning_rate": 5e-3} | rules | own | QUICK
+    learner = learner_for(read_config(config, settings))
+    learner.learn(25_000)
+    game = learner.agent.game
+    observations = np.array([observation for observation, _ in decisions(game, 60)])
+    exact = solve(game).q_values(observations)
+    estimates = learner.agent.values(observations, np.isfinite(exact))
+    assert np.abs(estimates - exact.max(axis=1)).mean() < 0.3  # returns go from -21 to 0
+    assert evaluate(learner.agent).regret < evaluate("random", game).regret / 50
+
+
+@pytest.mark.parametrize("config", ["ppo-match", "dqn-match"])
+def test_self_play_learns_a_short_match_and_resumes_exactly(config, tmp_path):
+    settings = read_config(config, {"steps": 16_000, "tiles": 6, "limit": 12} | QUICK)
+    learner, resumed = learner_for(settings), learner_for(settings)
+    learner.learn(15_000)
+    resumed.restore(learner.snapshot())
+    for each in (learner, resumed):
+        each.learn(16_000)
+    resumed.agent.save(tmp_path / "agent.npz")
+    agents = learner.agent, stb_agents.load(tmp_path / "agent.npz"), "random"
+    own, loaded, random = (evaluate(each, settings.game, seat="random").regret for each in agents)
+    assert own == loaded < random / 5
+
+
+def test_expected_backups_need_afterstates_and_unscaled_rewards():
+    assert read_config("dqn-match", {"policy": "mlp"}).hyperparameters.backup == "sampled"
+    with pytest.raises(StbError, match="backup=expected needs policy=afterstate"):
+        read_config("dqn-mlp", {"backup": "expected"})
+    env = VecNormalize(stb_agents.make_vec_env(), norm_obs=False)
+    with pytest.raises(StbError, match="remove VecNormalize"):
+        stb_agents.MaskedDQN("AfterstatePolicy", env, policy_kwargs={"expected_backups": True})

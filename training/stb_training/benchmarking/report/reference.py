@@ -1,0 +1,82 @@
+"""Compares a benchmark with the suites and the reference results that ship with the package.
+
+Reference results are added to any benchmark whose games have the same names, rules and budgets.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from stb_env.utils.types import Json
+from stb_training.benchmarking.plan import Suite
+from stb_training.benchmarking.suite import SUITES, read_suite
+from stb_training.learners.config import game_of
+from stb_training.runs.critic_error import CRITIC_COLUMNS
+
+RUN_COLUMNS = (
+    *("algorithm", "game", "seed", "steps", "seconds", "value", "regret", "illegal_probability"),
+    "overestimation",
+)
+POINT_COLUMNS = ("steps", "regret", "exact", *CRITIC_COLUMNS)
+"""A stored run is a list: its `RUN_COLUMNS`, and then its curve, with these columns per point."""
+
+
+def title(suite: Suite, scored: Collection[str]) -> str:
+    """Names a benchmark, so that a part or a variant of a shipped suite is not taken for it."""
+    name = f"{suite.name} v{suite.version}" if suite.version else suite.name
+    count = f"{len(scored)} game" if len(scored) == 1 else f"{len(scored)} games"
+    for path in SUITES.glob("*.yaml"):
+        if path.stem == suite.name:
+            games = read_suite(path).games
+            if any(_task(suite.games[game]) != _task(games.get(game)) for game in scored):
+                return f"{name}, modified ({count})"
+            if len(scored) < len(games):
+                return f"part of {name} ({len(scored)} of {len(games)} games)"
+    return f"{name} ({count})"
+
+
+def stored_runs(
+    games: Mapping[str, Mapping[str, object]], taken: Collection[str]
+) -> tuple[Json, list[dict[str, object]]]:
+    """Returns how the results that match `games` were made, and all of their runs.
+
+    An algorithm whose name is `taken` by a local one is renamed to "NAME (stored)".
+    """
+    for path in sorted(SUITES.glob("*.results.json")):
+        stored = json.loads(path.read_bytes())
+        if any(_task(game) != _task(stored["games"].get(name)) for name, game in games.items()):
+            continue
+        runs = []
+        for *cells, points in stored["runs"]:
+            run = dict(zip(RUN_COLUMNS, cells, strict=True))
+            run["curve"] = [dict(zip(POINT_COLUMNS, point, strict=True)) for point in points]
+            run["notes"] = stored["algorithms"][run["algorithm"]]["notes"]
+            if run["algorithm"] in taken:
+                run["algorithm"] += " (stored)"
+            run |= {"stored": True, "score_distribution": {}, "mistakes": [], "versions": {}}
+            runs.append(run)
+        return _origin(stored), runs
+    return None, []
+
+
+def _origin(stored: dict[str, Any]) -> Json:
+    """Returns the commands that make the stored runs again, and the library versions they had."""
+    commands: dict[int, str] = {}
+    versions: dict[str, set[str]] = {}
+    for algorithm in stored["algorithms"].values():
+        seeds = algorithm["seeds"]
+        commands.setdefault(seeds, f"stb benchmark {stored['suite']} --seeds {seeds}")
+        commands[seeds] += f" --algorithm {algorithm['argument']}"
+        for library, version in algorithm["versions"].items():
+            versions.setdefault(library, set()).add(version)
+    return {
+        "suite": stored["suite"],
+        "version": stored["version"],
+        "commands": list(commands.values()),
+        "versions": {library: " or ".join(sorted(used)) for library, used in versions.items()},
+    }
+
+
+def _task(game: Mapping[str, object] | None) -> object:
+    """Returns what must be equal for results to be comparable. A game's kind is only a label."""
+    return game and {**game_of(game).keywords(), **game, "kind": None}

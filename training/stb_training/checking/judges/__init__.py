@@ -1,0 +1,1 @@
+"""Turns what a learner did on a probe into a verdict."""

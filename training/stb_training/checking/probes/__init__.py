@@ -1,0 +1,1 @@
+"""The probes: tiny MDPs with known answers."""

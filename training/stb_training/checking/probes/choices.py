@@ -1,0 +1,292 @@
+"""Behavioural probes, which are judged by the learner's actions and need no access to a critic.
+
+Each is a choice between a better and a worse move, whose ranking one bug reverses. It comes twice,
+with the actions swapped, so that a preference for one action cancels. Most pairs of moves mirror
+each other: they have opposite rewards and equally long episodes, so an entropy bonus or a shift of
+the rewards affects both alike. All rewards are within [-1, 1], so clipping changes nothing.
+
+Only the probes of the discount depend on it. The others hold for any discount from `GAMMA` to 1.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from stb_training.checking.probes.probe import OVER, Choice, Episode, Move, Probe, State, in_turn
+
+GAMMA = 0.75
+USUAL_GAMMA = 0.99
+LONG_EPISODE = 100
+_SHUFFLED_CYCLES = 64
+
+
+class _Builder:
+    """Numbers the states of one or several probes. Equal states are shared."""
+
+    def __init__(self) -> None:
+        self.states: list[State] = []
+        self.starts: list[Episode] = []
+        self.choices: list[Choice] = []
+        self._numbers: dict[tuple[str, State], int] = {}
+
+    def state(self, *moves: Move, tag: str = "", starts: int = 0) -> int:
+        """Returns a state's number. A new one also starts `starts` episodes in each cycle."""
+        key = tag, State(moves)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.states)
+            self.starts += [Episode(len(self.states))] * starts
+            self.states.append(State(moves))
+        return self._numbers[key]
+
+    def worth(self, reward: float, tag: str = "") -> int:
+        """Returns a state that gives this reward and terminates. It starts episodes of its own."""
+        return self.state(Move(reward), tag=f"worth {tag}", starts=1)
+
+    def chain(self, reward: float, *later: float) -> Move:
+        """Returns a move that is followed by forced moves with the `later` rewards."""
+        return Move(reward, self.state(self.chain(*later)) if later else OVER)
+
+    def choice(self, better: Move, worse: Move, limit: int | None = None) -> None:
+        for index, moves in enumerate([(better, worse), (worse, better)]):
+            self.choices.append(Choice(len(self.states), index))
+            self.starts.append(Episode(len(self.states), limit))
+            self.states.append(State(moves))
+
+    def mirrored(self, move: Callable[[int], Move], limit: int | None = None) -> None:
+        """Adds the choice between `move(1)`, which is better, and `move(-1)`."""
+        self.choice(move(1), move(-1), limit)
+
+
+def _policy(b: _Builder) -> None:
+    for better, worse in (0.5, -0.5), (1, 0), (0, -1):
+        b.choice(Move(better), Move(worse))
+
+
+def _delayed_reward(b: _Builder) -> None:
+    b.mirrored(lambda sign: b.chain(-0.2 * sign, 0, sign))
+
+
+def _discounted_choice(b: _Builder) -> None:
+    b.mirrored(lambda sign: b.chain(0.65 * sign, 0, 0, -sign))
+
+
+def _long_delay(b: _Builder) -> None:
+    b.mirrored(lambda sign: b.chain(-0.7 * sign, 0, sign, sign))
+
+
+def _high_discount(b: _Builder) -> None:
+    b.mirrored(lambda sign: b.chain(-0.72 * sign, 0, 0, sign))
+    b.starts += b.starts[-2:] * 15  # or the long episodes would take nearly all steps
+
+
+def _long_episodes(b: _Builder) -> None:
+    # A ring of choices. The better move is the one without a loss, so values stay small.
+    first = len(b.states)
+    b.starts.append(Episode(first, limit=LONG_EPISODE))
+    for place, better in enumerate((0, 1, 1, 0)):
+        following = first + (place + 1) % 4
+        moves = Move(0, following), Move(-0.5, following)
+        b.choices.append(Choice(b.state(*moves[:: 1 - 2 * better]), better))
+
+
+def _unequal_lengths(b: _Builder) -> None:
+    b.choice(b.chain(0.25, 0.8, 0.7), Move(0.7))
+
+
+def _skewed_rewards(b: _Builder) -> None:
+    b.mirrored(lambda sign: Move(-0.2 * sign, otherwise=(0.4, Move(sign))))
+
+
+def _random_next_state(b: _Builder) -> None:
+    # A gradient through the TD target pulls each outcome's value towards making the returns equal.
+    def outcome(sign: int) -> int:
+        return b.state(Move(sign), tag="outcome")
+
+    b.state(Move(1, outcome(1), otherwise=(0.5, Move(-1, outcome(-1)))), starts=6)
+    b.mirrored(lambda sign: Move(-0.45 * sign, outcome(sign)))
+
+
+def _next_action(b: _Builder) -> None:
+    for index in range(2):
+        ahead = b.state(*(Move(-1), Move(1))[:: 1 - 2 * index], starts=1)
+        moves = Move(0, ahead), b.chain(0, 0.25)
+        b.choices.append(Choice(b.state(*moves[:: 1 - 2 * index], starts=1), index))
+
+
+def _episode_end(b: _Builder) -> None:
+    def move(sign: int) -> Move:
+        shown = b.worth(-sign)
+        return Move(0.35 * sign, shown, terminates=True, then=Episode(shown))
+
+    b.mirrored(move)
+
+
+def _time_limit(b: _Builder) -> None:
+    b.mirrored(lambda sign: Move(-0.3 * sign, b.worth(sign), then=Episode(b.worth(sign))), limit=1)
+
+
+def _final_observation(b: _Builder) -> None:
+    b.mirrored(lambda sign: Move(0, b.worth(sign), then=Episode(b.worth(-sign))), limit=1)
+
+
+def _autoreset(b: _Builder) -> None:
+    # These states are also their episodes' last observations, and a state of the opposite sign
+    # follows. A learner that takes the reset for a step sees that as a second outcome.
+    def move(sign: int) -> Move:
+        follows = Episode(b.worth(-sign))
+        own = len(b.states)
+        b.state(Move(0.35 * sign, own, terminates=True, then=follows), starts=1)
+        return Move(0, own, then=Episode(own))
+
+    b.mirrored(move, limit=1)
+
+
+def _trace(b: _Builder, terminates: bool) -> None:
+    # The next episode's reward depends on the choice, and a correct learner ignores that.
+    def move(sign: int) -> Move:
+        follows = Episode(b.state(Move(0), tag="noisy"), noise=-sign)
+        return Move(0.25 * sign, b.worth(0), terminates, follows)
+
+    b.mirrored(move, limit=1)
+
+
+def _critic_use(b: _Builder) -> None:
+    # Two states are worth much in their own episodes, and nothing after the choice: a hidden term
+    # cancels their reward. So returns slightly favour one move, and a critic's values the other.
+    def move(sign: int) -> Move:
+        return Move(-0.002 * sign, b.state(Move(0), tag=f"aliased {sign}"))
+
+    for sign in (1, -1):
+        b.starts += [Episode(move(sign).to, noise=sign)] * 6
+    for _ in range(3):
+        b.mirrored(move)
+
+
+class _Recipe(NamedTuple):
+    build: Callable[[_Builder], None]
+    shows: str
+    cause: str | None
+    needs: tuple[str, ...] = ("delayed reward",)
+    needs_gamma: bool = False
+    gamma: float = GAMMA
+
+
+LONG_EPISODES = "long episodes"
+"""For commands only, since a function may rely on the game's short episodes."""
+CRITIC_USE = "critic use"
+"""Not a test for a bug. It tells a learner that bootstraps from one that uses whole returns."""
+
+_RECIPES = {
+    "policy": _Recipe(_policy, "one choice between a better and a worse reward", "wrong sign", ()),
+    "delayed reward": _Recipe(
+        _delayed_reward, "a loss now for a larger gain two steps later", "no credit", ("policy",)
+    ),
+    "discounted choice": _Recipe(
+        _discounted_choice,
+        "a gain now for a larger loss that the discount makes smaller",
+        "other discount",
+        needs_gamma=True,
+    ),
+    "long delay": _Recipe(
+        _long_delay,
+        "a loss now for gains that are only just worth the wait",
+        "discounted twice",
+        needs_gamma=True,
+    ),
+    "unequal lengths": _Recipe(
+        _unequal_lengths, "a long episode that earns more than a short one", "length bias"
+    ),
+    "skewed rewards": _Recipe(
+        _skewed_rewards, "a move that is usually worse, but better on average", "not the mean"
+    ),
+    "random next state": _Recipe(
+        _random_next_state,
+        "states that are also reached at random",
+        "gradient through the target",
+    ),
+    "next action": _Recipe(
+        _next_action, "a state that is good only if the next action is right", "worst action"
+    ),
+    "episode end": _Recipe(
+        _episode_end, "a last observation that has a value in other episodes", "end ignored"
+    ),
+    "trace after termination": _Recipe(
+        lambda b: _trace(b, terminates=True),
+        "a next episode whose reward depends on this one's last action",
+        "trace across episodes",
+        ("episode end",),
+    ),
+    "time limit": _Recipe(
+        _time_limit,
+        "an episode that is truncated just before its reward",
+        "time limit as end",
+        ("episode end",),
+    ),
+    "final observation": _Recipe(
+        _final_observation,
+        "a truncated episode, and a next one that starts elsewhere",
+        "reset observation after a cut",
+        ("time limit",),
+    ),
+    "autoreset": _Recipe(
+        _autoreset,
+        "a last observation whose value the reset step would change",
+        "autoreset step kept",
+        ("final observation",),
+    ),
+    "episode boundary": _Recipe(
+        lambda b: _trace(b, terminates=False),
+        "a next episode whose reward depends on the action before a time limit",
+        "trace across episodes",
+        ("trace after termination",),
+    ),
+    "high discount": _Recipe(
+        _high_discount,
+        "a loss now for a gain that is worth the wait only at a discount near 1",
+        "other discount",
+        needs_gamma=True,
+        gamma=USUAL_GAMMA,
+    ),
+    LONG_EPISODES: _Recipe(
+        _long_episodes,
+        f"{LONG_EPISODE} simple choices in each episode",
+        "only short episodes",
+        gamma=USUAL_GAMMA,
+    ),
+    CRITIC_USE: _Recipe(_critic_use, "moves that only a critic can tell apart", None),
+}
+
+
+def combined(names: Iterable[str]) -> tuple[Probe, dict[str, tuple[Choice, ...]]]:
+    """Returns one MDP that holds these probes side by side, and the choices of each."""
+    builder = _Builder()
+    choices = {}
+    for name in names:
+        first = len(builder.choices)
+        _RECIPES[name].build(builder)
+        choices[name] = tuple(builder.choices[first:])
+    order = builder.starts * _SHUFFLED_CYCLES
+    random.Random(0).shuffle(order)
+    return Probe("", "", tuple(builder.states), in_turn(*order)), choices
+
+
+def _alone(name: str) -> Probe:
+    recipe = _RECIPES[name]
+    mdp, choices = combined([name])
+    return Probe(
+        name,
+        recipe.shows,
+        mdp.states,
+        mdp.schedule,
+        recipe.needs,
+        reads="choices",
+        gamma=recipe.gamma,
+        needs_gamma=recipe.needs_gamma,
+        choices=choices[name],
+        cause=recipe.cause,
+    )
+
+
+CHOICE_PROBES = {name: _alone(name) for name in _RECIPES}

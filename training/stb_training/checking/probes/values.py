@@ -1,0 +1,166 @@
+"""The probes that read a critic, or that need action masks.
+
+Each adds one thing to the probes that it needs. A reward lies within [-1, 1], so that clipping
+changes nothing, except in the probe of skewed rewards, which allows for that.
+"""
+
+from __future__ import annotations
+
+from stb_training.checking.probes.probe import OVER, Episode, Move, Probe, State, in_turn
+
+EDGE, MIDDLE, _FILLER = 0, 2, 4
+
+
+def _forced(reward: float, to: int = OVER, terminates: bool = False, roll: int = 1) -> State:
+    return State((Move(reward, to, terminates),), roll)
+
+
+def _chain(*rewards: float, first: int = 0, rolls: tuple[int, ...] = (1,)) -> tuple[State, ...]:
+    """Returns forced moves from state `first` on, each to the next state, and then the end."""
+    following = [*range(first + 1, first + len(rewards)), OVER]
+    return tuple(
+        _forced(reward, following[step], roll=rolls[step % len(rolls)])
+        for step, reward in enumerate(rewards)
+    )
+
+
+def _by_the_clock(count: int, clock: int, period: int) -> Episode:
+    """`EDGE` is always a period's last step. `MIDDLE` comes as often, at an odd step.
+
+    The state numbered after each leads up to it, for an episode that must start one step early.
+    """
+    for state, step in (EDGE, period), (MIDDLE, period // 2 - 1):
+        if (wait := (step - 1 - clock) % period) < 2:
+            return Episode(state + wait)
+    return Episode(_FILLER)
+
+
+_TRUNCATED = Episode(0, limit=2)  # its final observation is state 2
+_FOUR_STEPS = _chain(0.25, -0.5, 1, 0.5)
+
+_PROBES = (
+    Probe(
+        "reward",
+        "one step, and its reward",
+        tuple(_forced(reward) for reward in (1, -0.5, 0.5, -0.75, 0.75, 1)),
+        in_turn(*range(6)),
+        gamma=0.5,  # so that values which bootstrap past the end still converge
+    ),
+    Probe(
+        "bootstrapping",
+        "four forced steps, with rewards on the way",
+        _chain(1, -0.75, 0.5, 0.75),
+        in_turn(0),
+        needs=("reward",),
+    ),
+    Probe(
+        "discount",
+        "seven steps at gamma 0.5",
+        _chain(0.5, 1, 0, 1, 1, 1, 1),
+        in_turn(0),
+        needs=("bootstrapping",),
+        gamma=0.5,
+        needs_gamma=True,
+    ),
+    Probe(
+        "episode end",
+        "a last observation that has a value in other episodes",
+        (_forced(0.5, 1), _forced(0.5, 2, terminates=True), *_chain(1, 0.5, first=2)),
+        in_turn(0, 2),
+        needs=("bootstrapping",),
+    ),
+    Probe(
+        "time limit",
+        "a truncated episode, and a next one that starts just there",
+        _FOUR_STEPS,
+        in_turn(_TRUNCATED, 2),
+        needs=("episode end",),
+    ),
+    Probe(
+        "autoreset",
+        "a truncated episode, and a next one that starts elsewhere",
+        (*_FOUR_STEPS, _forced(-1)),
+        in_turn(_TRUNCATED, 4, 2),
+        needs=("time limit",),
+    ),
+    Probe(
+        "episode boundary",
+        "reward noise in the next episode, which must not count in this one",
+        (*_FOUR_STEPS, _forced(0)),
+        in_turn(_TRUNCATED, Episode(4, noise=1), 2, Episode(4, noise=-1)),
+        needs=("autoreset",),
+        judged=(0, 1, 2, 3),
+    ),
+    Probe(
+        "discounted time limit",
+        "a truncated episode at gamma 0.5",
+        _chain(0.5, 0.5, 1, 1),
+        in_turn(_TRUNCATED, 2),
+        needs=("discount", "autoreset"),
+        gamma=0.5,
+        needs_gamma=True,
+    ),
+    Probe(
+        "rollout boundary",
+        "a state that comes only as the last step of a rollout",
+        (
+            _forced(-1, _FILLER),
+            _forced(0, EDGE),
+            _forced(1, _FILLER),
+            _forced(0, MIDDLE),
+            _forced(0.45),
+        ),
+        _by_the_clock,
+        needs=("bootstrapping",),
+        judged=(EDGE, MIDDLE),
+        control=MIDDLE,
+        period=8,
+    ),
+    Probe(
+        "masks in the target",
+        "a legal move that changes at each step, with values of both signs",
+        (
+            *_chain(-0.25, -0.25, -0.25, -1, rolls=(1, 3, 1, 2)),
+            *_chain(0.25, 0.25, 0.25, 1, first=4, rolls=(2, 1, 2, 3)),
+        ),
+        in_turn(0, 4),
+        needs=("bootstrapping",),
+    ),
+    Probe(
+        "masks in the update",
+        "forced moves only, from which a masked policy can learn nothing",
+        tuple(_forced(0, roll=1 + index % 3) for index in range(9)),
+        in_turn(*[Episode(index % 9, noise=(-1) ** index) for index in range(18)]),
+        needs=("policy",),
+        reads="logits",
+    ),
+    Probe(
+        "next action",
+        "four choices, of which the last wants the other action",
+        (
+            *(State((Move(0.25, index), Move(-0.25, index))) for index in (1, 2, 3)),
+            State((Move(-1), Move(1))),
+        ),
+        in_turn(0),
+        needs=("masks in the target", "policy"),
+    ),
+    Probe(
+        "random next state",
+        "a step with two outcomes",
+        (State((Move(0.5, 1, otherwise=(0.5, Move(-0.5, 2))),)), _forced(1), _forced(-1)),
+        in_turn(0),
+        needs=("bootstrapping",),
+        judged=(1, 2),
+    ),
+    Probe(
+        "skewed rewards",
+        "six steps with rare, large losses and a mean reward of 0",
+        tuple(
+            State((Move(4 / 9, to, otherwise=(0.1, Move(-4, to))),)) for to in (1, 2, 3, 4, 5, OVER)
+        ),
+        in_turn(0),
+        needs=("bootstrapping",),
+        reads="mean",
+    ),
+)
+VALUE_PROBES = {probe.name: probe for probe in _PROBES}

@@ -1,0 +1,85 @@
+"""Plays one game in the terminal. It steps the real environment and prints every roll."""
+
+import time
+from typing import Any
+
+from stb_env import Game, Model, Node, ShutTheBoxEnv
+from stb_env.utils.policy_output import check_policy_output, sample
+from stb_training.cli.play import keyboard
+from stb_training.cli.play.coach import Coach, Decision
+from stb_training.cli.play.recording import Recording
+from stb_training.cli.play.seats import Seat
+
+
+class Session:
+    """A game between the players in `seats`. Agents wait `delay` seconds before each move."""
+
+    def __init__(self, game: Game, seats: list[Seat], recording: Recording | None, delay: float):
+        self._env = ShutTheBoxEnv(game, seat="all", illegal="raise")
+        self._env.watch(self._narrate)
+        self._model = Model(game)
+        self._seats = seats
+        self._recording = recording
+        self._delay = delay
+        self.coach = Coach(self._model)
+
+    def play(self, seed: int | None) -> tuple[float, ...] | None:
+        """Plays and reviews the game. Returns each seat's return, or None if a player quit."""
+        print(self._model.game)
+        if any(seat.policy is None for seat in self._seats):
+            print(keyboard.HELP)
+        returns = None
+        try:
+            self._env.reset(seed=seed)
+            for seat in self._seats:
+                getattr(seat.policy, "reset", lambda: None)()
+            while not (node := self._model.node_of(self._env)).is_terminal:
+                self._env.step(self._choose_action(node))
+            returns = self._model.returns(node)
+            if not self._model.game.one_turn:
+                self._render(to_terminal=True)
+        except (keyboard.Quit, KeyboardInterrupt):
+            print("\nGame left.")
+        if self._recording and self._recording.count:
+            print(self._recording.save())
+        print(self.coach.review())
+        return returns
+
+    def _render(self, to_terminal: bool) -> None:
+        if self._recording:
+            self._recording.add(self._env.render("rgb_array"))
+        if to_terminal:
+            print(f"\n{self._env.render('ansi')}", end="")
+
+    def _narrate(self, event: str, seat_number: int, info: dict[str, Any]) -> None:
+        """Reports an event that needs no decision: a void roll, or the end of a turn."""
+        seat = self._seats[seat_number]
+        if event == "void":
+            reopens = self._model.rules.out_of_box_penalty == "reopen"
+            penalty = ", and the highest shut tile, if any, opens again" if reopens else ""
+            print(f"{seat.name}: the dice leave the box{penalty}.")
+            return
+        self._render(to_terminal=seat.reviewed)
+        reason = f"no move for {roll}, so " if (roll := info["roll"].sum()) else ""
+        ending = f"{reason}the turn ends with {info['score']}." if info["open"] else "shut the box!"
+        print(f"{seat.name}: {ending}")
+
+    def _choose_action(self, node: Node) -> int:
+        model = self._model
+        seat = self._seats[node.seat]
+        self._render(to_terminal=seat.reviewed)
+        observation, mask = model.observation(node), model.mask(node)
+        roll = f"a roll of {node.roll}" if node.roll else "no roll"
+        is_bet = model.action_names[mask.argmax()] == "see"
+        position = "a bet due" if is_bet else f"{' '.join(map(str, node.open))} open and {roll}"
+        if seat.policy is None:
+            action = keyboard.ask(model, node, seat.name, lambda: self.coach.hint(observation))
+        else:
+            time.sleep(self._delay)
+            output = seat.policy(observation[None].copy(), mask[None].copy())
+            checked = check_policy_output(output, mask[None])
+            action = int(sample(checked, self._env.np_random.random(1))[0])
+            print(f"{seat.name}, with {position}: {model.action_names[action]}")
+        if seat.reviewed and mask.sum() > 1:
+            self.coach.decisions.append(Decision(seat.name, position, observation, action))
+        return action

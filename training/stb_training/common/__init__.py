@@ -1,0 +1,1 @@
+"""Files, parsing and players, for the other folders."""

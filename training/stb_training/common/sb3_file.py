@@ -1,0 +1,51 @@
+"""Opens the zip files of stable-baselines3, which are pickles."""
+
+from __future__ import annotations
+
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+from stb_env.errors import StbError
+from stb_env.utils.extras import require_extra
+from stb_env.utils.references import import_reference
+from stb_env.utils.types import Predictor
+
+# By the module of a model's policy. PPO reads the files of A2C and TRPO too.
+_LOADERS = {
+    "stable_baselines3.common.policies": "stable_baselines3:PPO",
+    "stable_baselines3.dqn.": "stable_baselines3:DQN",
+    "sb3_contrib.common.maskable.": "sb3_contrib:MaskablePPO",
+    "sb3_contrib.common.recurrent.": "sb3_contrib:RecurrentPPO",
+    "sb3_contrib.qrdqn.": "sb3_contrib:QRDQN",
+    "sb3_contrib.ars.": "sb3_contrib:ARS",
+    "stb_agents.ppo.": "stb_agents:MaskedPPO",
+    "stb_agents.dqn.": "stb_agents:MaskedDQN",
+}
+
+
+def is_sb3_file(path: Path) -> bool:
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "_stable_baselines3_version" in archive.namelist()
+    return False
+
+
+def load_sb3_file(path: Path, device: str, allow_pickle: bool) -> Predictor:
+    if not allow_pickle:
+        raise StbError(
+            f"{path} is a stable-baselines3 model, and loading one runs pickle, which can run any "
+            "code. If you trust the file, add --allow-pickle, or load it yourself in Python"
+        )
+    require_extra("train", "an SB3 model")
+    from stable_baselines3.common.save_util import load_from_zip_file
+
+    try:
+        data: Any = load_from_zip_file(path, device="cpu")[0]
+        modules = [kind.__module__ for kind in data["policy_class"].__mro__]
+        loader = next(
+            name for m in modules for start, name in _LOADERS.items() if m.startswith(start)
+        )
+        return cast(Predictor, import_reference(loader).load(path, device=device))
+    except Exception as error:  # a pickle may raise anything
+        raise StbError(f"cannot load the SB3 model {path}: {error!r}") from error

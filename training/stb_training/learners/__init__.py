@@ -1,0 +1,1 @@
+"""Finds a learner by name, and runs it on a budget."""

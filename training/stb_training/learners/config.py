@@ -1,0 +1,276 @@
+"""A run's config: one flat set of keys for the run, the game and the learner."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from stb_agents import ALGORITHMS, Agent, Hyperparameters, load
+from stb_env import Evaluator, Game
+from stb_env.errors import StbError
+from stb_env.utils.checks import check_choice, short_repr, unknown_name
+from stb_env.utils.fields import Count, Integer
+from stb_training.common.parsing import read_setting
+from stb_training.common.players import SELF_PLAY
+from stb_training.common.yaml_file import read_yaml
+from stb_training.learners.foreign_names import refuse_foreign_settings
+
+SHIPPED = Path(str(resources.files("stb_configs")))
+DEFAULT_ID = Game().id
+_DEEPEST_EXTENDS = 8
+_FEW_UPDATES = 100
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class RunSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
+    steps: Annotated[Count, Field(le=10**13)] = 1_000_000
+    evaluations: Annotated[Count, Field(le=10_000)] = 20
+    """Points on the curve, evenly spaced."""
+    device: str = "cpu"
+    threads: Annotated[Count, Field(le=256)] = 1
+    """For torch. A fixed number keeps a seed's run the same on machines of any size."""
+    opponents: str | list[str] | None = None
+    seat: Integer | Literal["random"] | None = None
+    init: str | None = None
+    """A pretrained agent, run folder or agent file, whose weights the run starts from."""
+
+
+_SHARED_KEYS = ("algorithm", "env", *Game.KEYWORDS, *RunSettings.model_fields)
+
+
+@dataclass(frozen=True)
+class Config:
+    algorithm: str
+    game: Game
+    run: RunSettings
+    hyperparameters: Hyperparameters
+    chosen: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The keys that the user set, and under `extends` the config that gave the others."""
+
+    def flat(self) -> dict[str, Any]:
+        """Every key with its value, as plain JSON that `from_flat` takes back."""
+        run = self.run.model_dump(exclude_none=True)
+        head = {"algorithm": self.algorithm, "env": self.game.id, **self.game.keywords()}
+        return head | run | self.hyperparameters.model_dump()
+
+    @classmethod
+    def from_flat(cls, values: Mapping[str, object]) -> Config:
+        if "algorithm" not in values:
+            any_own = {key for one in ALGORITHMS.values() for key in one.settings.model_fields}
+            refuse_foreign_settings(values, {*_SHARED_KEYS, *any_own})
+            for key in difflib.get_close_matches("algorithm", values, n=1):
+                raise unknown_name("config key", key, ["algorithm"])
+            raise StbError(f"the config names no algorithm; add one of {', '.join(ALGORITHMS)}")
+        algorithm = check_choice("algorithm", values["algorithm"], ALGORITHMS)
+        settings = ALGORITHMS[algorithm].settings
+        known = [*_SHARED_KEYS, *settings.model_fields]
+        refuse_foreign_settings(values, known)
+        for key in values:
+            if key not in known:
+                takers = [name for name, a in ALGORITHMS.items() if key in a.settings.model_fields]
+                if takers:
+                    raise StbError(f"{key} is a setting of {' and '.join(takers)}, not {algorithm}")
+                raise unknown_name("config key", key, known)
+        game = game_of(values)
+        return cls(algorithm, game, run_settings(values, game), checked(settings, values))
+
+
+def game_of(values: Mapping[str, object]) -> Game:
+    env = values.get("env", DEFAULT_ID)
+    if not isinstance(env, str):
+        raise StbError(f"env must be a game's id, not {short_repr(env)}")
+    return Game(env, **{key: values[key] for key in Game.KEYWORDS if key in values})
+
+
+def run_settings(values: Mapping[str, object], game: Game) -> RunSettings:
+    run, held_out = checked(RunSettings, values), Game.TEST_LEVELS
+    if (
+        game.levels
+        and game.levels.drawn.start < held_out.stop
+        and game.levels.drawn.stop > held_out.start
+    ):
+        raise StbError(
+            f"{game} would train on the test levels, {held_out.start:,} to {held_out[-1]:,}, "
+            "which are kept for grading; choose another start_level or fewer levels"
+        )
+    if game.players == 1:
+        for key in ("opponents", "seat"):
+            if getattr(run, key) is not None:
+                raise StbError(f"{key} has no meaning in {game.id}, a game for one player")
+        return run
+    seat = "random" if run.seat is None else run.seat
+    default = Evaluator(game, seat=seat).opponents  # it checks the seat, and solves nothing
+    opponents = run.opponents or default
+    if isinstance(opponents, list) and SELF_PLAY in opponents:
+        raise StbError(f"opponents={SELF_PLAY!r} fills every other seat, so it cannot be in a list")
+    return run.model_copy(update={"seat": seat, "opponents": opponents})
+
+
+def checked(model: type[Model], values: Mapping[str, object]) -> Model:
+    """`model` from the keys that it has, or one line on the first bad value."""
+    try:
+        return model(**{key: values[key] for key in model.model_fields if key in values})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = str(problem["loc"][0])
+        reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise StbError(
+            f"{key} {reason[0].lower()}{reason[1:]}, not {short_repr(values[key])}"
+        ) from None
+
+
+def parsed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys with underscores, and text read as the value that it spells."""
+    settings: dict[str, Any] = {}
+    for given, value in values.items():
+        key = str(given).strip().replace("-", "_")
+        if key in settings:
+            raise StbError(f"the key {key!r} is given twice")
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        settings[key] = read_setting(key, value) if isinstance(value, str) else value
+    return settings
+
+
+def shipped_names(folder: Path = SHIPPED) -> list[str]:
+    return sorted(_shipped_files(folder))
+
+
+def _shipped_files(folder: Path) -> dict[str, Path]:
+    folders = [folder / name for name in ALGORITHMS] if folder == SHIPPED else [folder]
+    return {path.stem: path for each in folders for path in each.glob("*.yaml")}
+
+
+def find_file(name: str | os.PathLike[str], kind: str, folder: Path, beside: Path = Path()) -> Path:
+    """A shipped file by name, or a user's by path."""
+    path = beside / Path(name).expanduser()
+    if isinstance(name, str) and name in shipped_names(folder):
+        return _shipped_files(folder)[name]
+    if path.is_file():
+        return path
+    if path.suffix or len(Path(name).parts) > 1 or path.is_dir():
+        raise StbError(f"there is no {kind} file at {path}")
+    raise unknown_name(kind, os.fspath(name), shipped_names(folder))
+
+
+def _with_bases(
+    values: dict[str, object], path: Path, depth: int = 0
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What shipped configs say, and what the user does, in this file and those that it extends."""
+    shipped: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    if (base := values.pop("extends", None)) is not None:
+        if depth >= _DEEPEST_EXTENDS:
+            raise StbError(f"extends: {short_repr(base)} goes round in a circle")
+        found = find_file(str(base), "config", SHIPPED, beside=path.parent)
+        shipped, own = _with_bases(parsed(read_yaml(found)), found, depth + 1)
+    is_shipped = path.resolve() in [file.resolve() for file in _shipped_files(SHIPPED).values()]
+    return (shipped | values, own) if is_shipped else (shipped, own | values)
+
+
+def read_config(
+    source: object,
+    overrides: Mapping[str, object],
+    beside: Path = Path(),
+    own_game: bool = True,
+    warn: bool = True,
+) -> Config:
+    """`source` is a shipped config's name, a YAML file's path or a mapping.
+
+    Without `own_game`, and for an algorithm's name, the game is the one that `overrides` describe.
+    Settings that the user did not choose are fitted to the budget; `warn` tells of others that
+    clash with it.
+    """
+    overrides = parsed(overrides)
+    base = source
+    if isinstance(source, Mapping):
+        values, path = parsed(source), beside / "mapping"
+    elif isinstance(source, str | os.PathLike):
+        if source in ALGORITHMS:
+            if overrides.get("init") and "env" not in overrides:
+                overrides = _game_keys(load(str(overrides["init"])).game) | overrides
+            source = _tuned_for(str(source), overrides, "expected" if own_game else "sampled")
+            own_game = False
+        path = find_file(source, "config", SHIPPED, beside)
+        values = parsed(read_yaml(path))
+    else:
+        raise StbError(f"a config is a name, a path or a dict, not {short_repr(source)}")
+    base = base if isinstance(base, str) and base in shipped_names() else values.get("extends")
+    shipped, own = _with_bases(values, path)
+    if init := (own | overrides).get("init"):
+        shipped |= _settings_to_continue(load(str(init)), shipped | own | overrides)
+    values = shipped | own
+    if own_game and "env" in overrides:  # the file's game gives way, but for its own changes
+        defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
+        values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
+    if not own_game:
+        is_multiplayer = game_of(overrides).players > 1
+        dropped = ("env", *Game.KEYWORDS, *(() if is_multiplayer else ("opponents", "seat")))
+        values = {key: value for key, value in values.items() if key not in dropped}
+    config, binding = Config.from_flat(values | overrides), own.keys() | overrides.keys()
+    chosen = {key: value for key, value in config.flat().items() if key in binding}
+    fitted = config.hyperparameters.fitted(config.run.steps, binding)
+    config = replace(config, hyperparameters=fitted, chosen=chosen | {"extends": base})
+    if warn and (clash := _clash(config.hyperparameters, config.run.steps, binding)):
+        warnings.warn(clash, stacklevel=3)
+    return config
+
+
+def _game_keys(game: Game) -> dict[str, Any]:
+    return {"env": game.id, **game.keywords()}
+
+
+def _settings_to_continue(origin: Agent, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the defaults for starting from `origin`: its network, and little exploration."""
+    if values.get("algorithm") != origin.algorithm:
+        return {}  # the learner refuses it
+    settings = origin.hyperparameters
+    continued = {key: getattr(settings, key) for key in settings.ARCHITECTURE}
+    for first, last in (
+        ("exploration_initial_eps", "exploration_final_eps"),
+        ("ent_coef", "final_ent_coef"),
+    ):
+        if hasattr(settings, first):
+            continued[first] = values.get(last, getattr(settings, last))
+    return continued
+
+
+def _clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> str | None:
+    """How the user's own settings clash with the budget."""
+    advice = "leave settings out to have them fitted to the budget, or raise steps"
+    updates = settings.updates(steps)
+    own = ", ".join(f"{key}={getattr(settings, key)}" for key in settings.PACE if key in binding)
+    if own and updates < min(_FEW_UPDATES, type(settings)().fitted(steps).updates(steps) / 2):
+        return f"with {own}, steps={steps:,} leaves {updates} updates, too few to learn; {advice}"
+    if (batch := getattr(settings, "batch_size", 0)) > steps and "batch_size" in binding:
+        return f"batch_size={batch:,} is more than all of steps={steps:,}; {advice}"
+    return None
+
+
+def _tuned_for(algorithm: str, overrides: Mapping[str, object], default_backup: str) -> str:
+    """Returns the shipped config whose game is most like the one that `overrides` describe."""
+    game = game_of(overrides)
+    if game.levels or not game.one_turn:
+        variant = game.id.removeprefix("ShutTheBox").removesuffix("-v0").lower()
+    elif game.rules.objective == "shut" and game.boxes <= 2**14:
+        variant = "shut"
+    else:
+        variant = "24" if game.boxes > 2**14 else "12" if game.boxes > 2**10 else ""
+    names = [f"{algorithm}-{variant}", algorithm]
+    if game.players > 2:
+        names.insert(0, f"{names[0]}-4")
+    if overrides.get("backup", default_backup) == "sampled" or overrides.get("policy") == "mlp":
+        names = [f"{name}-model-free" for name in names[:-1]] + names
+    return next(name for name in names if name in shipped_names())

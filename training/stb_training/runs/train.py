@@ -1,0 +1,248 @@
+"""`train` and `resume`."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias, cast
+
+import stb_agents
+from stb_env.errors import StbError
+from stb_env.utils.checks import short_repr
+from stb_env.utils.extras import require_extra
+from stb_env.utils.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
+from stb_training.common.files import lock_directory, write_csv, write_json
+from stb_training.learners.config import Config, read_config
+from stb_training.runs import folder as files
+from stb_training.runs.folder import Run
+from stb_training.runs.grader import BASELINES
+from stb_training.runs.records import CurvePoint, RunProgress, RunResult, validated
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.callbacks import BaseCallback
+
+    from stb_agents import Learner
+    from stb_training.runs.grader import Grader
+
+Callback: TypeAlias = "Callable[[CurvePoint], object] | BaseCallback | list[BaseCallback] | None"
+
+
+def train(
+    config: str | os.PathLike[str] | Mapping[str, object] = "ppo",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    callback: Callback = None,
+    **overrides: object,
+) -> Run:
+    """Trains an agent, grades it, and leaves a run folder.
+
+    Args:
+        config: a shipped config's name, a YAML file's path, or a dict. An algorithm's name picks
+            the config tuned for the game that `overrides` describe.
+        out: the run folder; by default a new one under `runs/`.
+        overwrite: whether a run that is already there may be replaced.
+        progress: whether to show progress on standard error.
+        callback: a function that gets each point of the curve, a dict with `steps` and `regret`,
+            and ends the run early by returning False. PPO and DQN also take SB3's callbacks.
+        **overrides: any config keys, such as `seed`, `steps`, `env`, `tiles` or `learning_rate`.
+            `init` names a pretrained agent or a run whose weights are the starting point.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        StbError: for a bad config, or a folder that is in use. Nothing has been written then.
+
+    Examples:
+        >>> import stb_training
+        >>> run = stb_training.train("qlearning", tiles=4, steps=50_000, progress=False)
+        >>> run.result["regret"] < 0.1
+        True
+    """
+    settled = read_config(config, overrides)
+    require_extra("train", "training")
+    name = settled.algorithm if isinstance(config, Mapping) else Path(config).stem
+    folder = files.free_folder(name) if out is None else Path(out).expanduser()
+    files.check_can_start(folder, overwrite)
+    from stb_training.runs.loop import learner_for, torch_threads
+
+    with torch_threads(settled.run.threads):
+        # Whatever can refuse the config does so before the folder is touched.
+        learner, grader = learner_for(settled), files.grader_for(settled, progress)
+        origin = _start_from_origin(learner, settled)
+        with _calling(learner, callback) as at_point, lock_directory(folder):
+            files.check_can_start(folder, overwrite)
+            files.start_folder(folder, settled, origin)
+            return _finish(folder, settled, learner, grader, _fresh(), progress, at_point)
+
+
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    device: str | None = None,
+    progress: bool = True,
+    callback: Callback = None,
+) -> Run:
+    """Continues a stopped run from its last checkpoint, to the same end as without the stop.
+
+    Args:
+        path: the run folder. A finished run is only opened.
+        device: instead of the run's own.
+        progress: whether to show progress on standard error.
+        callback: as for `train`.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        StbError: if the folder is not a run, is damaged, or is in use.
+    """
+    folder = Path(path).expanduser()
+    config = files.stored_config(folder)
+    if (folder / files.RESULT_FILE).exists():
+        return files.load_run(folder)
+    require_extra("train", "training")
+    from stb_training.runs.loop import learner_for, torch_threads
+
+    if device is not None:
+        config = Config.from_flat(config.flat() | {"device": device})
+    with torch_threads(config.run.threads), lock_directory(folder):
+        learner = learner_for(config)
+        state, grader = _restore(learner, config, folder), files.grader_for(config, progress)
+        with _calling(learner, callback) as at_point:
+            return _finish(folder, config, learner, grader, state, progress, at_point)
+
+
+@contextmanager
+def _calling(learner: Learner, callback: Callback) -> Iterator[Callable[[CurvePoint], object]]:
+    """Gives the function to call at each point. An SB3 callback goes to the learner instead."""
+    if callback is None or callable(callback):
+        yield callback or (lambda point: None)
+        return
+    for one in callback if isinstance(callback, list) else [callback]:
+        if not hasattr(one, "on_step"):
+            raise StbError(
+                f"callback must be a function or SB3's callbacks, not {short_repr(callback)}"
+            )
+    with learner.calling(callback):
+        yield lambda point: None
+
+
+def _start_from_origin(learner: Learner, config: Config) -> dict[str, object] | None:
+    """Gives the learner the weights that `init` names, and returns the config that trained them."""
+    if config.run.init is None:
+        return None
+    origin = stb_agents.load(config.run.init)
+    learner.start_from(origin)
+    return origin.config
+
+
+def _fresh() -> RunProgress:
+    return {"curve": [], "seconds": 0.0}
+
+
+def _restore(learner: Learner, config: Config, folder: Path) -> RunProgress:
+    checkpoint = folder / files.CHECKPOINT_FILE
+    if not checkpoint.exists() and not (folder / AGENT_FILE).exists():
+        _start_from_origin(learner, config)  # it was stopped before its first checkpoint
+        return _fresh()
+    header, arrays = load_arrays(checkpoint)
+    state = validated(RunProgress, header, checkpoint)
+    try:
+        # Unlike run.json, the checkpoint has a checksum. Older ones hold no config.
+        now = config.flat()
+        for key, value in {**header.get("config", {})}.items():
+            if key not in ("device", "threads") and now[key] != value:
+                raise ValueError(f"it was made with {key}={short_repr(value)}")
+        learner.restore(arrays)
+    except (LookupError, ValueError, TypeError, RuntimeError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise StbError(
+            f"{checkpoint} is damaged, or does not fit the config in {files.RUN_FILE} ({reason})"
+        ) from error
+    return state
+
+
+def _finish(
+    folder: Path,
+    config: Config,
+    learner: Learner,
+    grader: Grader,
+    state: RunProgress,
+    progress: bool,
+    at_point: Callable[[CurvePoint], object],
+) -> Run:
+    from stb_training.runs.loop import run_learner
+    from stb_training.runs.plot import plot_run
+    from stb_training.runs.tensorboard import CurveLog
+
+    curve, agent = state["curve"], learner.agent
+
+    def save(seconds: float) -> None:
+        header = {"curve": curve, "seconds": seconds, "config": config.flat()}
+        save_arrays(folder / files.CHECKPOINT_FILE, header, learner.snapshot())
+        agent.save(folder / AGENT_FILE)
+        write_csv(folder / files.METRICS_FILE, curve)
+        log.catch_up(curve)
+
+    to_go_on = f'stb train --resume "{folder}"'
+    try:
+        log = CurveLog(folder / files.TENSORBOARD_FOLDER)
+        seconds = run_learner(
+            learner, config, grader, curve, state["seconds"], save, progress, at_point
+        )
+        started = time.perf_counter()
+        final, report = grader.final(agent)
+        spent = {"steps": learner.steps, "seconds": round(seconds, 3)}
+        result = cast(RunResult, {**final, **spent, "baselines": grader.baselines()})
+        grader.add_train_grade(result, agent)
+        for name, grade in result["baselines"].items():
+            grader.add_train_grade(grade, name)
+        if config.game.players > 1:
+            result["against"] = grader.opponent_names or config.run.opponents
+        result["grading_seconds"] = round(time.perf_counter() - started, 3)
+        if learner.steps < config.run.steps:
+            result["stopped_early"] = True
+        elif hint := _hint(config, result):
+            result["hint"] = hint
+        plot_run(folder / files.PLOT_FILE, config, curve, result)
+        write_json(folder / files.RESULT_FILE, {**result, "curve": curve})
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"to continue: {to_go_on}")
+        raise
+    except WriteError as error:
+        raise WriteError(f"{error}; once that is fixed, continue with: {to_go_on}") from error
+    (folder / files.CHECKPOINT_FILE).unlink()
+    run = files.load_run(folder)
+    run.report = report
+    if "hint" in result:
+        warnings.warn(run.result["hint"], stacklevel=3)
+    return run
+
+
+def _hint(config: Config, result: RunResult) -> str | None:
+    """What to try, for a run that the best rule of thumb beats."""
+    thumb, grade = max(
+        ((n, result["baselines"][n]) for n in BASELINES), key=lambda item: item[1]["value"]
+    )
+    best_case = result.get("value_interval", [result["value"]])[-1]
+    if best_case >= grade.get("value_interval", [grade["value"]])[0] - 1e-9:
+        return None
+    key: Literal["value", "regret"] = "value" if result["regret"] is None else "regret"
+    task = {"env": config.game.id, **config.game.keywords(), "steps": config.run.steps}
+    advice = f"try more steps than {config.run.steps:,}"
+    own, regret = result.get("train_regret"), result["regret"]
+    if own is not None and regret is not None and own < regret / 2:
+        advice = "it does far better on its own levels, so try more of them"
+    elif config.hyperparameters != read_config(config.algorithm, task).hyperparameters:
+        advice += f", or the tuned settings that plain `stb train {config.algorithm}` picks"
+    return (
+        f"this run ends at a {key} of {result[key]:.4g}, worse than the rule of thumb "
+        f"{thumb} at {grade[key]:.4g}; {advice}"
+    )
