@@ -18,10 +18,7 @@ import typer
 
 import stb_env
 from stb_env.utils.checks import printable
-from stb_training.cli import benchmarking, playing, solving
-from stb_training.cli import check as checking
-from stb_training.cli import evaluate as grading
-from stb_training.cli import train as training
+from stb_training.cli import advise, benchmark, check, dataset, evaluate, play, report, solve, train
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -50,15 +47,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command, _epilog in (
-    (solving.solve, _GAMES),
-    (solving.advise, _GAMES),
-    (training.train, _GAMES_AND_CONFIGS),
-    (grading.evaluate, _GAMES),
-    (benchmarking.benchmark, _CONFIGS),
-    (benchmarking.report, None),
-    (checking.check, _CONFIGS),
-    (playing.play, _GAMES),
-    (playing.dataset, _GAMES),
+    (solve.solve, _GAMES),
+    (advise.advise, _GAMES),
+    (train.train, _GAMES_AND_CONFIGS),
+    (evaluate.evaluate, _GAMES),
+    (benchmark.benchmark, _CONFIGS),
+    (report.report, None),
+    (check.check, _CONFIGS),
+    (play.play, _GAMES),
+    (dataset.dataset, _GAMES),
 ):
     # Typer does not rewrap a paragraph that starts with \b.
     _help = inspect.cleandoc(_command.__doc__ or "").replace("Examples:", "\b\nExamples:")
@@ -102,7 +99,7 @@ def run(arguments: Sequence[str]) -> int:
         words = _join_list_values(arguments or ["--help"])
         if words[0] == "train":
             flags = {flag for option in command.commands["train"].params for flag in option.opts}
-            words = training.settings_as_set(words, flags)
+            words = train.settings_as_set(words, flags)
         with warnings.catch_warnings(), command.make_context("stb", words) as context:
             warnings.showwarning = lambda message, *_, **__: _print_line("warning", str(message))
             command.invoke(context)

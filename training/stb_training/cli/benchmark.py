@@ -1,6 +1,5 @@
-"""The subcommands `stb benchmark` and `stb report`."""
+"""The subcommand `stb benchmark`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +7,8 @@ import typer
 
 import stb_training
 from stb_env import StbError
-from stb_training.benchmarking.report.summary_types import Summary
 from stb_training.cli.options import Json, option
-from stb_training.cli.output import print_json, print_table
+from stb_training.cli.report import print_summary
 from stb_training.common.parsing import read_assignment, read_scalar
 from stb_training.common.redirection import stdout_to_stderr
 
@@ -57,32 +55,9 @@ def benchmark(
             ray=ray,
             timeout=timeout,
         )
-    _print_summary(summary, as_json)
+    print_summary(summary, as_json)
     if summary["failures"]:
         raise typer.Exit(SOME_RUNS_FAILED)
-
-
-def report(
-    folder: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="A benchmark's folder, or run folders.")
-    ],
-    out: Annotated[Path | None, option("DIR", "The folder for a page on runs.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Write an HTML page on a benchmark, or one that compares training runs.
-
-    Examples:
-      stb report runs/core
-      stb report runs/ppo runs/ppo-2 runs/dqn --out comparison
-    """
-    from stb_training.runs.folder import RUN_FILE
-
-    if len(folder) == 1 and out is None and not (folder[0] / RUN_FILE).exists():
-        _print_summary(stb_training.report(folder[0]), as_json)
-    elif as_json:
-        print_json(None, {"page": str(stb_training.report_runs(folder, out))})
-    else:
-        print(f"report: {stb_training.report_runs(folder, out)}")
 
 
 def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, object]:
@@ -103,17 +78,3 @@ def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, obje
             raise StbError(f"--algorithm takes ALGORITHM or NAME=ALGORITHM, not {given!r}")
         entries[name] = {"config": source, "grid": grid}
     return entries
-
-
-def _print_summary(summary: Summary, as_json: bool) -> None:
-    from stb_training.benchmarking.report import ranking, tables
-
-    for failure in summary["failures"]:
-        where = f"{failure['algorithm']} on {failure['game']}, seed {failure['seed']}"
-        print(f"failed: {where}: {failure['error']}", file=sys.stderr)
-    if as_json:
-        print_json(None, summary)
-        return
-    print(tables.caption(summary))
-    print_table(tables.HEADERS, tables.leaderboard_cells(summary), left=3)
-    print(*ranking.legend(summary["ranking"]), f"report: {summary['page']}", sep="\n")
