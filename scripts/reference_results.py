@@ -20,9 +20,10 @@ from stb_training.benchmarking import store
 from stb_training.benchmarking.jobs import perform
 from stb_training.benchmarking.report import figures, tables
 from stb_training.benchmarking.report.charts import draw_curves
-from stb_training.benchmarking.report.reference import POINT_COLUMNS, RUN_COLUMNS
+from stb_training.benchmarking.report.results import POINT_COLUMNS, RUN_COLUMNS
 from stb_training.benchmarking.report.summary import summarise
 from stb_training.benchmarking.suite import SUITES, read_suite
+from stb_training.common.page import style
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -105,7 +106,7 @@ def update_manual(folder):
     correlations = correlation_table(summary["game_correlations"])
     replace_table(DOCS / "background" / "benchmark-statistics.md", correlations)
     shutil.copy(folder / "figures" / "scorecard.png", DOCS / "img" / "scorecard.png")
-    with figures.style():
+    with style():
         figures.panels(draw_curves, summary).savefig(DOCS / "img" / "core-curves.png", dpi=100)
 
 

@@ -1,5 +1,4 @@
 from .benchmarking.report.write import report as report
-from .benchmarking.report.write import report_runs as report_runs
 from .benchmarking.runner import benchmark as benchmark
 from .checking.entry import check as check
 from .checking.result import CheckResult as CheckResult
@@ -7,5 +6,6 @@ from .checking.result import ProbeResult as ProbeResult
 from .datasets import dataset as dataset
 from .runs.folder import Run as Run
 from .runs.folder import load_run as load_run
+from .runs.report import report_runs as report_runs
 from .runs.train import resume as resume
 from .runs.train import train as train

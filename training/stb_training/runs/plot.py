@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from stb_env.utils.storage import atomic_file
+from stb_env.utils.types import Array
 from stb_training.learners.config import Config
 from stb_training.runs.grader import CURVE_EPISODES, CURVE_LEVELS
 from stb_training.runs.records import CurvePoint, Grade, RunResult
@@ -97,3 +99,21 @@ def plot_run(path: Path, config: Config, curve: Sequence[CurvePoint], result: Ru
     figure.legend(loc="outside lower center", ncols=4 if len(lines) == 1 else 3, frameon=False)
     with atomic_file(path) as file:
         figure.savefig(file, format="png", dpi=130)
+
+
+def colour_at(index: int) -> str:
+    """Returns a colour of the palette or, once that is used up, an arbitrary dark one."""
+    return COLOURS[index] if index < len(COLOURS) else f"#{index * 0x3F1D67 % 0xC00000:06x}"
+
+
+def draw_seeds(axes: Axes, curves: Sequence[Array], colour: str, floor: float, band: bool) -> None:
+    """Draws the median of several learning curves, and with `band` their range.
+
+    Each curve has shape `[points, 2]`: steps and heights. Lower heights are drawn at `floor`.
+    """
+    steps = np.unique(np.concatenate(curves)[:, 0])
+    heights = np.maximum([np.interp(steps, *curve.T) for curve in curves], floor)
+    marker = "o" if all(len(curve) == 1 for curve in curves) else ""  # One point makes no line.
+    axes.plot(steps, np.median(heights, 0), color=colour, lw=2 if band else 1, marker=marker)
+    if band:
+        axes.fill_between(steps, heights.min(0), heights.max(0), color=colour, alpha=0.15, lw=0)

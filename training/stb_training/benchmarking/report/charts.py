@@ -3,7 +3,7 @@
 Each function draws on axes that it is given, so that figures and HTML pages can share it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
@@ -13,17 +13,18 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from stb_env.utils.types import Array
 from stb_training.benchmarking.report.ranking import regret_of
 from stb_training.benchmarking.report.summary_types import ScoredRun, Summary
-from stb_training.runs.plot import BASELINE_COLOUR, BASELINE_STYLES, COLOURS, style_curve_axes
+from stb_training.runs.plot import (
+    BASELINE_COLOUR,
+    BASELINE_STYLES,
+    colour_at,
+    draw_seeds,
+    style_curve_axes,
+)
 
 LOWEST_DRAWN = 1e-4
 """A log scale cannot show 0, so lower scaled regrets are drawn at this value."""
 PERFECT_COLOUR = "#d9d9d9"
 _MOST_BARS = 60
-
-
-def colour_at(index: int) -> str:
-    """Returns a colour of the palette or, once that is used up, an arbitrary dark one."""
-    return COLOURS[index] if index < len(COLOURS) else f"#{index * 0x3F1D67 % 0xC00000:06x}"
 
 
 def colours_of(summary: Summary) -> dict[str, str]:
@@ -41,19 +42,6 @@ def runs_on(summary: Summary, game: str) -> dict[str, list[ScoredRun]]:
         if run["game"] == game:
             by_algorithm[run["algorithm"]].append(run)
     return {algorithm: runs for algorithm, runs in by_algorithm.items() if runs}
-
-
-def draw_seeds(axes: Axes, curves: Sequence[Array], colour: str, floor: float, band: bool) -> None:
-    """Draws the median of several learning curves, and with `band` their range.
-
-    Each curve has shape `[points, 2]`: steps and heights. Lower heights are drawn at `floor`.
-    """
-    steps = np.unique(np.concatenate(curves)[:, 0])
-    heights = np.maximum([np.interp(steps, *curve.T) for curve in curves], floor)
-    marker = "o" if all(len(curve) == 1 for curve in curves) else ""  # One point makes no line.
-    axes.plot(steps, np.median(heights, 0), color=colour, lw=2 if band else 1, marker=marker)
-    if band:
-        axes.fill_between(steps, heights.min(0), heights.max(0), color=colour, alpha=0.15, lw=0)
 
 
 def draw_curves(axes: Axes, summary: Summary, game: str) -> None:

@@ -3,15 +3,11 @@
 Scores are scaled regrets, which span orders of magnitude, so they are drawn on log scales.
 """
 
-import io
 import textwrap
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
@@ -24,39 +20,11 @@ from stb_env.utils.types import Array
 from stb_training.benchmarking.report import charts
 from stb_training.benchmarking.report.charts import LOWEST_DRAWN, colours_of
 from stb_training.benchmarking.report.ranking import final_iqm, remarks
-from stb_training.benchmarking.report.scores import short
 from stb_training.benchmarking.report.summary_types import Row, Summary
+from stb_training.common.page import as_bytes, short, style
 from stb_training.runs.plot import BASELINE_STYLES
 
 _MOST_COMPARED = 20  # The figure of improvement shows the best rows. Its CSV has every pair.
-_STYLE = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "figure.constrained_layout.w_pad": 0.1,  # An SVG viewer's font may be a little wider.
-    "text.parse_math": False,  # Users' names are never interpreted.
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "stb",  # Equal results give equal files.
-    "pdf.fonttype": 42,  # Publishers refuse the default Type 3 fonts.
-}
-
-
-@contextmanager
-def style() -> Iterator[None]:
-    """Applies the report's matplotlib settings. Figures must be made and saved inside it."""
-    with matplotlib.style.context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
-def as_bytes(figure: Figure, kind: str) -> bytes:
-    """Returns a figure as the contents of a `"pdf"`, `"svg"` or `"png"` file, with no date."""
-    file = io.BytesIO()
-    undated = {"CreationDate" if kind == "pdf" else "Date": None}
-    figure.savefig(file, format=kind, metadata=undated, dpi=150)
-    figure.set_layout_engine("none")  # Further formats reuse the layout, which is slow to compute.
-    return file.getvalue()
 
 
 def write_all(summary: Summary, folder: Path) -> dict[str, bytes]:

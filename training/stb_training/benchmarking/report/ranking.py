@@ -3,7 +3,7 @@
 A score is a scaled regret: a policy's regret divided by that of random play.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import cast
 
 import numpy as np
@@ -16,11 +16,11 @@ from stb_training.benchmarking.report.summary_types import (
     ScoredRun,
     Scores,
 )
+from stb_training.runs.notes import KNOWLEDGE
 
 NOTES = {
     "stored": "reference results that ship with the package; not run here",
-    "knows moves": "the learner is given the box that each move leads to (its afterstate)",
-    "knows dice": "the learner averages its targets over all rolls, with their probabilities",
+    **KNOWLEDGE,
     "tuned per game": "each game uses a config that was tuned for a similar game",
     "nearest": "an illegal action is replaced by the nearest legal one",
     "fixed policy": "a rule that does not learn",
@@ -28,12 +28,6 @@ NOTES = {
 """The notes that a row can have, in the order in which they are shown, with their meanings."""
 
 Games = dict[str, GameSummary]
-
-
-def notes_of(config: Mapping[str, object]) -> list[str]:
-    """Returns the notes that say what a learner with this config is told about the game."""
-    notes = ["knows moves"] if config.get("policy") == "afterstate" else []
-    return [*notes, "knows dice"] if config.get("backup") == "expected" else notes
 
 
 def ranked(planned: list[str], games: Games, runs: list[ScoredRun]) -> list[Row]:

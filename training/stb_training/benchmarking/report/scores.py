@@ -12,6 +12,7 @@ from scipy import special
 
 from stb_env.utils.types import Array
 from stb_training.benchmarking.report.summary_types import Score
+from stb_training.common.page import short
 from stb_training.learners.budget import grid_steps
 from stb_training.runs.records import CurvePoint
 
@@ -106,13 +107,6 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float |
     if min(len(set(first)), len(set(second))) < 2:
         return None
     return float(spearmanr(first, second).statistic)
-
-
-def short(number: float, digits: int = 3) -> str:
-    """Formats a number with a few significant digits. Only a huge one gets an exponent."""
-    if abs(number) >= 1e9:
-        return f"{number:.{digits}g}"
-    return np.format_float_positional(round(number, 9) + 0.0, digits, fractional=False, trim="-")
 
 
 def with_interval(score: Score | None) -> str:

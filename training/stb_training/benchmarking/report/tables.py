@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from stb_training.benchmarking.report.ranking import legend, rank_text, regret_of, remarks
+from stb_training.benchmarking.report.results import pick
 from stb_training.benchmarking.report.scores import with_interval
-from stb_training.benchmarking.report.summary import pick
 from stb_training.benchmarking.report.summary_types import Row, Summary
 from stb_training.runs.critic_error import CRITIC_COLUMNS
 

@@ -1,18 +1,25 @@
-"""Compares a benchmark with the suites and the reference results that ship with the package.
+"""Reads the runs of a benchmark's folder, and the reference results that ship with the package.
 
 Reference results are added to any benchmark whose games have the same names, rules and budgets.
 """
 
 import json
 from collections.abc import Collection, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from stb_env.utils.types import Json
-from stb_training.benchmarking.plan import Suite
+from stb_training.benchmarking import store
+from stb_training.benchmarking.jobs import Failure, TrainedResult
+from stb_training.benchmarking.plan import Job, Suite
+from stb_training.benchmarking.report import ranking
+from stb_training.benchmarking.report.summary_types import GameSummary
 from stb_training.benchmarking.suite import SUITES, read_suite
 from stb_training.learners.config import game_of
 from stb_training.runs.critic_error import CRITIC_COLUMNS
+from stb_training.runs.notes import notes_of
 
+_LEAST_SCALE = 1e-12  # If random play has less regret than this, no decision matters.
 RUN_COLUMNS = (
     *("algorithm", "game", "seed", "steps", "seconds", "value", "regret", "illegal_probability"),
     "overestimation",
@@ -80,3 +87,63 @@ def _origin(stored: dict[str, Any]) -> Json:
 def _task(game: Mapping[str, object] | None) -> object:
     """Returns what must be equal for results to be comparable. A game's kind is only a label."""
     return game and {**game_of(game).keywords(), **game, "kind": None}
+
+
+def local_results(
+    folder: Path, suite: Suite
+) -> tuple[dict[str, GameSummary], list[dict[str, Any]], list[dict[str, str | int]], int]:
+    """Returns a folder's graded games, finished runs and failures, and how many runs are due."""
+    games: dict[str, GameSummary] = {}
+    failures = []
+    for name, entry in suite.games.items():
+        result = store.read_result(folder, suite.baseline_job(name))
+        if result and "baselines" in result:
+            game = cast(GameSummary, {**entry, **pick(result, "optimal", "baselines")})
+            if ranking.regret_of("random", game) > _LEAST_SCALE:
+                games[name] = game
+                continue
+            result = {"error": "random play is perfect in this game, so regret has no scale"}
+        if result and "error" in result:
+            failures.append(_failure(Job("baselines", name, 0, {}), result))
+    unscored = []
+    unfinished = 0
+    for job in suite.jobs:
+        result = store.read_result(folder, job)
+        if result and "error" in result:
+            failures.append(_failure(job, result))
+        elif result and "final" in result and job.game in games:
+            unscored.append(_local_run(job, result))
+        else:
+            unfinished += 1
+    return games, unscored, failures, unfinished
+
+
+def _failure(job: Job, result: Failure) -> dict[str, str | int]:
+    where: dict[str, str | int] = {"algorithm": job.algorithm, "game": job.game, "seed": job.seed}
+    return where | {"error": result["error"], "traceback": result.get("traceback", "")}
+
+
+def _local_run(job: Job, result: TrainedResult) -> dict[str, Any]:
+    """Flattens a job's result to the keys that stored runs also have."""
+    named_as_algorithm = job.algorithm == job.config.get("algorithm")
+    notes = {
+        "knows moves": result.get("afterstates"),
+        "tuned per game": named_as_algorithm if job.tuned is None else job.tuned,
+        "nearest": result.get("nearest"),
+    }
+    return {
+        **pick(vars(job), "algorithm", "game", "seed"),
+        "stored": False,
+        "notes": notes_of(job.config) + [note for note in notes if notes[note]],
+        **pick(result["curve"][-1], "steps", "seconds"),
+        **pick(result["final"], "value", "regret", "illegal_probability"),
+        **pick(result["final"], "score_distribution", "mistakes"),
+        **pick(result, "fixed_policy", "versions"),
+        "overestimation": result["overestimation"] and result["overestimation"]["mean"],
+        "curve": [pick(point, *POINT_COLUMNS) for point in result["curve"]],
+    }
+
+
+def pick(record: Mapping[str, object], *keys: str) -> dict[str, object]:
+    """Returns these keys of a record, with None for any that it lacks."""
+    return {key: record.get(key) for key in keys}

@@ -14,13 +14,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 import stb_env
-from stb_training.benchmarking.report.charts import draw_seeds
 from stb_training.learners.config import game_of
 from stb_training.runs.folder import Run
 from stb_training.runs.plot import (
     BASELINE_COLOUR,
     BASELINE_STYLES,
     baseline_heights,
+    draw_seeds,
     height_of,
     style_curve_axes,
 )
