@@ -9,9 +9,8 @@ import stb_env
 from stb_training.benchmarking.jobs import BaselinesResult, Failure, Result, TrainedResult
 from stb_training.benchmarking.plan import Job, Suite
 from stb_training.learners.config import game_of, run_settings
-from stb_training.runs.critic_error import CRITIC_COLUMNS
 from stb_training.runs.grader import BASELINES
-from stb_training.runs.records import DIVERGED, damaged, validated
+from stb_training.runs.records import CRITIC_COLUMNS, DIVERGED, damaged, validated
 
 _OF_A_SOLVED_GAME = ("optimal_value", "illegal_probability", "score_distribution", "mistakes")
 

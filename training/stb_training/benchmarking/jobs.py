@@ -101,11 +101,11 @@ def _grader(task: Task, illegal: str = "forfeit") -> Grader:
 
 def _baselines(task: Task) -> BaselinesResult:
     grader = _grader(task)
-    grades = {name: grader.final(name, exploitability=False).grade for name in BASELINES}
+    grades = {name: grader.final(name, exploitability=False).grade.to_dict() for name in BASELINES}
     return {
-        "optimal": grader.final("optimal", exploitability=False).grade,
+        "optimal": grader.final("optimal", exploitability=False).grade.to_dict(),
         "baselines": {
-            name: Grade(value=grade["value"], regret=grade["regret"], exact=grade["exact"])
+            name: {key: grade[key] for key in ("value", "regret", "exact")}
             for name, grade in grades.items()
         },
     }
@@ -127,8 +127,10 @@ def _run(task: Task) -> TrainedResult:
 
     def record(policy: PolicyLike, steps: int) -> None:
         seconds = time.perf_counter() - started
-        curve[steps] = grader_for(illegal(policy)).point(
-            policy, steps, seconds, harness.dense_reward
+        curve[steps] = (
+            grader_for(illegal(policy))
+            .point(policy, steps, seconds, harness.dense_reward)
+            .to_dict()
         )
 
     function = find_function(task["function"]) if "function" in task else config_function(task)
@@ -141,7 +143,7 @@ def _run(task: Task) -> TrainedResult:
         policy = harness.run(function, **task.get("settings", {}))
         grader = grader_for(illegal(policy))
         return {
-            "final": grader.final(policy, exploitability=False).grade,
+            "final": grader.final(policy, exploitability=False).grade.to_dict(),
             "overestimation": None
             if harness.dense_reward
             else _overestimation(policy, grader.evaluator),

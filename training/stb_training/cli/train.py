@@ -16,7 +16,6 @@ from stb_training.common.parsing import read_assignment, read_setting
 
 if TYPE_CHECKING:
     from stb_training.runs.folder import Run
-    from stb_training.runs.records import Grade
 
 _NOT_CONFIG_KEYS = ("config", "out", "overwrite", "progress", "callback")
 
@@ -97,7 +96,7 @@ def train(
     _print_run(run, as_json)
 
 
-def _cells(grade: Grade, result: Grade) -> dict[str, str]:
+def _cells(grade: dict[str, Any], result: dict[str, Any]) -> dict[str, str]:
     """Returns a grade's row by its headers, which depend on what the run's `result` has."""
     value, regret = number(grade["value"], grade["exact"]), number(grade["regret"], grade["exact"])
     if "value_interval" in result:

@@ -44,14 +44,14 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
     return values
 
 
-def write_csv(path: Path, rows: Iterable[Mapping[str, object]], mark_utf8: bool = False) -> None:
-    """`mark_utf8` adds the byte-order mark without which Excel garbles users' names."""
+def write_csv(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    """Writes plain UTF-8, with a column for every key that any row has."""
     rows = list(rows)
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
     writer.writeheader()
     writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
-    write_text(path, "\ufeff" * mark_utf8 + text.getvalue())
+    write_text(path, text.getvalue())
 
 
 def _as_text(cell: object) -> object:

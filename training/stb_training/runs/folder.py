@@ -29,7 +29,7 @@ from stb_training.common.files import (
 from stb_training.common.players import find_opponents
 from stb_training.learners.config import Config
 from stb_training.runs.grader import Grader
-from stb_training.runs.records import CurvePoint, RunProgress, RunResult, validated
+from stb_training.runs.records import RunProgress, RunResult
 
 RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
@@ -50,10 +50,10 @@ class Run:
     """The run folder."""
     config: dict[str, Any]
     """Every key with its value."""
-    result: RunResult
+    result: dict[str, Any]
     """`value`, `optimal_value`, `regret`, `steps`, `seconds` and the `baselines`, among others.
     With levels, these are on the test levels, and `train_regret` is on the run's own."""
-    curve: list[CurvePoint]
+    curve: list[dict[str, Any]]
     """The rows of `metrics.csv`."""
 
     def __repr__(self) -> str:
@@ -96,9 +96,9 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     if not (folder / RESULT_FILE).exists():
         raise StbError(f"the run in {folder} has not finished; stb train --resume continues it")
     values = read_json(folder / RESULT_FILE)
-    curve = validated(RunProgress, values, folder / RESULT_FILE)["curve"]
+    curve = RunProgress.read(values, folder / RESULT_FILE).to_dict()["curve"]
     del values["format"], values["curve"]
-    return Run(folder, config.flat(), validated(RunResult, values, folder / RESULT_FILE), curve)
+    return Run(folder, config.flat(), RunResult.read(values, folder / RESULT_FILE).to_dict(), curve)
 
 
 def stored_config(folder: Path) -> Config:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from dataclasses import astuple
 from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
+import stb_env
 from stb_env import Evaluator, Game, Report
 from stb_env.errors import StbError, TooLargeError
 from stb_env.utils.checks import printable
 from stb_env.utils.intervals import confidence_interval
 from stb_env.utils.types import PolicyLike, Seated
 from stb_training.common.players import SELF_PLAY
-from stb_training.runs.critic_error import critic_error
-from stb_training.runs.records import CurvePoint, FinalGrade, Grade
+from stb_training.runs.records import CRITIC_COLUMNS, DIVERGED, CurvePoint, FinalGrade, Grade
 
 BASELINES = ("random", "highest-first", "fewest-tiles")
 MULTIPLAYER_BASELINES = ("lowest-score", "duel")
@@ -23,6 +24,7 @@ FINAL_EPISODES = 20_000
 MULTIPLAYER_EPISODES = 200_000  # the differences between good players are small
 CURVE_LEVELS = 100
 _QUICK_POSITIONS = 2**16  # boxes x standings or levels; larger games have a sampled curve
+_CRITIC_POSITIONS = 2**13  # in larger games, the critic is not graded
 
 
 class Graded(NamedTuple):
@@ -78,21 +80,21 @@ class Grader:
     ) -> CurvePoint:
         """Returns a point of the learning curve, which is exact where that takes little time."""
         grade = self._grade(self._for_curve, policy, self._curve_episodes)
-        grade.pop("value_interval", None)
-        point = {"steps": steps, "seconds": round(seconds, 3), **grade}
+        errors = {}
         # After self-play the critic values another game than the one that is graded.
         if not self._self_play:
             try:
-                point |= critic_error(policy, self.evaluator, self._illegal, dense_reward)
+                errors = _critic_error(policy, self.evaluator, self._illegal, dense_reward)
             except Exception as error:  # an unreadable critic does not cost a run its score
                 self._say_once(f"the critic is not graded: {describe_error(error)}")
-        return cast(CurvePoint, point)
+        fields = grade.model_dump(include={"value", "regret", "exact"})
+        return CurvePoint(steps=steps, seconds=round(seconds, 3), **fields, **errors)
 
     def add_train_regret(self, point: CurvePoint, policy: PolicyLike) -> None:
         """In a game with levels, adds the regret on the first training levels to a point."""
         if self._own_for_curve:
             grade = self._grade(self._own_for_curve, policy, self._curve_episodes)
-            point["train_regret"] = grade["regret"]
+            point.train_regret = grade.regret
 
     def baselines(self) -> dict[str, Grade]:
         # Fixed policies are quick to grade exactly in any multiplayer game.
@@ -108,13 +110,14 @@ class Grader:
     def add_train_grade(self, grade: Grade, policy: PolicyLike) -> None:
         """In a game with levels, adds `train_value` and `train_regret` to a policy's grade."""
         if self._own_levels:
-            own = self._grade(self._own_levels, policy, None if grade["exact"] else FINAL_EPISODES)
-            grade["train_value"], grade["train_regret"] = own["value"], own["regret"]
+            own = self._grade(self._own_levels, policy, None if grade.exact else FINAL_EPISODES)
+            grade.train_value = own.value
+            grade.train_regret = own.regret
 
     def _grade(self, evaluator: Evaluator, policy: PolicyLike, episodes: int | None) -> Grade:
         if not self.solvable:
             returns = evaluator.returns(policy, episodes or FINAL_EPISODES)
-            mean, interval = float(returns.mean()), list(confidence_interval(returns))
+            mean, interval = float(returns.mean()), confidence_interval(returns)
             return Grade(value=mean, regret=None, exact=False, value_interval=interval)
         report = evaluator.evaluate(policy, episodes=episodes, mistakes=False)
         return Grade(value=report.value, regret=report.regret, exact=report.exact)
@@ -122,10 +125,40 @@ class Grader:
     def final(self, policy: PolicyLike, exploitability: bool = True) -> Graded:
         if not self.solvable:
             grade = self._grade(self.evaluator, policy, self._final_episodes)
-            return Graded(cast(FinalGrade, {**grade, "optimal_value": None}), None)
+            return Graded(FinalGrade(**grade.to_dict(), optimal_value=None), None)
         exploitability &= self.evaluator.game.players > 1
         report = self.evaluator.evaluate(policy, exploitability=exploitability)
-        return Graded(cast(FinalGrade, report.to_dict()), report)
+        return Graded(FinalGrade(**report.to_dict()), report)
+
+
+def _critic_error(
+    policy: PolicyLike, evaluator: Evaluator, illegal: str, dense_reward: bool
+) -> dict[str, float | None]:
+    """Returns `CRITIC_COLUMNS` for a point of a curve, or nothing.
+
+    Values are compared with those of the stochastic policy, and Q-values against those of the
+    greedy one, which is what each estimates. The discount is the policy's `gamma`, or else 1.
+    """
+    adapted = stb_env.as_policy(policy, evaluator.game)
+    greedy = hasattr(adapted, "q_values")
+    has_critic = greedy or callable(getattr(adapted, "values", None))
+    if not (has_critic and evaluator.solvable and evaluator.size <= _CRITIC_POSITIONS):
+        return {}
+    truth = stb_env.ground_truth(
+        policy,
+        evaluator.game,
+        getattr(getattr(policy, "hyperparameters", policy), "gamma", 1.0),
+        deterministic=greedy,
+        seat=evaluator.seat,
+        opponents=evaluator.opponents,
+        progress=False,
+        illegal=illegal,
+        dense_reward=dense_reward,
+    )
+    errors = (
+        value if abs(value) < DIVERGED else None for value in astuple(truth.critic_error(policy))
+    )
+    return dict(zip(CRITIC_COLUMNS, errors, strict=True))
 
 
 def describe_error(error: BaseException) -> str:

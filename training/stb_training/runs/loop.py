@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import cast
+from typing import Any
 
 import torch
 from gymnasium.vector import VectorEnv
@@ -64,7 +64,7 @@ def run_learner(
     seconds: float,
     save: Callable[[float], None],
     progress: bool,
-    callback: Callable[[CurvePoint], object],
+    callback: Callable[[dict[str, Any]], object],
 ) -> float:
     """Adds to `curve` until the budget is spent or the run is stopped; returns all its seconds.
 
@@ -76,18 +76,18 @@ def run_learner(
     statistics: dict[str, float] = {}
     with ProgressBar(config.algorithm, budget, progress, done=learner.steps) as bar:
         while True:
-            due = next_point(curve[-1]["steps"], config) if curve else 0
+            due = next_point(curve[-1].steps, config) if curve else 0
             graded = learner.steps >= due or learner.stopped
-            is_new = graded and (not curve or curve[-1]["steps"] < learner.steps)
+            is_new = graded and (not curve or curve[-1].steps < learner.steps)
             if is_new:
                 point = grader.point(learner.agent, learner.steps, time.perf_counter() - started)
                 grader.add_train_regret(point, learner.agent)
-                curve.append(cast(CurvePoint, {**point, **statistics}))
+                curve.append(CurvePoint(**point.to_dict(), **statistics))
             if graded or time.perf_counter() - saved > CHECKPOINT_SECONDS:
                 save(time.perf_counter() - started)
                 saved = time.perf_counter()
             bar.move_to(learner.steps, _describe(curve[-1]))
-            answer = callback(curve[-1].copy()) if is_new else None
+            answer = callback(curve[-1].to_dict()) if is_new else None
             if learner.steps >= budget or learner.stopped or not (answer is None or answer):
                 return time.perf_counter() - started
             if not graded:
@@ -95,7 +95,9 @@ def run_learner(
 
 
 def _describe(point: CurvePoint) -> str:
-    if point["regret"] is None:
-        return f"mean return {point['value']:.4f}"
-    own = f", on its own levels {point['train_regret']:.4f}" if "train_regret" in point else ""
-    return f"{'exact' if point['exact'] else 'estimated'} regret {point['regret']:.4f}{own}"
+    if point.regret is None:
+        return f"mean return {point.value:.4f}"
+    text = f"{'exact' if point.exact else 'estimated'} regret {point.regret:.4f}"
+    if point.train_regret is not None:
+        text += f", on its own levels {point.train_regret:.4f}"
+    return text

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,6 @@ from stb_env.utils.storage import atomic_file
 from stb_env.utils.types import Array
 from stb_training.learners.config import Config
 from stb_training.runs.grader import CURVE_EPISODES, CURVE_LEVELS
-from stb_training.runs.records import CurvePoint, Grade, RunResult
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4a26", "#6a3d9a")
 BASELINE_STYLES: dict[str, object] = {
@@ -48,12 +48,12 @@ def above_zero(regrets: Sequence[float], floor: float) -> list[float]:
     return [max(regret, floor) for regret in regrets]
 
 
-def height_of(grade: Grade) -> float:
+def height_of(grade: Mapping[str, Any]) -> float:
     """Curves show the regret or, in a game that cannot be solved, the value."""
     return grade["value"] if grade["regret"] is None else grade["regret"]
 
 
-def baseline_heights(result: RunResult) -> dict[str, float]:
+def baseline_heights(result: Mapping[str, Any]) -> dict[str, float]:
     """Leaves out `duel` where it is perfect, since a regret of 0 would stretch a log scale."""
     return {
         name: height_of(grade)
@@ -62,7 +62,9 @@ def baseline_heights(result: RunResult) -> dict[str, float]:
     }
 
 
-def plot_run(path: Path, config: Config, curve: Sequence[CurvePoint], result: RunResult) -> None:
+def plot_run(
+    path: Path, config: Config, curve: Sequence[Mapping[str, Any]], result: Mapping[str, Any]
+) -> None:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
     solved = curve[0]["regret"] is not None

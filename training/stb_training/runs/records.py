@@ -1,28 +1,40 @@
-"""The records that runs and benchmarks store: a grade, a point of a curve, and a run's result.
-
-They are plain dicts, so they are written as JSON unchanged. `validated` checks one that is read.
-"""
+"""The records that runs and benchmarks store: a grade, a point of a curve, and a run's result."""
 
 import json
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Annotated, NotRequired, TypeVar, cast
+from typing import Annotated, Any, Self, TypeVar, cast
 
-from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict  # before Python 3.12, pydantic needs this one
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from stb_training.common.files import DamagedFileError
 
 DIVERGED = 1e30  # a critic's error that is larger, or NaN, is stored as None
+CRITIC_COLUMNS = ("critic_rmse", "critic_bias", "critic_explained_variance")
 
-Record = TypeVar("Record")
 Number = Annotated[float, Field(gt=-DIVERGED, lt=DIVERGED)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Grade(TypedDict):
-    """A policy's expected return and regret. The `train_` keys are for the training levels.
+class Record(BaseModel):
+    """Something that is stored as JSON. It keeps the keys that it does not declare."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    @classmethod
+    def read(cls, values: object, path: Path) -> Self:
+        """Returns the record that the file at `path` holds, or refuses that file as damaged."""
+        try:
+            return cls.model_validate_json(json.dumps(values, allow_nan=False), strict=True)
+        except (ValueError, RecursionError) as error:
+            raise damaged(path, error) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns plain JSON, without the optional fields that were never set."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Grade(Record):
+    """A policy's expected return and regret. The `train_` fields are for the training levels.
 
     In a game that cannot be solved, `regret` is None and `value` is a mean over episodes.
     """
@@ -30,34 +42,32 @@ class Grade(TypedDict):
     value: Number
     regret: Number | None
     exact: bool
-    value_interval: NotRequired[list[Number]]
-    train_value: NotRequired[Number]
-    train_regret: NotRequired[Number | None]
+    value_interval: tuple[Number, Number] | None = None
+    train_value: Number | None = None
+    train_regret: Number | None = None
 
 
-@with_config(ConfigDict(extra="allow"))
-class CurvePoint(Grade):
+class CurvePoint(Record):
     """A grade during training. A shipped learner adds its own statistics, such as its losses."""
+
+    __pydantic_extra__: dict[str, int | float | None]
 
     steps: Count
     seconds: Number
-    # A run from version 0.1 can hold any error of a critic that had diverged.
-    critic_rmse: NotRequired[float | None]
-    critic_bias: NotRequired[float | None]
-    critic_explained_variance: NotRequired[float | None]
+    value: Number
+    regret: Number | None
+    exact: bool
+    # A stored run can hold any error of a critic that had diverged.
+    critic_rmse: float | None = None
+    critic_bias: float | None = None
+    critic_explained_variance: float | None = None
+    train_regret: Number | None = None
 
 
-def _only_numbers(point: CurvePoint) -> CurvePoint:
-    for name, value in point.items():
-        if not isinstance(value, int | float | None):
-            raise ValueError(f"{name} is not a number")
-    return point
+Curve = Annotated[list[CurvePoint], Field(min_length=1)]
 
 
-Curve = Annotated[list[Annotated[CurvePoint, AfterValidator(_only_numbers)]], Field(min_length=1)]
-
-
-class MistakeRecord(TypedDict):
+class MistakeRecord(Record):
     """The fields of `stb_env.Mistake`."""
 
     open: list[int]
@@ -69,53 +79,53 @@ class MistakeRecord(TypedDict):
     cost: Number
     action_name: str
     best_action_name: str
-    standing: dict[str, object]
+    standing: dict[str, Any]
 
 
 class FinalGrade(Grade):
     """The fields of `stb_env.Report`. The optional ones are missing in an unsolvable game."""
 
     optimal_value: Number | None
-    illegal_probability: NotRequired[Number]
-    score_distribution: NotRequired[dict[Annotated[str, Field(pattern="^[0-9]{1,18}$")], Number]]
-    mistakes: NotRequired[list[MistakeRecord]]
-    exploitability: NotRequired[Number]
-    regret_by: NotRequired[dict[str, dict[str, Number]]]
+    illegal_probability: Number | None = None
+    score_distribution: dict[Annotated[str, Field(pattern="^[0-9]{1,18}$")], Number] | None = None
+    mistakes: list[MistakeRecord] | None = None
+    exploitability: Number | None = None
+    regret_by: dict[str, dict[str, Number]] | None = None
 
 
 class RunResult(FinalGrade):
-    """The result of a training run. `against` names the opponent that it was graded against."""
+    """The result of a training run. `against` names the opponents that it was graded against."""
 
     steps: Count
     seconds: Number
     baselines: dict[str, Grade]
-    against: NotRequired[object]
-    grading_seconds: NotRequired[Number]
-    stopped_early: NotRequired[bool]
-    hint: NotRequired[str]
+    against: str | list[str] | None = None
+    grading_seconds: Number | None = None
+    stopped_early: bool = False
+    hint: str | None = None
 
 
-class RunProgress(TypedDict):
+class RunProgress(Record):
     """What a checkpoint and a result both hold about the training so far."""
 
     curve: Curve
     seconds: Number
 
 
-_adapter: Callable[[type], TypeAdapter[object]] = cache(TypeAdapter)
+Stored = TypeVar("Stored")
 
 
-def validated(kind: type[Record], values: object, path: Path) -> Record:
+def validated(kind: type[Stored], values: object, path: Path) -> Stored:
     """Returns `values` unchanged as a record of that kind, or refuses the file at `path`."""
     try:
-        _adapter(kind).validate_python(values, strict=True)
-        json.dumps(values, allow_nan=False)
+        TypeAdapter(kind).validate_json(json.dumps(values, allow_nan=False), strict=True)
     except (ValueError, RecursionError) as error:
         raise damaged(path, error) from None
-    return cast(Record, values)
+    return cast(Stored, values)
 
 
 def damaged(path: Path, error: Exception | str) -> DamagedFileError:
+    """Returns the one-line error for a damaged file."""
     reason = str(error)
     if isinstance(error, ValidationError):
         problem = error.errors()[0]

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import stb_agents
 from stb_env.errors import StbError
 from stb_env.utils.checks import short_repr
 from stb_env.utils.extras import require_extra
 from stb_env.utils.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
+from stb_env.utils.warn import warn
 from stb_training.common.files import lock_directory, write_csv, write_json
 from stb_training.learners.config import Config, read_config
 from stb_training.runs import folder as files
 from stb_training.runs.folder import Run
 from stb_training.runs.grader import BASELINES
-from stb_training.runs.records import CurvePoint, RunProgress, RunResult, validated
+from stb_training.runs.records import RunProgress, RunResult
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from stb_agents import Learner
     from stb_training.runs.grader import Grader
 
-Callback: TypeAlias = "Callable[[CurvePoint], object] | BaseCallback | list[BaseCallback] | None"
+AtPoint: TypeAlias = Callable[[dict[str, Any]], object]
+Callback: TypeAlias = "AtPoint | BaseCallback | list[BaseCallback] | None"
 
 
 def train(
@@ -120,7 +121,7 @@ def resume(
 
 
 @contextmanager
-def _calling(learner: Learner, callback: Callback) -> Iterator[Callable[[CurvePoint], object]]:
+def _calling(learner: Learner, callback: Callback) -> Iterator[AtPoint]:
     """Gives the function to call at each point. An SB3 callback goes to the learner instead."""
     if callback is None or callable(callback):
         yield callback or (lambda point: None)
@@ -144,7 +145,7 @@ def _start_from_origin(learner: Learner, config: Config) -> dict[str, object] | 
 
 
 def _fresh() -> RunProgress:
-    return {"curve": [], "seconds": 0.0}
+    return RunProgress.model_construct(curve=[], seconds=0.0)
 
 
 def _restore(learner: Learner, config: Config, folder: Path) -> RunProgress:
@@ -153,7 +154,7 @@ def _restore(learner: Learner, config: Config, folder: Path) -> RunProgress:
         _start_from_origin(learner, config)  # it was stopped before its first checkpoint
         return _fresh()
     header, arrays = load_arrays(checkpoint)
-    state = validated(RunProgress, header, checkpoint)
+    state = RunProgress.read(header, checkpoint)
     try:
         # Unlike run.json, the checkpoint has a checksum. Older ones hold no config.
         now = config.flat()
@@ -176,43 +177,45 @@ def _finish(
     grader: Grader,
     state: RunProgress,
     progress: bool,
-    at_point: Callable[[CurvePoint], object],
+    at_point: AtPoint,
 ) -> Run:
     from stb_training.runs.loop import run_learner
     from stb_training.runs.plot import plot_run
     from stb_training.runs.tensorboard import CurveLog
 
-    curve, agent = state["curve"], learner.agent
+    curve, agent = state.curve, learner.agent
 
     def save(seconds: float) -> None:
-        header = {"curve": curve, "seconds": seconds, "config": config.flat()}
+        rows = [point.to_dict() for point in curve]
+        header = {"curve": rows, "seconds": seconds, "config": config.flat()}
         save_arrays(folder / files.CHECKPOINT_FILE, header, learner.snapshot())
         agent.save(folder / AGENT_FILE)
-        write_csv(folder / files.METRICS_FILE, curve)
-        log.catch_up(curve)
+        write_csv(folder / files.METRICS_FILE, rows)
+        log.catch_up(rows)
 
     to_go_on = f'stb train --resume "{folder}"'
     try:
         log = CurveLog(folder / files.TENSORBOARD_FOLDER)
         seconds = run_learner(
-            learner, config, grader, curve, state["seconds"], save, progress, at_point
+            learner, config, grader, curve, state.seconds, save, progress, at_point
         )
         started = time.perf_counter()
         final, report = grader.final(agent)
         spent = {"steps": learner.steps, "seconds": round(seconds, 3)}
-        result = cast(RunResult, {**final, **spent, "baselines": grader.baselines()})
+        result = RunResult(**final.to_dict(), **spent, baselines=grader.baselines())
         grader.add_train_grade(result, agent)
-        for name, grade in result["baselines"].items():
+        for name, grade in result.baselines.items():
             grader.add_train_grade(grade, name)
         if config.game.players > 1:
-            result["against"] = grader.opponent_names or config.run.opponents
-        result["grading_seconds"] = round(time.perf_counter() - started, 3)
+            result.against = grader.opponent_names or config.run.opponents
+        result.grading_seconds = round(time.perf_counter() - started, 3)
         if learner.steps < config.run.steps:
-            result["stopped_early"] = True
+            result.stopped_early = True
         elif hint := _hint(config, result):
-            result["hint"] = hint
-        plot_run(folder / files.PLOT_FILE, config, curve, result)
-        write_json(folder / files.RESULT_FILE, {**result, "curve": curve})
+            result.hint = hint
+        rows = [point.to_dict() for point in curve]
+        plot_run(folder / files.PLOT_FILE, config, rows, result.to_dict())
+        write_json(folder / files.RESULT_FILE, {**result.to_dict(), "curve": rows})
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"to continue: {to_go_on}")
         raise
@@ -221,28 +224,28 @@ def _finish(
     (folder / files.CHECKPOINT_FILE).unlink()
     run = files.load_run(folder)
     run.report = report
-    if "hint" in result:
-        warnings.warn(run.result["hint"], stacklevel=3)
+    if result.hint:
+        warn(result.hint)
     return run
 
 
 def _hint(config: Config, result: RunResult) -> str | None:
     """What to try, for a run that the best rule of thumb beats."""
-    thumb, grade = max(
-        ((n, result["baselines"][n]) for n in BASELINES), key=lambda item: item[1]["value"]
-    )
-    best_case = result.get("value_interval", [result["value"]])[-1]
-    if best_case >= grade.get("value_interval", [grade["value"]])[0] - 1e-9:
+    thumb = max(BASELINES, key=lambda name: result.baselines[name].value)
+    grade = result.baselines[thumb]
+    best_case = result.value_interval[1] if result.value_interval else result.value
+    worst_case = grade.value_interval[0] if grade.value_interval else grade.value
+    if best_case >= worst_case - 1e-9:
         return None
-    key: Literal["value", "regret"] = "value" if result["regret"] is None else "regret"
+    key = "value" if result.regret is None else "regret"
     task = {"env": config.game.id, **config.game.keywords(), "steps": config.run.steps}
     advice = f"try more steps than {config.run.steps:,}"
-    own, regret = result.get("train_regret"), result["regret"]
+    own, regret = result.train_regret, result.regret
     if own is not None and regret is not None and own < regret / 2:
         advice = "it does far better on its own levels, so try more of them"
     elif config.hyperparameters != read_config(config.algorithm, task).hyperparameters:
         advice += f", or the tuned settings that plain `stb train {config.algorithm}` picks"
     return (
-        f"this run ends at a {key} of {result[key]:.4g}, worse than the rule of thumb "
-        f"{thumb} at {grade[key]:.4g}; {advice}"
+        f"this run ends at a {key} of {getattr(result, key):.4g}, worse than the rule of thumb "
+        f"{thumb} at {getattr(grade, key):.4g}; {advice}"
     )

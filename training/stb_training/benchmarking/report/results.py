@@ -16,8 +16,8 @@ from stb_training.benchmarking.report import ranking
 from stb_training.benchmarking.report.summary_types import GameSummary
 from stb_training.benchmarking.suite import SUITES, read_suite
 from stb_training.learners.config import game_of
-from stb_training.runs.critic_error import CRITIC_COLUMNS
 from stb_training.runs.notes import notes_of
+from stb_training.runs.records import CRITIC_COLUMNS
 
 _LEAST_SCALE = 1e-12  # If random play has less regret than this, no decision matters.
 RUN_COLUMNS = (

@@ -11,7 +11,7 @@ from stb_training.benchmarking.report import ranking, results, scores
 from stb_training.benchmarking.report.results import pick
 from stb_training.benchmarking.report.summary_types import GameSummary, Row, ScoredRun, Summary
 from stb_training.learners.budget import most_steps
-from stb_training.runs.critic_error import CRITIC_COLUMNS
+from stb_training.runs.records import CRITIC_COLUMNS
 
 _LEAST_CORRELATED = 5  # A rank correlation over fewer learners is too noisy to show.
 _THRESHOLDS = [float(f"{threshold:.3g}") for threshold in np.logspace(-4, 1, 101)]

@@ -8,7 +8,7 @@ from stb_training.benchmarking.report.ranking import legend, rank_text, regret_o
 from stb_training.benchmarking.report.results import pick
 from stb_training.benchmarking.report.scores import with_interval
 from stb_training.benchmarking.report.summary_types import Row, Summary
-from stb_training.runs.critic_error import CRITIC_COLUMNS
+from stb_training.runs.records import CRITIC_COLUMNS
 
 HEADERS = ("rank", "algorithm", "notes", "at the end", "area under the curve", "runs")
 

@@ -38,7 +38,7 @@ def report(folder: str | os.PathLike[str]) -> Summary:
     summary = summarise(folder)
     write_json(folder / "report.json", {**summary, "page": PAGE_FILE})
     for name, rows in tables.csv_tables(summary).items():
-        write_csv(folder / name, rows, mark_utf8=True)
+        write_csv(folder / name, rows)
     write_text(folder / "leaderboard.md", tables.markdown(summary))
     write_text(folder / "leaderboard.tex", tables.latex(summary))
     pictures = figures.write_all(summary, folder / "figures")
