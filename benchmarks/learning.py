@@ -16,7 +16,7 @@ import stb_agents
 import stb_env
 from stb_env.utils import jit
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 from timing import header, rate, row
 
 SEEDS = range(3)

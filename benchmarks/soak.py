@@ -8,7 +8,7 @@ import torch
 
 import stb_env
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 from timing import header, row
 
 PARTS = 10

@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter
 
 from stb_env import Evaluator, Game
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 
 LEVELS = (1, 10, 100, 1_000, 10_000)
 GRADED = 200  # levels of each kind

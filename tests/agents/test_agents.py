@@ -19,7 +19,7 @@ from stb_env import StbError, evaluate, exploitability, overestimation
 from stb_env.evaluation import policy_pass
 from stb_env.utils.storage import load_arrays, save_arrays
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few to learn")
 

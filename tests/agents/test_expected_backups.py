@@ -10,7 +10,7 @@ from helpers import GAMBLING, MATCH, ROUNDS, random_legal
 from reference import random_rules
 from stb_env import Game, Model, StbError, evaluate, lookahead, solve
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few to learn")
 

@@ -16,7 +16,7 @@ from stb_agents import BoxVecEnv, MaskedDQN, MaskedPPO, make_vec_env
 from stb_agents.common.networks import ReturnScale
 from stb_env import Game, ShutTheBoxVectorEnv, StbError, evaluate, wrappers
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 
 NINE = "ShutTheBox-v0"
 TINY = {

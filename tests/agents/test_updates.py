@@ -8,7 +8,7 @@ import stb_agents
 from stb_agents import MaskedDQN, MaskedPPO
 from stb_agents.dqn.replay import Transitions
 from stb_training.learners.config import read_config
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few to learn")
 

@@ -6,7 +6,7 @@ from stb_agents.common.soap import Soap
 from stb_env import StbError, evaluate
 from stb_training import train
 from stb_training.learners.config import SHIPPED, Config, read_config, shipped_names
-from stb_training.runs.loop import learner_for
+from stb_training.learners.loop import learner_for
 
 pytestmark = pytest.mark.filterwarnings("error:.*fitted to the budget")
 

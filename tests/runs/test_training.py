@@ -17,7 +17,7 @@ from stb_env.utils.storage import atomic_file, load_arrays
 from stb_training import load_run, resume, train
 from stb_training.common.files import lock_directory
 from stb_training.learners.budget import Harness, builder_for
-from stb_training.learners.config_function import config_function
+from stb_training.learners.loop import config_function
 from stb_training.runs.grader import Grader
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(rule of thumb|too few to learn)")

@@ -114,9 +114,8 @@ def _baselines(task: Task) -> BaselinesResult:
 def _run(task: Task) -> TrainedResult:
     from stable_baselines3.common.utils import set_random_seed
 
-    from stb_training.learners.config_function import config_function
+    from stb_training.learners.loop import config_function, torch_threads
     from stb_training.runs.folder import library_versions
-    from stb_training.runs.loop import torch_threads
 
     grader_for = cache(lambda illegal: _grader(task, illegal))
     curve: dict[int, CurvePoint] = {}

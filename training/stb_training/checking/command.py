@@ -7,6 +7,7 @@ another seed, and holds only the probes that are still undecided.
 from __future__ import annotations
 
 import json
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +31,7 @@ from stb_training.checking.probes.choices import (
 )
 from stb_training.checking.probes.probe import Choice
 from stb_training.checking.result import CRASH, CheckResult, Finding, ProbeResult, blocked
-from stb_training.learners.process import describe_exit, polls, running
+from stb_training.learners.process import Child, describe_exit
 
 STEPS = 40_000
 
@@ -39,7 +40,6 @@ _CONTROLS = ("policy", "delayed reward")  # they stay in every run, to show that
 _NEARLY_RANDOM = 0.7  # the better move's share under epsilon-greedy play at epsilon 0.6
 _ENOUGH_TO_LEARN = 75_000  # steps; a learner that ends them with no preference has a fault
 _PATIENCE_SECONDS = 60  # after this, a run that passes every probe is stopped
-_OUTPUT_BYTES = 65_536
 _OUT_OF_REACH = (
     "the critic's values, action masks, rollout boundaries and clipping (actions do not show them)",
 )
@@ -61,6 +61,7 @@ class CommandCheck:
     progress: bool
     _results: dict[str, ProbeResult] = field(default_factory=dict)
     _runs: dict[str, list[Preference]] = field(default_factory=lambda: defaultdict(list))
+    _output: str = ""
     _courses: list[tuple[Steps, Sequence[Choice]]] = field(default_factory=list)
 
     def result(self) -> CheckResult:
@@ -86,7 +87,7 @@ class CommandCheck:
             unfinished = ProbeResult(name, "skipped", "the learner did not finish")
             results[name] = blocked(name, needs) or self._results.get(name, unfinished)
         course = self._results.get(COURSE, ProbeResult(COURSE, "skipped", unfinished.message))
-        return CheckResult((*results.values(), course), _OUT_OF_REACH, self._output())
+        return CheckResult((*results.values(), course), _OUT_OF_REACH, self._output)
 
     def _decide(self, names: list[str], gamma: float) -> None:
         controls = [name for name in _CONTROLS if name in names]
@@ -195,11 +196,11 @@ class CommandCheck:
     ) -> None:
         taken = 0
         last_step = last_look = 0.0
-        with (
-            (self.folder / "output").open("wb") as out,
-            running(command, out, variables) as process,
-        ):
-            for seconds in polls(process):
+        started = time.monotonic()
+        with Child(command, variables) as child:
+            while child.wait(0.1) is None:
+                seconds = time.monotonic() - started
+                self._output = child.output
                 if (size := log.stat().st_size) > taken:
                     taken, last_step = size, seconds
                 bar.move_to(taken)
@@ -214,15 +215,12 @@ class CommandCheck:
                     last_look = seconds
                     if is_enough(taken, seconds):
                         return
-            taken = log.stat().st_size
-            if process.returncode or not taken:
-                steps = f"{taken:,} steps" if taken else "no step of the environment"
-                raise _CrashError(f"{describe_exit(process.returncode)} after {steps}")
-
-    def _output(self) -> str:
-        with (self.folder / "output").open("rb") as file:
-            file.seek(max(file.seek(0, 2) - _OUTPUT_BYTES, 0))
-            return file.read().decode(errors="replace")
+        taken = log.stat().st_size
+        status = child.stop()
+        self._output = child.output
+        if status or not taken:
+            steps = f"{taken:,} steps" if taken else "no step of the environment"
+            raise _CrashError(f"{describe_exit(status)} after {steps}")
 
 
 def _read(log: Path) -> Steps:

@@ -98,7 +98,7 @@ def run_check(
         elif is_sb3_class(function := resolve(algorithm)):
             words = sb3_command(function, settings, folder)
         else:
-            return _check_function(function, settings, seed, steps, progress, timeout, folder)
+            return _check_function(function, settings, seed, steps, progress, timeout)
         limits = steps or command.STEPS, timeout or TIMEOUT
         return command.CommandCheck(words, seed, *limits, folder, progress).result()
 
@@ -117,7 +117,7 @@ def resolve(algorithm: object) -> Any:
             "--total-timesteps {steps} --gamma {gamma} --seed {seed}"
         )
     if isinstance(algorithm, str | os.PathLike | Mapping):
-        from stb_training.learners.config_function import config_function
+        from stb_training.learners.loop import config_function
 
         return config_function(algorithm)
     if not callable(algorithm):
@@ -135,7 +135,6 @@ def _check_function(
     steps: int | None,
     progress: bool,
     timeout: float | None,
-    folder: Path,
 ) -> CheckResult:
     from stb_training.checking.function import Ladder, signature_error
     from stb_training.checking.isolated import climb_in_process
@@ -149,4 +148,4 @@ def _check_function(
     make_ladder = partial(Ladder, function, settings, seed, steps)
     if timeout is None:
         return make_ladder().climb(progress)
-    return climb_in_process(make_ladder, progress, timeout, folder)
+    return climb_in_process(make_ladder, progress, timeout)

@@ -71,7 +71,7 @@ def train(
     name = settled.algorithm if isinstance(config, Mapping) else Path(config).stem
     folder = files.free_folder(name) if out is None else Path(out).expanduser()
     files.check_can_start(folder, overwrite)
-    from stb_training.runs.loop import learner_for, torch_threads
+    from stb_training.learners.loop import learner_for, torch_threads
 
     with torch_threads(settled.run.threads):
         # Whatever can refuse the config does so before the folder is touched.
@@ -109,7 +109,7 @@ def resume(
     if (folder / files.RESULT_FILE).exists():
         return files.load_run(folder)
     require_extra("train", "training")
-    from stb_training.runs.loop import learner_for, torch_threads
+    from stb_training.learners.loop import learner_for, torch_threads
 
     if device is not None:
         config = Config.from_flat(config.flat() | {"device": device})
