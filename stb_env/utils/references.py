@@ -1,8 +1,6 @@
 """Imports functions that users refer to by a string of the form `module:function`."""
 
 import importlib
-import sys
-from pathlib import Path
 from typing import Any
 
 from stb_env.errors import StbError
@@ -16,10 +14,8 @@ def is_reference(name: str) -> bool:
 
 
 def import_reference(reference: str) -> Any:
-    """Imports the function or model that `reference` names, also from the current folder."""
+    """Imports the function or model that `reference` names."""
     module_name, _, attributes = reference.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
     try:
         found: object = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:

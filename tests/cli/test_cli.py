@@ -140,6 +140,31 @@ print(statuses, sorted({"numba", "torch"} & set(sys.modules)))
     assert said.decode("ascii").splitlines()[-1] == "[0, 0, 0] []"
 
 
+def test_only_the_help_of_train_lists_the_configs(stb):
+    assert "ppo-solitaire" in stb("train --help").out
+    assert "ppo-solitaire" not in stb("--help").out + stb("train zzz").err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+@pytest.mark.parametrize(("unbuffered", "status"), [("1", 141), ("", 0)])
+def test_a_command_that_a_closed_pipe_cuts_short_does_not_succeed(unbuffered, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    finished = subprocess.run(
+        [sys.executable, "-m", "stb_training", "--version"],
+        stdout=writer,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+    )
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (status, b"")
+
+
+def test_a_policy_that_exits_is_an_error(stb, tmp_path):
+    (tmp_path / "quitter.py").write_text("import sys\ndef play(o, m):\n    sys.exit(0)\n")
+    stb("evaluate quitter:play --tiles 4").assert_refused("exit")
+
+
 def test_output_survives_a_terminal_that_is_not_utf_8(tmp_path):
     (tmp_path / "caf\xe9.py").write_text("def f(o, m):\n    return m.argmax(1)\n")
     command = [sys.executable, "-m", "stb_training", "evaluate", "caf\xe9:f"]

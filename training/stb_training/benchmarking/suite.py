@@ -18,8 +18,8 @@ from stb_env.utils.checks import check_int, check_ints, is_list, short_repr, unk
 from stb_env.utils.references import is_reference
 from stb_training.benchmarking.jobs import STOCK, find_function
 from stb_training.benchmarking.plan import Job, Suite
+from stb_training.common.parsing import read_yaml
 from stb_training.common.players import SELF_PLAY
-from stb_training.common.yaml_file import read_yaml
 from stb_training.learners import sources
 from stb_training.learners.config import (
     SHIPPED,

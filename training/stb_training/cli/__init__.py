@@ -5,6 +5,7 @@ docstring is its help text, and ends with a paragraph of `Examples:`.
 """
 
 import inspect
+import os
 import re
 import sys
 import warnings
@@ -22,6 +23,7 @@ from stb_training.cli import advise, benchmark, check, dataset, evaluate, play, 
 
 USER_ERROR = 2
 INTERRUPTED = 130
+BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE has ended
 
 _LIST_FLAGS = ("--open", "--roll", "--tiles", "--points", "--totals", "--stakes", "--net-arch")
 
@@ -37,10 +39,9 @@ _CONFIG_FILES = Path(str(resources.files("stb_configs"))).glob("*/*.yaml")
 _CONFIGS = _help_list(
     "Shipped configs", sorted(path.stem for path in _CONFIG_FILES if path.parent.name != "suites")
 )
-_GAMES_AND_CONFIGS = f"{_GAMES}\n\n{_CONFIGS}"
 
 app = typer.Typer(
-    epilog=_GAMES_AND_CONFIGS,
+    epilog=_GAMES,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -49,11 +50,11 @@ app = typer.Typer(
 for _command, _epilog in (
     (solve.solve, _GAMES),
     (advise.advise, _GAMES),
-    (train.train, _GAMES_AND_CONFIGS),
+    (train.train, f"{_GAMES}\n\n{_CONFIGS}"),
     (evaluate.evaluate, _GAMES),
-    (benchmark.benchmark, _CONFIGS),
+    (benchmark.benchmark, None),
     (report.report, None),
-    (check.check, _CONFIGS),
+    (check.check, None),
     (play.play, _GAMES),
     (dataset.dataset, _GAMES),
 ):
@@ -89,12 +90,19 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # A terminal's encoding may lack some characters.
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+    status = run(sys.argv[1:] if arguments is None else arguments)
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:  # Python would fail on it again as it exits, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Runs the command and returns its exit status. Bad input prints one line and returns 2."""
     command: Any = typer.main.get_command(app)
+    if str(Path.cwd()) not in sys.path:  # for module:function
+        sys.path.append(str(Path.cwd()))
     try:
         words = _join_list_values(arguments or ["--help"])
         if words[0] == "train":
@@ -109,7 +117,12 @@ def run(arguments: Sequence[str]) -> int:
         print("; ".join(["\nstb: stopped", *getattr(interrupt, "__notes__", [])]), file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # The reader of the output, such as `head`, has closed the pipe.
-        sys.stdout = None
+        return BROKEN_PIPE
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        _print_line("error", "your code called sys.exit before the command had finished")
+        return USER_ERROR
     except (stb_env.StbError, OSError) as error:
         _print_line("error", str(error))
         return USER_ERROR
@@ -117,9 +130,10 @@ def run(arguments: Sequence[str]) -> int:
         # Older versions of Typer have no public base class for usage errors.
         if not hasattr(error, "format_message"):
             raise
-        lacks_separator = "{env}" in " ".join(arguments) and "--" not in arguments
-        hint = ". To check a script, put -- before its command" * lacks_separator
-        _print_line("error", error.format_message() + hint)
+        message = error.format_message()
+        if "{env}" in " ".join(arguments) and "--" not in arguments:
+            message += ". To run a script, put -- before its command"
+        _print_line("error", message)
         return USER_ERROR
     return 0
 
@@ -134,7 +148,7 @@ def _join_list_values(arguments: Sequence[str]) -> list[str]:
     words: list[str] = []
     for word in arguments:
         follows_list_value = len(words) > 1 and words[-2] in _LIST_FLAGS and "--" not in words
-        if follows_list_value and re.fullmatch(r"[\d,+.\]][-\d,+.\] ]*|-|to|and", word):
+        if follows_list_value and re.fullmatch(r"[\d,+.\]][-\d,+.\] ]*|-", word):
             words[-1] += f" {word}"
         else:
             words.append(word)

@@ -33,7 +33,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int
     output = console.Console(markup=False, highlight=False, emoji=False)
     if not output.is_terminal:
         output.width = 200
-    output.print(grid)
+    with output.capture() as captured:  # rich would exit with 1 on a closed pipe
+        output.print(grid)
+    print(captured.get(), end="")
 
 
 def spaced(numbers: Iterable[int], between: str = " ") -> str:

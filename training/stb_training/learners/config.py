@@ -18,9 +18,8 @@ from stb_env import Evaluator, Game
 from stb_env.errors import StbError
 from stb_env.utils.checks import check_choice, short_repr, unknown_name
 from stb_env.utils.fields import Count, Integer
-from stb_training.common.parsing import read_setting
+from stb_training.common.parsing import read_setting, read_yaml
 from stb_training.common.players import SELF_PLAY
-from stb_training.common.yaml_file import read_yaml
 from stb_training.learners.foreign_names import refuse_foreign_settings
 
 SHIPPED = Path(str(resources.files("stb_configs")))
@@ -162,7 +161,13 @@ def find_file(name: str | os.PathLike[str], kind: str, folder: Path, beside: Pat
         return path
     if path.suffix or len(Path(name).parts) > 1 or path.is_dir():
         raise StbError(f"there is no {kind} file at {path}")
-    raise unknown_name(kind, os.fspath(name), shipped_names(folder))
+    names = shipped_names(folder)
+    if folder == SHIPPED and not difflib.get_close_matches(os.fspath(name).lower(), names):
+        raise StbError(
+            f"unknown config {short_repr(name)}; give {', '.join(ALGORITHMS)}, a YAML file, or "
+            "another name that `stb train --help` lists"
+        )
+    raise unknown_name(kind, os.fspath(name), names)
 
 
 def _with_bases(
