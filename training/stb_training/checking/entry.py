@@ -16,7 +16,8 @@ from stb_env.utils.references import import_reference, is_reference
 from stb_training.checking import command
 from stb_training.checking.result import CheckResult
 from stb_training.learners.budget import AlgorithmFunction
-from stb_training.learners.sb3_classes import is_sb3_class, sb3_command
+from stb_training.learners.kinds import SB3Class, find_learner
+from stb_training.learners.sb3_classes import try_class
 
 MAX_STEPS = 2**20
 TIMEOUT = 600.0
@@ -95,9 +96,10 @@ def run_check(
             if settings:
                 raise StbError(f"a command takes no settings; put {min(settings)} in the command")
             words = [str(word) for word in algorithm]
-        elif is_sb3_class(function := resolve(algorithm)):
-            words = sb3_command(function, settings, folder)
+        elif isinstance(learner := find_learner(algorithm, settings), SB3Class):
+            words = list(try_class(learner).command(folder).words)
         else:
+            function = resolve(algorithm)
             return _check_function(function, settings, seed, steps, progress, timeout)
         limits = steps or command.STEPS, timeout or TIMEOUT
         return command.CommandCheck(words, seed, *limits, folder, progress).result()

@@ -1,54 +1,117 @@
-"""Turns an algorithm class of stable-baselines3 into a command that trains it."""
+"""Finds out by trial what an algorithm class of stable-baselines3 takes, and builds its models."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
 from stb_env.errors import StbError
-from stb_training.checking.command_env import ENV_ID
+from stb_env.utils.checks import check_int
+from stb_training.learners.kinds import ACTIONS, Command, SB3Class
 from stb_training.learners.process import python_command
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.vec_env import VecEnv
+
+_MAX_ENVS = 4096
+_TRIAL_GAMMA = 0.8125  # nobody's default
 
 
-def is_sb3_class(algorithm: object) -> bool:
-    bases = algorithm.__mro__ if isinstance(algorithm, type) else ()
-    return any(base.__module__ == "stable_baselines3.common.base_class" for base in bases)
+@dataclass(frozen=True)
+class TriedClass:
+    """A class that could be built with its settings.
+
+    Attributes:
+        algorithm: the class.
+        settings: its arguments. A number for `action_noise` is the deviation of Gaussian noise.
+        n_envs: how many environments it is to be given.
+        actions: `"discrete"` or `"continuous"`.
+        takes_gamma: whether a `gamma` that is passed to it becomes the model's.
+    """
+
+    algorithm: Any
+    settings: Mapping[str, Any]
+    n_envs: int
+    actions: str
+    takes_gamma: bool
+
+    @property
+    def takes_masks(self) -> bool:
+        return "action_masks" in inspect.signature(self.algorithm.predict).parameters
+
+    def build(self, env: VecEnv, gamma: float, seed: int | None) -> BaseAlgorithm:
+        """Returns a new model. Its settings have priority over `gamma`."""
+        from stable_baselines3.common.noise import NormalActionNoise
+
+        policies = (name for name in self.algorithm.policy_aliases if name.startswith("Mlp"))
+        arguments = {"policy": next(policies, None), "device": "cpu"}
+        if self.takes_gamma:
+            arguments["gamma"] = gamma
+        arguments |= {**self.settings, "env": env, "seed": seed}
+        deviation = self.settings.get("action_noise")
+        if isinstance(deviation, int | float):
+            zeros = np.zeros(env.action_space.shape or ())
+            arguments["action_noise"] = NormalActionNoise(zeros, zeros + deviation)
+        model: BaseAlgorithm = self.algorithm(**arguments)
+        return model
+
+    def command(self, folder: Path) -> Command:
+        """Returns a command that trains the class. It needs a file that is stored in `folder`."""
+        words = [*python_command(self._train, folder), "{env}", "{steps}", "{seed}"]
+        if self.takes_gamma:
+            words.append("{gamma}")
+        return Command(tuple(words), actions=self.actions)
+
+    def _train(self, env_id: str, steps: str, seed: str, gamma: str = "1") -> None:
+        from stable_baselines3.common.env_util import make_vec_env
+
+        self.build(make_vec_env(env_id, self.n_envs), float(gamma), int(seed)).learn(int(steps))
 
 
-def sb3_command(algorithm: type, settings: Mapping[str, object], folder: Path) -> list[str]:
-    """`settings` are the class's arguments, and `n_envs`."""
-    try:
-        _build(algorithm, settings, ENV_ID)
-    except (TypeError, ValueError, AssertionError) as error:
-        raise StbError(f"{algorithm.__name__} cannot be built for the probes: {error}") from error
-    words = ["{env}", "{steps}", "{seed}"]
-    if "gamma" in inspect.signature(algorithm).parameters or _takes_any_keyword(algorithm):
-        words.append("{gamma}")
-    return python_command(partial(_train, algorithm, settings), folder) + words
+def try_class(learner: SB3Class) -> TriedClass:
+    """Builds a class for each kind of action in turn, unless one is named, until that succeeds.
+
+    Raises:
+        StbError: if it cannot be built with its settings.
+    """
+    settings = dict(learner.settings)
+    n_envs = check_int("n_envs", settings.pop("n_envs", 1), 1, _MAX_ENVS)
+    for key in "env", "seed":
+        if key in settings:
+            raise StbError(f"each run sets its own {key}; leave it out of the settings")
+    errors: dict[str, str] = {}
+    for actions in [learner.actions] if learner.actions else ACTIONS:
+        for takes_gamma in True, False:
+            candidate = TriedClass(learner.algorithm, settings, n_envs, actions, takes_gamma)
+            try:
+                model = candidate.build(_empty_envs(n_envs, actions), _TRIAL_GAMMA, None)
+            except Exception as error:  # SB3 refuses with assertions, too
+                errors[actions] = str(error) or repr(error)
+            else:
+                # A subclass with **kwargs may drop it.
+                has_gamma = getattr(model, "gamma", None) == _TRIAL_GAMMA
+                return replace(candidate, takes_gamma=has_gamma)
+    causes = [f"for {actions} actions, {error}" for actions, error in errors.items()]
+    if len(set(errors.values())) < len(errors):
+        causes = [errors["discrete"]]
+    raise StbError(f"{learner.algorithm.__name__} cannot be built: {'; '.join(causes)}")
 
 
-def _takes_any_keyword(algorithm: type) -> bool:
-    return inspect.getfullargspec(algorithm).varkw is not None
+def _empty_envs(n_envs: int, actions: str) -> VecEnv:
+    from stable_baselines3.common.vec_env import DummyVecEnv
 
+    def make_env() -> gymnasium.Env[Any, Any]:
+        env: gymnasium.Env[Any, Any] = gymnasium.Env()
+        env.observation_space = Box(0, 1, (1,))
+        env.action_space = Discrete(2) if actions == "discrete" else Box(-1, 1, (2,))
+        return env
 
-def _build(algorithm: Any, settings: Mapping[str, Any], env_id: str) -> BaseAlgorithm:
-    from stable_baselines3.common.env_util import make_vec_env
-
-    policy = next((name for name in algorithm.policy_aliases if name.startswith("Mlp")), None)
-    arguments = {"policy": policy, "device": "cpu", **settings}
-    env = make_vec_env(env_id, arguments.pop("n_envs", 1), seed=settings.get("seed", 0))
-    model: BaseAlgorithm = algorithm(env=env, **arguments)
-    return model
-
-
-def _train(
-    algorithm: type, settings: Mapping[str, object], env_id: str, steps: str, seed: str, *gamma: str
-) -> None:
-    given = {"seed": int(seed)} | ({"gamma": float(gamma[0])} if gamma else {})
-    _build(algorithm, {**settings, **given}, env_id).learn(int(steps))
+    return DummyVecEnv([make_env] * n_envs)
