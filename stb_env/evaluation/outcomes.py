@@ -10,11 +10,12 @@ from stb_env.evaluation.checked_policy import CheckedPolicy
 from stb_env.evaluation.policy_pass import PolicyPass
 from stb_env.game.contest import RAISE
 from stb_env.game.state import BETTING
-from stb_env.policies.solved import LowestScorePolicy, OptimalPolicy
+from stb_env.policies.solved import LowestScorePolicy
 from stb_env.solver.forward_kernels import TurnBatch
 from stb_env.solver.forward_pass import ForwardPass
 from stb_env.solver.graph import Graph
 from stb_env.solver.graph_kernels import carry_fixed_play
+from stb_env.solver.optimal_policy import OptimalPolicy
 from stb_env.solver.values import Values
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.types import Array

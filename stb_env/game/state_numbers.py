@@ -84,11 +84,11 @@ class StateNumbers:
 
 
 def as_observations(engine: Engine, given: Array) -> Array:
-    """Turns state numbers, `[...]`, into observations, `[..., D]`. Observations pass unchanged."""
-    if given.dtype.kind not in "iu" or engine.contest or engine.game.levels:
+    """Turns one or `[N]` integers, which are state numbers, into observations. Others pass."""
+    if given.dtype.kind not in "iu" or given.ndim > 1 or engine.contest or engine.game.levels:
         return given
-    if given.ndim and given.max(initial=0) <= 1:  # the bits of observations
-        return given
+    if given.shape == (engine.observation_size,) and np.isin(given, (0, 1)).all():
+        raise StbError("these integers may be state numbers or one observation; pass it as floats")
     return (
         StateNumbers(engine)
         .observations_of(given.ravel())

@@ -5,29 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from stb_env.game.contest import SEE
-from stb_env.game.engine import engine_for
 from stb_env.game.games import Game
-from stb_env.utils.types import Array, Policy
-
-
-class NamedPolicy:
-    """A policy of `stb_env.policies`, made for one game."""
-
-    name: str
-
-    def __init__(self, game: Game) -> None:
-        self.game = game
-        self.engine = engine_for(game)
-
-    def __call__(self, observations: Array, masks: Array) -> Array:
-        raise NotImplementedError
-
-    def policy_for(self, game: Game, deterministic: bool) -> Policy:
-        self.engine.check_fit(engine_for(game), f"the {self.name} policy")
-        return self
-
-    def __repr__(self) -> str:
-        return f"<{self.name} policy for {self.game}>"
+from stb_env.game.named_policy import NamedPolicy
+from stb_env.utils.types import Array
 
 
 class RandomPolicy(NamedPolicy):

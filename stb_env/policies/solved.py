@@ -3,108 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
-from stb_env.errors import PolicyError, StbError
+from stb_env.errors import StbError
 from stb_env.game.contest import FOLD, RAISE, SEE
-from stb_env.game.engine import Engine, engine_for
+from stb_env.game.engine import engine_for
 from stb_env.game.games import Game, as_game
-from stb_env.game.tables import PASS
-from stb_env.policies.fixed import NamedPolicy
+from stb_env.game.named_policy import NamedPolicy
 from stb_env.solver.graph_values import GraphValues
-from stb_env.solver.limits import check_solvable
-from stb_env.solver.mistakes import first_best
+from stb_env.solver.optimal_policy import OptimalPolicy, SolvedPolicy
 from stb_env.solver.perfect import perfect_values
-from stb_env.solver.values import Values
-from stb_env.utils.types import Array, Policy
+from stb_env.utils.types import Array
 
 
-class _SolvedPolicy(NamedPolicy):
-    """Plays its turns perfectly for `basis`, a game that can be solved."""
-
-    def __init__(self, game: Game, basis: Game) -> None:
-        super().__init__(game)
-        self._basis = engine_for(basis)
-        check_solvable(self._basis)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.game,)
-
-    def policy_for(self, game: Game, deterministic: bool) -> Policy:
-        super().policy_for(game, deterministic)
-        if engine_for(game).scales != self.engine.scales:
-            raise PolicyError(f"the {self.name} policy is for {self.game}, and cannot read {game}")
-        return self
-
-    @cached_property
-    def solved(self) -> Values:
-        return perfect_values(self._basis, progress=True)
-
-    def __call__(self, observations: Array, masks: Array) -> Array:
-        if np.ndim(observations) == 1:
-            return np.asarray(self(observations[None], np.asarray(masks)[None])[0])
-        actions = np.full(len(masks), PASS)
-        (live,) = np.nonzero(np.asarray(masks)[:, PASS] == 0)
-        if len(live):
-            actions[live] = self._decide(np.asarray(observations)[live], np.asarray(masks)[live])
-        return actions
-
-    def _decide(self, observations: Array, masks: Array) -> Array:
-        boxes, rolls, choosing, standings = self.engine.decode(observations)
-        actions = np.empty(len(boxes), np.int64)
-        rows = (rolls > 0) | choosing
-        if not rows.all():
-            first_bet = self.engine.tables.first_bet
-            may_raise = masks[~rows, first_bet + RAISE] > 0
-            actions[~rows] = first_bet + self._bets(standings[~rows], may_raise)
-        nodes = self.solved.locate(self._basis_standings(standings[rows]))
-        q_values = self.solved.action_values(nodes, boxes[rows], rolls[rows], choosing[rows])
-        actions[rows] = first_best(self._basis, q_values)
-        return actions
-
-    def _basis_standings(self, standings: Array) -> Array:
-        return standings
-
-    def _bets(self, standings: Array, may_raise: Array) -> Array:
-        return np.full(len(standings), SEE)
-
-
-class OptimalPolicy(_SolvedPolicy):
-    name = "optimal"
-
-    def __init__(self, game: Game, values: Values | None = None) -> None:
-        super().__init__(game, game)
-        if values:
-            self.solved = values
-
-    def _decide(self, observations: Array, masks: Array) -> Array:
-        return first_best(self.engine, self.solved.q_values(observations))
-
-    def make_moves_in(self, engine: Engine, states: Array, rows: Array) -> bool:
-        """As an opponent in a batch, moves without being shown observations, if it can."""
-        is_plain = type(self) is OptimalPolicy and engine.game == self.game
-        return is_plain and self.solved.make_moves(states, rows)
-
-
-class BestReply(OptimalPolicy):
-    """Perfect play against one opponent. Its values cannot be made again from the game alone."""
-
-    name = "best response"
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return BestReply, (self.game, self.solved)
-
-
-class LowestScorePolicy(_SolvedPolicy):
+class LowestScorePolicy(SolvedPolicy):
     name = "lowest-score"
 
     def __init__(self, game: Game) -> None:
         super().__init__(game, game if game.levels else Game(game.rules, objective="score"))
 
 
-class DuelPolicy(_SolvedPolicy):
+class DuelPolicy(SolvedPolicy):
     name = "duel"
 
     def __init__(self, game: Game) -> None:

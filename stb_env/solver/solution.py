@@ -14,10 +14,10 @@ from stb_env.game.games import DEFAULT_ID, GameLike, as_game, base_env
 from stb_env.game.positions import state_at
 from stb_env.game.state import BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING
 from stb_env.game.state_numbers import as_observations
-from stb_env.policies.solved import BestReply, OptimalPolicy
 from stb_env.solver.forward_kernels import is_tie
 from stb_env.solver.limits import check_gradable
 from stb_env.solver.mistakes import first_best, least_loss
+from stb_env.solver.optimal_policy import BestReply, OptimalPolicy
 from stb_env.solver.perfect import perfect_values
 from stb_env.solver.values import Values
 from stb_env.utils.types import Array, GameKeywords, Policy

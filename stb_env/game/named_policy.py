@@ -1,0 +1,27 @@
+"""The base class of the fixed policies, with or without the solver."""
+
+from __future__ import annotations
+
+from stb_env.game.engine import engine_for
+from stb_env.game.games import Game
+from stb_env.utils.types import Array, Policy
+
+
+class NamedPolicy:
+    """A policy of `stb_env.policies`, made for one game."""
+
+    name: str
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.engine = engine_for(game)
+
+    def __call__(self, observations: Array, masks: Array) -> Array:
+        raise NotImplementedError
+
+    def policy_for(self, game: Game, deterministic: bool) -> Policy:
+        self.engine.check_fit(engine_for(game), f"the {self.name} policy")
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{self.name} policy for {self.game}>"
