@@ -1,16 +1,17 @@
-"""How often the benchmark's 95% interval holds the true interquartile mean.
+"""How often the benchmark's 95% interval holds the true score, and the true difference.
 
     python benchmarks/interval_coverage.py [TRIALS]
 
 Scores are simulated: games lie evenly on a log scale over a factor of 30, and seeds scatter
-around them in four ways. The percentile bootstrap is given beside it, on the same scores.
+around them in four ways. A difference is between such scores and others, twice as large.
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 
-from stb_training.benchmarking.report.scores import RESAMPLES, aggregate, interquartile_mean
+from stb_training.benchmarking.report.scores import aggregate, difference, interquartile_mean
 
 SCATTER = {
     "normal": lambda draw, shape: np.abs(draw.normal(1, 0.15, shape)),
@@ -22,25 +23,24 @@ SCATTER = {
 }
 
 
-def percentile_bootstrap(scores, draw):
-    draws = np.hstack([draw.choice(own, (RESAMPLES, len(own))) for own in scores])
-    return np.quantile(interquartile_mean(draws), (0.025, 0.975))
+def holds(score, truth):
+    return score["low"] <= truth <= score["high"]
 
 
 def coverage(games, seeds, scatter, trials):
     draw, levels = np.random.default_rng(2), np.geomspace(1, 30, games)[:, None]
     truth = interquartile_mean((levels * scatter(draw, (games, 400_000))).ravel())
-    held = []
-    for scores in levels * scatter(draw, (trials, games, seeds)):
-        ours, (low, high) = aggregate(scores), percentile_bootstrap(scores, draw)
-        held.append((ours["low"] <= truth <= ours["high"], low <= truth <= high))
+    held = [
+        (holds(aggregate(own), truth), holds(difference(2 * own, other), truth))
+        for own, other in levels * scatter(draw, (trials, 2, games, seeds))
+    ]
     return np.mean(held, axis=0)
 
 
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if sys.argv[1:] else 1_000
     print(f"| games | seeds | {' | '.join(SCATTER)} |\n{'| --: ' * (2 + len(SCATTER))}|")
-    for games, seeds in ((1, 3), (1, 5), (1, 10), (6, 3), (9, 2), (9, 3), (9, 5), (9, 10)):
+    for games, seeds in product((1, 9), (3, 5, 10)):
         found = (coverage(games, seeds, scatter, trials) for scatter in SCATTER.values())
-        cells = " | ".join(f"{ours:.0%} ({other:.0%})" for ours, other in found)
+        cells = " | ".join(f"{score:.0%}, {between:.0%}" for score, between in found)
         print(f"| {games} | {seeds} | {cells} |", flush=True)

@@ -19,7 +19,6 @@ import stb_training
 from stb_training.benchmarking import store
 from stb_training.benchmarking.jobs import perform
 from stb_training.benchmarking.report import figures, tables
-from stb_training.benchmarking.report.charts import draw_curves
 from stb_training.benchmarking.report.results import POINT_COLUMNS, RUN_COLUMNS
 from stb_training.benchmarking.report.summary import summarise
 from stb_training.benchmarking.suite import SUITES, read_suite
@@ -55,7 +54,7 @@ def store_results(folder, path):
     names = dict.fromkeys(run["algorithm"] for run in runs)
     if summary["failures"] or summary["unfinished"] or any(run["flag"] for run in runs):
         sys.exit(f"{folder} has runs that failed, are flagged or have not finished")
-    if plan.games != core.games or any(row["missing_games"] for row in summary["ranking"]):
+    if plan.games != core.games or any(row["missing_games"] for row in summary["leaderboard"]):
         sys.exit(f"{folder} does not have every algorithm on exactly the games of core")
 
     old = json.loads(path.read_bytes()) if path.exists() else {"algorithms": {}, "runs": []}
@@ -107,7 +106,7 @@ def update_manual(folder):
     replace_table(DOCS / "background" / "benchmark-statistics.md", correlations)
     shutil.copy(folder / "figures" / "scorecard.png", DOCS / "img" / "scorecard.png")
     with style():
-        figures.panels(draw_curves, summary).savefig(DOCS / "img" / "core-curves.png", dpi=100)
+        figures.curves(summary, "final").savefig(DOCS / "img" / "core-curves.png", dpi=150)
 
 
 if __name__ == "__main__":

@@ -142,9 +142,9 @@ def test_scores_are_exact_regret_on_the_scale_of_random_play(local):
     scale = evaluate("random", tiles=6).regret
     expected = evaluate(lambda o, m: m.argmax(1), tiles=6).regret / scale
     assert (run["scaled_regret"], run["scaled_area"]) == pytest.approx((expected, expected))
-    assert [row["algorithm"] for row in local["leaderboard"]] == ["dqn", SHOWN]
+    assert [row["algorithm"] for row in local["leaderboard"] if not row["fixed"]] == ["dqn", SHOWN]
     assert all((r["overestimation"] is None) == (r["algorithm"] != "dqn") for r in local["runs"])
-    (fixed,) = [row for row in local["ranking"] if row["algorithm"] == "fewest-tiles"]
+    (fixed,) = [row for row in local["leaderboard"] if row["algorithm"] == "fewest-tiles"]
     expected = evaluate("fewest-tiles", tiles=6).regret / scale
     assert fixed["by_game"]["six"]["final"]["iqm"] == pytest.approx(expected)
 
@@ -165,7 +165,7 @@ def test_the_report_is_self_contained_and_names_stay_text(home, local):
     for name in ("scorecard", "improvement", "profiles", "curves", "distributions"):
         assert (folder / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         words = "".join(ElementTree.parse(folder / "figures" / f"{name}.svg").getroot().itertext())
-        assert SHOWN[-30:] in words and "knows moves; tuned per game" in words
+        assert SHOWN in words and "knows moves; tuned per game" in words
 
 
 @pytest.mark.slow

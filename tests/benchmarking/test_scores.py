@@ -6,16 +6,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stb_training.benchmarking.report.ranking import legend, rank_text, ranked
+from stb_training.benchmarking.report.ranking import legend, rank_text, ranked, row_of
 from stb_training.benchmarking.report.scores import (
     aggregate,
     area_under,
+    difference,
     performance_profile,
     probability_of_improvement,
     rank_correlation,
-    short,
     with_interval,
 )
+from stb_training.common.page import short
 
 
 def curve(steps, regret=lambda step: 4 * np.exp(-step / 20)):
@@ -135,12 +136,28 @@ def test_rows_whose_intervals_overlap_share_a_range_of_ranks():
         "one seed": [0.6],
     }
     same = {"game": "g", "notes": [], "stored": False, "flag": None, "scaled_area": 0.5}
-    runs = [
-        same | {"algorithm": name, "seed": seed, "scaled_regret": score}
-        for name in scores
-        for seed, score in enumerate(scores[name])
+    rows = [
+        row_of(name, [same | {"scaled_regret": s} for s in own], 3, {"g": {"kind": "k"}}, "final")
+        for name, own in scores.items()
     ]
-    rows = ranked([], {"g": {"kind": "k", "baselines": {"random": {"regret": 5.0}}}}, runs)
-    assert list(map(rank_text, rows)) == ["1", "2 (2-3)", "3 (2-3)", "4?", "5"]
-    assert "cannot be told apart" in " ".join(legend(rows))
-    assert "cannot be told apart" not in " ".join(legend([rows[0], rows[-1]]))
+    rows = ranked(rows, "final")
+    assert list(map(rank_text, rows)) == ["1", "2 (2-3)", "3 (2-3)", "4?"]
+    assert "--baseline" in " ".join(legend({"leaderboard": rows}))
+    assert "--baseline" not in " ".join(legend({"leaderboard": rows[:1]}))
+
+
+def test_with_nothing_trimmed_the_interval_of_a_difference_is_welchs():
+    own, other = [-3.0, -2.0, -1.0], [-9.0, -7.0, -5.0]
+    found = difference([own], [other])
+    expected = stats.ttest_ind(own, other, equal_var=False).confidence_interval()
+    assert (found["low"], found["high"]) == pytest.approx(tuple(expected), abs=0.15)
+
+
+@pytest.mark.parametrize("count", [3, 5, 10])
+def test_the_interval_of_a_difference_holds_its_level(count):
+    draw = np.random.default_rng(0)
+    truth = stats.trim_mean(draw.lognormal(0, 0.3, 100_000), 0.25)  # twice a score, minus itself
+    pairs = draw.lognormal(0, 0.3, (300, 2, 1, count))
+    found = [difference(2 * own, other) for own, other in pairs]
+    assert np.mean([score["low"] <= truth <= score["high"] for score in found]) > 0.93
+    assert np.mean([score["low"] > 0 for score in found]) > 0.05 * count  # and it is not vacuous

@@ -64,7 +64,7 @@ def test_runs_that_cannot_be_compared_are_flagged_and_get_no_rank():
         "fixed": {"function": plays, "grid": {"returns": ["name", "made"]}},
     }
     summary = benchmark({"games": GAMES, "algorithms": algorithms, "seeds": 1})
-    rows = {row["algorithm"]: row for row in summary["leaderboard"]}
+    rows = {row["algorithm"]: row for row in summary["leaderboard"] if not row["fixed"]}
     assert list(rows)[:2] == ["fair", "unwatched"] and rows["fair"]["area"]
     assert [bool(row["rank"]) for row in rows.values()] == [True, True, False, False, False]
     assert not {"idle", "fixed (returns=name)"} & summary["improvement"].keys()
@@ -73,7 +73,7 @@ def test_runs_that_cannot_be_compared_are_flagged_and_get_no_rank():
         "fixed (returns=name) returned the fixed policy optimal on five, seed 0.",
         "fixed (returns=made) returned the fixed policy random on five, seed 0.",
         "unwatched has too few points for an area; use checkpoint.watch(policy).",
-    } <= set(legend(summary["ranking"]))
+    } <= set(legend(summary))
 
 
 def test_settings_from_the_command_line_make_a_grid(stb, performed, tmp_path):
@@ -95,7 +95,7 @@ def test_a_row_can_be_named_on_the_command_line(stb, tmp_path):
     (tmp_path / "s.yaml").write_text(json.dumps({"games": GAMES, "seeds": 1}))
     named = ("--algorithm", f"rate=1 = {__name__}:plays")
     summary = stb("benchmark s.yaml --json", *named).json
-    assert [row["algorithm"] for row in summary["leaderboard"]] == ["rate=1"]
+    assert [row["algorithm"] for row in summary["leaderboard"] if not row["fixed"]] == ["rate=1"]
     stb("benchmark s.yaml", *named, *named).assert_refused("twice")
     stb("benchmark s.yaml --algorithm mine=").assert_refused("NAME=ALGORITHM")
     stb("benchmark s.yaml --algorithm =ppo").assert_refused("empty name")
@@ -221,7 +221,7 @@ def test_only_the_users_algorithm_runs_and_is_ranked_among_the_stored(performed)
         assert "part of core v1 (1 of 9 games): reversed points (200,000 steps)" in text
     shorter = benchmark("core", out="shorter", steps=200, **options)
     assert shorter["title"] == "core v1, modified (1 game)"
-    assert shorter["reference"] is None and len(shorter["leaderboard"]) == 1
+    assert shorter["reference"] is None and not any(r["stored"] for r in shorter["leaderboard"])
 
 
 def test_reference_results_are_added_and_replaced_by_algorithm(tmp_path):

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import jinja2
 import matplotlib.style
@@ -16,10 +17,12 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from stb_env import Model
+from stb_env import Model, StbError
+
+PAGE_FILE = "report.html"
 
 _STYLE = {
-    "font.size": 9,
+    "font.size": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "figure.constrained_layout.w_pad": 0.1,  # An SVG viewer's font may be a little wider.
@@ -53,6 +56,15 @@ def _chart(draw: Callable[..., None], *arguments: object) -> bytes:
         figure = Figure(figsize=(4.8, 3.2))
         draw(figure.add_axes((0.19, 0.15, 0.78, 0.82)), *arguments)
         return as_bytes(figure, "svg")
+
+
+def check_is_our_page(path: Path, kind: str) -> None:
+    """Refuses to replace a file, unless it is an earlier page whose title starts with `kind`."""
+    head = rf'<title>{kind}.*</title>\s<link rel="icon" href="data:,">'.encode()
+    if path.exists() and not (path.is_file() and re.search(head, path.read_bytes())):
+        raise StbError(
+            f"{path} is not an earlier report of this kind; move it, or choose another --out"
+        )
 
 
 def _data_url(svg: bytes) -> str:

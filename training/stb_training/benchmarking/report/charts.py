@@ -5,17 +5,17 @@ Each function draws on axes that it is given, so that figures and HTML pages can
 
 from collections.abc import Mapping
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stb_env.utils.types import Array
-from stb_training.benchmarking.report.ranking import regret_of
-from stb_training.benchmarking.report.summary_types import ScoredRun, Summary
+from stb_training.benchmarking.report.ranking import iqm_of, regret_of
+from stb_training.benchmarking.report.summary_types import Measure, Row, ScoredRun, Summary
 from stb_training.runs.plot import (
     BASELINE_COLOUR,
-    BASELINE_STYLES,
     colour_at,
     draw_seeds,
     style_curve_axes,
@@ -23,43 +23,67 @@ from stb_training.runs.plot import (
 
 LOWEST_DRAWN = 1e-4
 """A log scale cannot show 0, so lower scaled regrets are drawn at this value."""
+AXIS_LABELS = {"final": "scaled regret", "online": "scaled online regret"}
 PERFECT_COLOUR = "#d9d9d9"
 _MOST_BARS = 60
+_DASHES = ("--", "-.", ":", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)))
 
 
 def colours_of(summary: Summary) -> dict[str, str]:
-    """Returns each row's colour. Stored rows come first, so theirs are the same in every report."""
-    learners = [row for row in summary["ranking"] if not row["fixed"]]
-    learners.sort(key=lambda row: (0, row["algorithm"]) if row["stored"] else (1, ""))
-    colours = {row["algorithm"]: BASELINE_COLOUR for row in summary["ranking"]}
-    return colours | {row["algorithm"]: colour_at(index) for index, row in enumerate(learners)}
+    """Returns each row's colour. Those in the curves come first, to get the most distinct ones."""
+    colours = {row["algorithm"]: BASELINE_COLOUR for row in summary["leaderboard"]}
+    learners = [row["algorithm"] for row in summary["leaderboard"] if not row["fixed"]]
+    names = dict.fromkeys(name for name in summary["curves"] + learners if name in learners)
+    return colours | {name: colour_at(index) for index, name in enumerate(names)}
+
+
+def rows_in_curves(summary: Summary) -> list[Row]:
+    return [row for row in summary["leaderboard"] if row["algorithm"] in summary["curves"]]
+
+
+def line_style(summary: Summary, row: Row) -> dict[str, Any]:
+    """Returns the colour, dashes and width of a row's lines. The user's own are thicker."""
+    style = {"color": colours_of(summary)[row["algorithm"]], "ls": "-", "lw": 1.0}
+    if row["fixed"]:
+        fixed = [other for other in summary["leaderboard"] if other["fixed"]]
+        return style | {"ls": _DASHES[fixed.index(row) % len(_DASHES)]}
+    return style if row["stored"] else style | {"lw": 1.6}
 
 
 def runs_on(summary: Summary, game: str) -> dict[str, list[ScoredRun]]:
-    """Returns each algorithm's runs on a game, in the order of the ranking."""
-    by_algorithm: dict[str, list[ScoredRun]] = {row["algorithm"]: [] for row in summary["ranking"]}
+    """Returns each algorithm's runs on a game that have a final policy, in the order of rank."""
+    found: dict[str, list[ScoredRun]] = {row["algorithm"]: [] for row in summary["leaderboard"]}
     for run in summary["runs"]:
-        if run["game"] == game:
-            by_algorithm[run["algorithm"]].append(run)
-    return {algorithm: runs for algorithm, runs in by_algorithm.items() if runs}
+        if run["game"] == game and run["regret"] is not None:
+            found[run["algorithm"]].append(run)
+    return {algorithm: runs for algorithm, runs in found.items() if runs}
 
 
-def draw_curves(axes: Axes, summary: Summary, game: str) -> None:
-    """Draws each algorithm's scaled regret against steps, with the fixed policies as levels."""
-    entry = summary["games"][game]
-    scale = regret_of("random", entry)
-    exact = True
-    for algorithm, runs in runs_on(summary, game).items():
-        curves = [np.array([(p["steps"], p["regret"]) for p in run["curve"]]) for run in runs]
-        scaled = [curve / (1, scale) for curve in curves]
-        draw_seeds(
-            axes, scaled, colours_of(summary)[algorithm], LOWEST_DRAWN, not runs[0]["stored"]
-        )
-        exact &= all(point["exact"] for run in runs for point in run["curve"])
-    for name in entry["baselines"]:
-        score = max(regret_of(name, entry) / scale, LOWEST_DRAWN)
-        axes.axhline(score, color=BASELINE_COLOUR, ls=BASELINE_STYLES[name], lw=1)
-    style_curve_axes(axes, "scaled regret" if exact else "scaled regret, estimated")
+def draw_curves(axes: Axes, summary: Summary, game: str, by: Measure) -> None:
+    """Draws scaled regret against steps, with the fixed policies as levels.
+
+    It is the regret of the policy at that step or, online, of the episodes that led up to it.
+    """
+    scale = regret_of("random", summary["games"][game])
+    for row in rows_in_curves(summary):
+        style = line_style(summary, row)
+        runs = [
+            r for r in summary["runs"] if (r["algorithm"], r["game"]) == (row["algorithm"], game)
+        ]
+        points = [_points(run, by) for run in runs]
+        curves = [np.array(curve) / (1, scale) for curve in points if curve]
+        if row["fixed"]:
+            axes.axhline(max(iqm_of(row["by_game"][game], by), LOWEST_DRAWN), **style)
+        elif curves:
+            draw_seeds(axes, curves, style["color"], LOWEST_DRAWN, band=not row["stored"])
+            axes.lines[-1].set(**style)
+    style_curve_axes(axes, AXIS_LABELS[by])
+
+
+def _points(run: ScoredRun, by: Measure) -> list[list[float]]:
+    if by == "online":
+        return run.get("online_curve") or []
+    return [[point["steps"], point["regret"] or 0.0] for point in run["curve"]]
 
 
 def draw_distributions(axes: Axes, summary: Summary, game: str) -> None:

@@ -6,6 +6,7 @@ interquartile mean, the probability of improvement and performance profiles foll
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -47,35 +48,80 @@ def interquartile_mean(scores: Array) -> Array:
     return np.asarray(np.sort(scores)[..., trim : scores.shape[-1] - trim].mean(axis=-1))
 
 
-def aggregate(by_game: ByGame) -> Score | None:
-    """Returns the interquartile mean of all runs, with a 95% interval if each game has two seeds.
+class _Estimate(NamedTuple):
+    """An interquartile mean, with what an interval around it needs."""
+
+    iqm: float
+    trimming_bias: float
+    variance: float
+    degrees_of_freedom: float
+    is_regret: bool
+
+
+def _estimate(by_game: ByGame) -> _Estimate:
+    """The variance is NaN unless each game has two seeds.
 
     A percentile bootstrap interval is far too narrow with few seeds. So the bootstrap, which is
-    stratified by game, only gives the standard error of a Student's t interval.
+    stratified by game, only gives the variance for a Student's t interval.
     """
     games = [np.sort(scores) for scores in by_game if len(scores)]
-    if not games:
-        return None
     pooled = np.sort(np.concatenate(games))
     iqm = float(interquartile_mean(pooled))
-    if (seeds := min(map(len, games))) < 2:
-        return {"iqm": iqm, "low": None, "high": None}
+    seeds = min(map(len, games))
+    if seeds < 2:
+        return _Estimate(iqm, 0.0, np.nan, 1.0, False)
     generator = np.random.default_rng(0)
     draws = np.hstack([generator.choice(scores, (RESAMPLES, len(scores))) for scores in games])
-    standard_error = np.sqrt(interquartile_mean(draws).var() * seeds / (seeds - 1))
-    margin = special.stdtrit(_degrees_of_freedom(games, pooled), 0.975) * standard_error
+    variance = interquartile_mean(draws).var() * seeds / (seeds - 1)
     # Trimming whole runs removes less than exact quarters, which biases the mean where games
-    # differ. Repeating each run four times gives exact quarters; the interval covers both means.
-    exact_iqm = interquartile_mean(np.repeat(pooled, 4))
-    low = min(iqm, exact_iqm) - margin
-    high = max(iqm, exact_iqm) + margin
-    if pooled[0] >= 0 and margin > 0:
-        # Regrets are skewed to the right, and a few seeds tend to miss the tail. An interval on
-        # the log scale would end at iqm * exp(margin / iqm), so the second-order term of that is
-        # added, up to one more margin.
-        high += margin**2 / max(margin, 2 * iqm)
-        low = max(low, 0)
-    return {"iqm": iqm, "low": float(low), "high": float(high)}
+    # differ. Repeating each run four times gives exact quarters; intervals cover both means.
+    bias = iqm - float(interquartile_mean(np.repeat(pooled, 4)))
+    return _Estimate(iqm, bias, variance, _degrees_of_freedom(games, pooled), pooled[0] >= 0)
+
+
+def _skew_margin(estimate: _Estimate, quantile: float) -> float:
+    """How much further an interval must reach upwards, since regrets are skewed to the right.
+
+    An interval on the log scale would end at iqm * exp(margin / iqm). This is the second-order
+    term of that, up to one more margin.
+    """
+    margin = quantile * np.sqrt(estimate.variance)
+    if not estimate.is_regret or margin == 0:
+        return 0.0
+    return float(margin**2 / max(margin, 2 * estimate.iqm))
+
+
+def _interval(own: _Estimate, other: _Estimate) -> tuple[float | None, float | None]:
+    """Welch's 95% interval for `own.iqm - other.iqm`."""
+    variance = own.variance + other.variance
+    if np.isnan(variance):
+        return None, None
+    spread = sum(each.variance**2 / each.degrees_of_freedom for each in (own, other))
+    quantile = special.stdtrit(variance**2 / spread, 0.975) if spread else 0.0
+    margin = quantile * np.sqrt(variance)
+    centre = own.iqm - other.iqm
+    unbiased = centre - own.trimming_bias + other.trimming_bias
+    low = min(centre, unbiased) - margin - _skew_margin(other, quantile)
+    high = max(centre, unbiased) + margin + _skew_margin(own, quantile)
+    return float(low), float(high)
+
+
+def aggregate(by_game: ByGame) -> Score | None:
+    """Returns the interquartile mean of all runs, with a 95% interval given two seeds a game."""
+    if not any(map(len, by_game)):
+        return None
+    estimate = _estimate(by_game)
+    low, high = _interval(estimate, _Estimate(0.0, 0.0, 0.0, 1.0, False))
+    if low is not None and estimate.is_regret:
+        low = max(low, 0.0)
+    return {"iqm": estimate.iqm, "low": low, "high": high}
+
+
+def difference(own: ByGame, other: ByGame) -> Score:
+    """Returns the interquartile mean of `own` minus that of `other`, with its 95% interval."""
+    first, second = _estimate(own), _estimate(other)
+    low, high = _interval(first, second)
+    return {"iqm": first.iqm - second.iqm, "low": low, "high": high}
 
 
 def _degrees_of_freedom(games: list[Array], pooled: Array) -> float:

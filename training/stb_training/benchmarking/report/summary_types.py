@@ -5,10 +5,13 @@ scores 0, random play scores 1, and lower is better. A row is "stored" if it com
 reference results that ship with the package, and "fixed" if it is a policy that does not learn.
 """
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from stb_env.utils.types import Json
 from stb_training.runs.records import CurvePoint, FinalGrade, Grade, MistakeRecord
+
+Measure = Literal["final", "online"]
+"""The score that a report ranks by: that of the final policies, or of the episodes in training."""
 
 
 class Score(TypedDict):
@@ -20,17 +23,19 @@ class Score(TypedDict):
 
 
 class Scores(TypedDict):
-    """The score of the final policies, and the area under the learning curves."""
+    """The scores of the final policies, of the learning curves and of the episodes in training."""
 
     final: Score | None
     area: Score | None
+    online: Score | None
 
 
 class Row(Scores):
     """One algorithm in the ranking. `flags` and `missing_games` say why it has no `rank`.
 
     `rank_range` is the best and the worst rank that the confidence intervals allow. It is None
-    for a learner without an interval.
+    for a learner without an interval. The rank, `runs`, `missing_games` and `scaled_regrets` all
+    refer to the score that the report ranks by.
     """
 
     algorithm: str
@@ -56,15 +61,17 @@ class RankedRun(TypedDict):
     notes: list[str]
     stored: bool
     flag: str | None
-    scaled_regret: float
+    scaled_regret: float | None
     scaled_area: float | None
+    scaled_online: float | None
 
 
 class ScoredRun(RankedRun):
     """One algorithm on one game with one seed. It also has the other columns of `runs.csv`."""
 
     algorithm: str
-    regret: float
+    regret: float | None
+    online_curve: list[list[float]]
     overestimation: float | None
     critic_rmse: float | None
     curve: list[CurvePoint]
@@ -90,18 +97,31 @@ class Profiles(TypedDict):
     shares: dict[str, list[float]]
 
 
+class Difference(TypedDict):
+    """A row's score minus the baseline's, in one game or (with no `game`) overall."""
+
+    algorithm: str
+    game: str | None
+    difference: float
+    low: float | None
+    high: float | None
+
+
 class Summary(TypedDict):
     """Everything that a benchmark's report shows.
 
-    `ranking` has every row. `leaderboard` leaves out the fixed policies, unless there are stored
-    rows. `reference` says how the stored rows were made.
+    `curves` names the rows that the learning curves show. `reference` says how the stored rows
+    were made.
     """
 
     title: str
     suite: str
     version: int | None
-    ranking: list[Row]
+    ranked_by: Measure
     leaderboard: list[Row]
+    baseline: str | None
+    differences: list[Difference]
+    curves: list[str]
     improvement: dict[str, dict[str, float]]
     profiles: Profiles
     game_correlations: dict[str, dict[str, float | None]]
