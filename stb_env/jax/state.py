@@ -2,7 +2,6 @@
 
 from html import escape
 from pathlib import Path
-from typing import SupportsIndex
 
 import numpy as np
 import pgx
@@ -23,16 +22,6 @@ _LINE_HEIGHT = 16
 _LETTER_WIDTH = 8.5
 
 
-class _SelfDrawingId(str):
-    """An id for which `pgx.save_svg` calls the state's own `save_svg`.
-
-    pgx cannot register a new drawing function. It delegates only for ids that start with "minatar".
-    """
-
-    def startswith(self, prefix: str | tuple[str, ...], *span: SupportsIndex | None) -> bool:
-        return prefix == "minatar" or super().startswith(prefix, *span)
-
-
 @dataclass
 class State(pgx.State):  # type: ignore[misc]
     """pgx's public fields, plus the game's internal state and the faces of the dice."""
@@ -43,7 +32,8 @@ class State(pgx.State):  # type: ignore[misc]
 
     @property
     def env_id(self) -> str:
-        return _SelfDrawingId(ENV_ID)
+        """`pgx.save_svg` lets a state draw itself only if this starts with "minatar"."""
+        return f"minatar-style-{ENV_ID}"
 
     @property
     def level(self) -> Array:

@@ -1,7 +1,7 @@
 """Draws a `Scene` as a picture of a wooden box. All frames of one game have the same size."""
 
 import random
-from functools import cache
+from functools import cache, lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -15,6 +15,9 @@ _TILES_PER_ROW = 13
 _SEATS_PER_ROW = 4
 _TRAY_HEIGHT = 124
 _LINE = 34
+_HINGE = 0.62  # of the way down a row of tiles
+_TILTS = range(-20, 21, 8)  # degrees
+_KEPT_SPRITES = 1_024
 
 _WOOD, _DARK_WOOD, _SLOT = "#7a4a26", "#4d2c14", "#2e1a0b"
 _TILE, _TILE_EDGE, _SHUT, _SHUT_EDGE = "#f1d9a7", "#c9a468", "#a8733f", "#87582b"
@@ -29,29 +32,68 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size * _ZOOM)
 
 
+def _blank(width: int, height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    """A transparent image, enlarged by `_ZOOM`, and its pen."""
+    image = Image.new("RGBA", (width * _ZOOM, height * _ZOOM))
+    return image, ImageDraw.Draw(image)
+
+
+@lru_cache(maxsize=_KEPT_SPRITES)
+def _panel_sprite(width: int, height: int, fill: str, edge: str | None, radius: int) -> Image.Image:
+    image, pen = _blank(width, height)
+    corners = 0, 0, image.width - 1, image.height - 1
+    pen.rounded_rectangle(corners, radius * _ZOOM, fill, edge, 2 * _ZOOM)
+    return image.reduce(_ZOOM)
+
+
+@lru_cache(maxsize=_KEPT_SPRITES)
+def _text_sprite(words: str, size: int, room: float, anchor: str) -> tuple[Image.Image, int, int]:
+    """The text's mask, at most `room` pixels wide, and its top left corner from the anchor."""
+    while size > 6 and _font(size).getlength(words) > room * _ZOOM:
+        size -= 1
+    box = _font(size).getbbox(words, anchor=anchor)
+    left, top, right, bottom = (int(at // _ZOOM) for at in box)
+    image, pen = _blank(right - left + 1, bottom - top + 1)
+    pen.text((-left * _ZOOM, -top * _ZOOM), words, "white", _font(size), anchor)
+    return image.getchannel("A").reduce(_ZOOM), left, top
+
+
+@lru_cache(maxsize=_KEPT_SPRITES)
+def _die_sprite(face: int, has_pips: bool, width: int, tilt: int) -> Image.Image:
+    image, pen = _blank(width, width)
+    middle, side = image.width / 2, image.width * 0.66
+    low, high = round(middle - side / 2), round(middle + side / 2)
+    pen.rounded_rectangle((low + 4, low + 6, high + 4, high + 6), side // 6, _FELT_EDGE)
+    pen.rounded_rectangle((low, low, high, high), side // 6, _IVORY)
+    if has_pips:
+        radius = side * 0.09
+        for cell in PIPS[face]:
+            x, y = (middle + (step - 1) * side * 0.27 for step in divmod(cell, 3))
+            pen.ellipse((x - radius, y - radius, x + radius, y + radius), _INK)
+    else:
+        number = f"{face}." if face in (6, 9) else str(face)
+        pen.text((middle, middle), number, _INK, _font(round(side * 0.55 / _ZOOM)), "mm")
+    return image.rotate(tilt, Image.Resampling.BICUBIC).reduce(_ZOOM)
+
+
 class _Canvas:
-    """An image with drawing methods that take coordinates in final pixels."""
+    """A frame, put together from sprites. Each sprite is drawn once, which takes far longer."""
 
-    def __init__(self, width: int, height: int, colour: str | None) -> None:
-        self.image = Image.new("RGBA", (width * _ZOOM, height * _ZOOM), colour or (0, 0, 0, 0))
-        self._pen = ImageDraw.Draw(self.image)
+    def __init__(self, image: Image.Image) -> None:
+        self.image = image
 
-    def panel(self, box: Rectangle, fill: str, edge: str | None = None, radius: float = 6) -> None:
-        zoomed = [round(at * _ZOOM) for at in box]
-        self._pen.rounded_rectangle(zoomed, radius * _ZOOM, fill, edge, 2 * _ZOOM)
+    def place(self, sprite: Image.Image, left: float, top: float) -> None:
+        self.image.paste(sprite, (round(left), round(top)), sprite)
 
-    def dot(self, x: float, y: float, radius: float, fill: str) -> None:
-        self._pen.ellipse(
-            [at * _ZOOM for at in (x - radius, y - radius, x + radius, y + radius)], fill
-        )
+    def panel(self, box: Rectangle, fill: str, edge: str | None = None, radius: int = 6) -> None:
+        left, top, right, bottom = map(round, box)
+        self.place(_panel_sprite(right - left, bottom - top, fill, edge, radius), left, top)
 
     def text(
         self, x: float, y: float, words: str, size: int, fill: str, room: float, anchor: str = "mm"
     ) -> None:
-        """Draws text, reducing the font size until it is at most `room` pixels wide."""
-        while size > 6 and self._pen.textlength(words, _font(size)) > room * _ZOOM:
-            size -= 1
-        self._pen.text((x * _ZOOM, y * _ZOOM), words, fill, _font(size), anchor)
+        mask, left, top = _text_sprite(words, size, room, anchor)
+        self.image.paste(fill, (round(x) + left, round(y) + top), mask)
 
 
 def draw_picture(scene: Scene) -> Image.Image:
@@ -63,12 +105,8 @@ def draw_picture(scene: Scene) -> Image.Image:
     height = status_top + 2 * _LINE + seat_rows * 50 + 8
     height += -height % 16  # video encoders need a multiple of 16
 
-    canvas = _Canvas(WIDTH, height, _DARK_WOOD)
-    canvas.panel((5, 5, WIDTH - 5, height - 5), _WOOD, radius=14)
+    canvas = _Canvas(_empty_box(height, row_height, tray_top).copy())
     _draw_tiles(canvas, scene, rows, row_height)
-    canvas.panel(
-        (_MARGIN, tray_top, WIDTH - _MARGIN, tray_top + _TRAY_HEIGHT), _FELT, _FELT_EDGE, 10
-    )
     _draw_dice(canvas, scene, tray_top + _TRAY_HEIGHT / 2)
 
     left, right, half = _MARGIN + 4, WIDTH - _MARGIN - 4, WIDTH / 2 - _MARGIN
@@ -81,7 +119,20 @@ def draw_picture(scene: Scene) -> Image.Image:
         width = (WIDTH - 2 * _MARGIN + 6) / per_row
         x, y = _MARGIN + index % per_row * width, status_top + 2 * _LINE + index // per_row * 50
         _draw_seat(canvas, seat, (x, y, x + width - 6, y + 44))
-    return canvas.image.convert("RGB").reduce(_ZOOM)
+    return canvas.image
+
+
+@lru_cache(maxsize=8)
+def _empty_box(height: int, row_height: int, tray_top: int) -> Image.Image:
+    """What all frames of a game share: the wood, a slot for each row of tiles, and the tray."""
+    canvas, right = _Canvas(Image.new("RGB", (WIDTH, height), _DARK_WOOD)), WIDTH - _MARGIN
+    canvas.panel((5, 5, WIDTH - 5, height - 5), _WOOD, radius=14)
+    for top in range(_MARGIN, tray_top - row_height, row_height):
+        hinge = top + _HINGE * row_height
+        canvas.panel((_MARGIN, top, right, top + row_height - 6), _SLOT, radius=8)
+        canvas.panel((_MARGIN + 3, hinge - 2, right - 3, hinge + 2), _BRASS, radius=2)
+    canvas.panel((_MARGIN, tray_top, right, tray_top + _TRAY_HEIGHT), _FELT, _FELT_EDGE, 10)
+    return canvas.image
 
 
 def _draw_tiles(canvas: _Canvas, scene: Scene, rows: int, row_height: int) -> None:
@@ -91,9 +142,7 @@ def _draw_tiles(canvas: _Canvas, scene: Scene, rows: int, row_height: int) -> No
     for row in range(rows):
         bits = range(row * per_row, min((row + 1) * per_row, len(scene.tiles)))
         top = _MARGIN + row * row_height
-        hinge, bottom = top + 0.62 * row_height, top + row_height - 6
-        canvas.panel((_MARGIN, top, WIDTH - _MARGIN, bottom), _SLOT, radius=8)
-        canvas.panel((_MARGIN + 3, hinge - 2, WIDTH - _MARGIN - 3, hinge + 2), _BRASS, radius=2)
+        hinge, bottom = top + _HINGE * row_height, top + row_height - 6
         for place, bit in enumerate(bits):
             x = WIDTH / 2 + (place - len(bits) / 2) * pitch + 3
             if scene.box >> bit & 1:
@@ -113,25 +162,12 @@ def _draw_tiles(canvas: _Canvas, scene: Scene, rows: int, row_height: int) -> No
 
 def _draw_dice(canvas: _Canvas, scene: Scene, middle: float) -> None:
     pitch = min(104, (WIDTH - 2 * _MARGIN - 16) // scene.dice)
-    side = pitch * 0.66
     # Seeded by the state, so that the same state always gives the same frame.
     scatter = random.Random(hash((scene.box, scene.faces)))
     for place, face in enumerate(scene.faces):
-        die = _Canvas(pitch, pitch, None)
-        low, high = (pitch - side) / 2, (pitch + side) / 2
-        die.panel((low + 2, low + 3, high + 2, high + 3), _FELT_EDGE, radius=side / 6)
-        die.panel((low, low, high, high), _IVORY, radius=side / 6)
-        if scene.sides in PIPS:
-            for cell in PIPS[face]:
-                x, y = (pitch / 2 + (step - 1) * side * 0.27 for step in divmod(cell, 3))
-                die.dot(x, y, side * 0.09, _INK)
-        else:
-            number = f"{face}." if face in (6, 9) else str(face)
-            die.text(pitch / 2, pitch / 2, number, round(side * 0.55), _INK, side - 6)
-        tilted = die.image.rotate(scatter.uniform(-20, 20), Image.Resampling.BICUBIC)
-        x = WIDTH / 2 + (place - len(scene.faces) / 2) * pitch
-        y = middle - pitch / 2 + scatter.uniform(-8, 8)
-        canvas.image.alpha_composite(tilted, (round(x * _ZOOM), round(y * _ZOOM)))
+        die = _die_sprite(face, scene.sides in PIPS, pitch, scatter.choice(_TILTS))
+        left = WIDTH / 2 + (place - len(scene.faces) / 2) * pitch
+        canvas.place(die, left, middle - pitch / 2 + scatter.uniform(-8, 8))
 
 
 def _draw_seat(canvas: _Canvas, seat: Seat, box: Rectangle) -> None:

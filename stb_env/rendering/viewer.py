@@ -6,9 +6,9 @@ import importlib.util
 import io
 import os
 import sys
+import time
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
 import numpy as np
 
 from stb_env.game.engine import Engine
@@ -16,11 +16,10 @@ from stb_env.game.state import State
 from stb_env.rendering.scene import LastAction, Scene, scene_of
 from stb_env.rendering.text import draw_text
 from stb_env.utils.extras import require_extra
+from stb_env.utils.warn import warn
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-    from stb_env.rendering.screens import Notebook, Window
 
 RENDER_MODES = ["human", "rgb_array", "ansi"]
 RENDER_FPS = 2
@@ -46,7 +45,7 @@ class Viewer:
     def render(self, mode: str | None, state: State, last: LastAction | None) -> Any:
         """Returns a string for "ansi", an array for "rgb_array", and None for "human"."""
         if mode is None:
-            gymnasium.logger.warn("render() needs a render_mode, such as render_mode='rgb_array'")
+            warn("render() needs a render_mode, such as render_mode='rgb_array'")
             return None
         scene = scene_of(self._engine, state, last)
         if mode == "ansi":
@@ -82,12 +81,58 @@ def _open_screen() -> Notebook | Window | None:
     """Returns the display to use, or None if there is only a terminal."""
     if not _installed("PIL"):
         return None
-    from stb_env.rendering.screens import Notebook, Window
-
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if hasattr(shell, "kernel"):
-        return Notebook(RENDER_FPS)
+        return Notebook()
     has_display = sys.platform in ("win32", "darwin") or any(
         os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
     )
-    return Window(RENDER_FPS) if has_display and _installed("pygame") else None
+    return Window() if has_display and _installed("pygame") else None
+
+
+class Notebook:
+    """Shows frames in one output of a Jupyter cell, replacing the previous frame."""
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    def show(self, picture: Image) -> None:
+        if self._handle is None:
+            self._handle = importlib.import_module("IPython.display").display(
+                picture, display_id=True
+            )
+        else:
+            self._handle.update(picture)
+        time.sleep(1 / RENDER_FPS)
+
+    def close(self) -> None:
+        self._handle = None
+
+
+class Window:
+    """Shows frames in a pygame window. Once the user closes it, frames are ignored."""
+
+    def __init__(self) -> None:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        self._pygame = importlib.import_module("pygame")
+        self._clock = self._pygame.time.Clock()
+        self._dismissed = False
+
+    def show(self, picture: Image) -> None:
+        if self._dismissed:
+            return
+        pygame = self._pygame
+        pygame.display.init()
+        surface = pygame.display.get_surface()
+        if surface is None or surface.get_size() != picture.size:
+            surface = pygame.display.set_mode(picture.size)
+            pygame.display.set_caption("Shut the Box")
+        surface.blit(pygame.image.frombytes(picture.tobytes(), picture.size, "RGB"), (0, 0))
+        pygame.display.flip()
+        self._clock.tick(RENDER_FPS)
+        if any(event.type == pygame.QUIT for event in pygame.event.get()):
+            self.close()
+
+    def close(self) -> None:
+        self._dismissed = True
+        self._pygame.display.quit()
