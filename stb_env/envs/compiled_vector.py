@@ -148,6 +148,10 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
         batch.restart(views, SHOW_DECISIONS)
         return views[0], *results, info, *final
 
+    def allow_waiting(self) -> None:
+        """From now on the action -1 leaves its game as it is. `VectorBinaryActions` calls this."""
+        self._batch.allows_waiting = True
+
     def snapshot(self) -> Array:
         """Returns every game with its coming dice, as an int64 `[num_envs, slots]`."""
         return self._batch.snapshot()

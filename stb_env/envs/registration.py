@@ -6,22 +6,32 @@ import gymnasium
 
 from stb_env.game.games import GAMES
 
+FORM_IDS = {"ShutTheBoxBinary-v0": "binary", "ShutTheBoxContinuous-v0": "continuous"}
+
 
 def register_games() -> None:
     for game_id in GAMES:
-        if game_id not in gymnasium.registry:
-            gymnasium.register(
-                game_id,
-                entry_point="stb_env:ShutTheBoxEnv",
-                vector_entry_point="stb_env:ShutTheBoxVectorEnv",
-                kwargs={"game": game_id},
-                # The environment checks the order of calls itself, without a wrapper's cost.
-                order_enforce=False,
-                disable_env_checker=True,
-            )
+        _register(game_id, "stb_env:ShutTheBoxEnv", "stb_env:ShutTheBoxVectorEnv", game=game_id)
+    for form_id, form in FORM_IDS.items():
+        _register(
+            form_id, "stb_env.wrappers:make_env", "stb_env.wrappers:make_vector_env", actions=form
+        )
     # PettingZoo is optional and slow to import, so it is served only if it is there already.
     if hasattr(sys.modules.get("pettingzoo"), "aec_registry"):
         register_multiplayer_games()
+
+
+def _register(env_id: str, entry_point: str, vector_entry_point: str, **kwargs: str) -> None:
+    if env_id not in gymnasium.registry:
+        gymnasium.register(
+            env_id,
+            entry_point=entry_point,
+            vector_entry_point=vector_entry_point,
+            kwargs=kwargs,
+            # The environment checks the order of calls itself, without a wrapper's cost.
+            order_enforce=False,
+            disable_env_checker=True,
+        )
 
 
 def register_multiplayer_games() -> None:

@@ -75,4 +75,5 @@ def read_settings(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] 
         seat=read_seat(seat, engine.game.players),
         opponents=seat_opponents(opponents, engine) if has_opponents else None,
         render_mode=read_render_mode(keywords.get("render_mode")),
+        warns_of_forfeits=True,
     )

@@ -14,12 +14,13 @@ from stb_env.compiled.packed import pack
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
 from stb_env.game import play
 from stb_env.game.positions import arrange_for_own_seat, position_in
-from stb_env.game.state import LEVEL, PAID, TOTALS
+from stb_env.game.state import GAME_OVER, LEVEL, PAID, PHASE, TOTALS
+from stb_env.game.tables import PASS
 from stb_env.stepping import kernels
 from stb_env.stepping.batch_opponents import play_other_seats
 from stb_env.stepping.kernels import ACT, ALL_ACCEPTED, CHECK, ONLY_CHOSEN, RESTART, REWARD, SHOW
 from stb_env.stepping.outputs import Outputs, Results, Views, info_in, new_results, new_views
-from stb_env.stepping.settings import Settings, key_streams, masked_out, read_action
+from stb_env.stepping.settings import ForfeitCounter, Settings, key_streams, masked_out, read_action
 from stb_env.utils.checks import check_int, is_list, short_repr
 from stb_env.utils.threads import run_work_queue, split_range, thread_count
 from stb_env.utils.types import Array, Info
@@ -28,6 +29,7 @@ __all__ = ["Batch", "Outputs"]
 
 ROWS_PER_THREAD = 8_192  # fewer, and waking a thread costs more than it saves
 MAX_STEP_BYTES = 4 * 2**30
+WAIT = -1  # with `allows_waiting`, the action that leaves its game as it is
 
 _INT64 = np.dtype(np.int64)
 _NO_ACTIONS, _NO_RESULTS = np.empty(0, np.int64), new_results(0)
@@ -71,7 +73,8 @@ class Batch:
         self._lengths = np.zeros(size, np.int64)  # counted only under a time limit
         self._nobody, self._no_views = np.zeros(size, np.bool_), new_views(engine, 0)
         self._reused = None if copy else (new_results(size), new_views(engine, size))
-        self._keyed = self._ready = False
+        self._keyed = self._ready = self.allows_waiting = False
+        self._forfeits = ForfeitCounter(settings)
 
     def key(self, generator: np.random.Generator) -> None:
         """All dice from now on follow from `generator`."""
@@ -144,9 +147,13 @@ class Batch:
         actions, fresh = self._as_actions(given), self.ended if restart else self._nobody
         lengths = np.where(fresh, 0, self._lengths + 1) if self.max_episode_steps else None
         stages = self._check | RESTART | self._act | self._reward | SHOW
-        if not self._in_one_call:
-            stages = self._begin_step(stages, fresh, actions)
-        self._run(stages, fresh, actions, results, views)
+        if self.allows_waiting:
+            self._step_unless_waiting(stages & ~SHOW, fresh, actions, results)
+            self._run(SHOW, self._nobody, views=views)
+        else:
+            if not self._in_one_call:
+                stages = self._begin_step(stages, fresh, actions)
+            self._run(stages, fresh, actions, results, views)
         if lengths is not None:
             self._lengths, truncated = lengths, results[2]
             truncated |= lengths >= self.max_episode_steps
@@ -206,6 +213,25 @@ class Batch:
     def _scratch(self) -> Array:
         return np.empty(self.engine.tables.actions + self.engine.observation_size, np.int64)
 
+    def _step_unless_waiting(
+        self, stages: int, fresh: Array, actions: Array, results: Results
+    ) -> None:
+        """A finished game, which passes, stands in for each game that waits."""
+        waits = actions == WAIT
+        (rows,) = (waits & ~fresh).nonzero()
+        actions = np.where(waits, PASS, actions)
+        set_aside = self.states[rows]
+        self.states[rows, PHASE] = GAME_OVER
+        self.states[rows, PAID] = 1
+        try:
+            if not self._in_one_call:
+                stages = self._begin_step(stages, fresh, actions)
+            self._run(stages, fresh, actions, results)
+        finally:
+            self.states[rows] = set_aside
+        _, terminated, truncated = results
+        terminated[rows] = truncated[rows] = self.ended[rows] = False
+
     def _begin_step(self, stages: int, fresh: Array, actions: Array) -> int:
         """Does what has to be done in all games before the last call. Returns the stages left."""
         no_rows, views = self._part(0, 0), self._no_views
@@ -234,9 +260,12 @@ class Batch:
             return kernels.step(*self._game, part, stages, chosen, actions, results, shown)
 
         if len(self._parts) > 1:
-            run_work_queue(step, self._parts, self._threads)
-        elif (row := step(self._parts[0])) != ALL_ACCEPTED:
-            raise self._refusal(row, actions)
+            codes = run_work_queue(step, self._parts, self._threads)
+            self._forfeits.add(sum(ALL_ACCEPTED - code for code in codes))
+        elif (code := step(self._parts[0])) != ALL_ACCEPTED:
+            if code >= 0:
+                raise self._refusal(code, actions)
+            self._forfeits.add(ALL_ACCEPTED - code)
 
     def _prepared(self, rows: Array, seed: object, positions: list[Info]) -> Array:
         """A copy of the states, so that a refusal leaves the games as they were."""

@@ -18,6 +18,7 @@ from stb_env.game.state import (
     CHOOSING_DICE,
     FACE_BITS,
     FACES,
+    FORFEITED,
     ILLEGAL,
     MOVING,
     OWN_SEAT,
@@ -180,7 +181,9 @@ def step(
     results: Results,
     views: Views,
 ) -> int:
-    """Takes the rows of `part` through `stages`. Returns a refused row, or ALL_ACCEPTED.
+    """Takes the rows of `part` through `stages`. Returns a refused row, if there is one.
+
+    Otherwise it returns ALL_ACCEPTED minus the number of masked-out actions that it played.
 
     `chosen` may be the `ended` flags themselves. Indices are unsigned where they can be, since
     numba checks the others for being negative.
@@ -196,6 +199,7 @@ def step(
     dense, replaced = stages & DENSE != 0, REPLACED if stages & REPLACED_ILLEGAL else 0
     is_plain = stages & ~(CHECK | STRICT) == _PLAIN_STEP and t.actions >= BITS_AT_ONCE
     stop = cleared = first
+    forfeits = 0
     while stop < last:
         start, span = stop, BLOCK
         if c is None and is_classic(packed) and is_plain:
@@ -234,6 +238,7 @@ def step(
                 s = row_of(states, at)
                 if stages & ACT:
                     s[ILLEGAL] = (not play.decide(t, c, s, actions[at])) | s[ILLEGAL] & replaced
+                    forfeits += s[ILLEGAL] == FORFEITED
                     play.run_on(t, c, s)
                 order[np.uint64(due)] = at
                 due += dense | play.has_ended(c, s)
@@ -245,7 +250,7 @@ def step(
             _give_rewards(t, c, states, order[:due], dense, results, ended)
         if stages & SHOW:
             _show(t, c, states, part, stages, views, start, stop, count)
-    return ALL_ACCEPTED
+    return ALL_ACCEPTED - forfeits
 
 
 @batch_kernel

@@ -21,6 +21,9 @@ from stb_env.utils.checks import check_bool, check_choice, check_int, short_repr
 from stb_env.utils.policy_output import nearest_legal
 from stb_env.utils.tagged_space import Tag, TaggedDiscrete
 from stb_env.utils.types import GameKeywords
+from stb_env.utils.warn import warn
+
+FORFEITS_BEFORE_WARNING = 50  # more than the random actions of an environment checker cause
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Settings:
     opponents: Opponents | None = None  # None also where the caller plays every seat
     render_mode: str | None = None
     game: Game | None = None  # the engine's, as the user gave it
+    warns_of_forfeits: bool = False  # only in the environments that users make
 
     def action_space(self) -> TaggedDiscrete:
         game = self.game or self.engine.game
@@ -47,6 +51,24 @@ class Settings:
             return {}
         seat = "random" if self.seat == RANDOM_SEAT else self.seat
         return {"seat": seat, "opponents": self.opponents.given}
+
+
+class ForfeitCounter:
+    """Warns once when an environment keeps being forfeited, as by a learner that ignores masks."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._count = 0
+
+    def add(self, forfeits: int) -> None:
+        before = self._count
+        self._count += forfeits
+        if before < FORFEITS_BEFORE_WARNING <= self._count and self._settings.warns_of_forfeits:
+            warn(
+                "this game keeps being forfeited by illegal actions. Choose among the legal ones, "
+                "which are in info['action_mask']. For a learner without masks, use "
+                "ShutTheBoxBinary-v0 or ShutTheBoxContinuous-v0, where every action is legal"
+            )
 
 
 def read_dense_reward(dense: object, game: Game) -> bool:

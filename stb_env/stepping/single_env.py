@@ -17,6 +17,7 @@ from stb_env.game import play
 from stb_env.game.positions import arrange_for_own_seat, position_in
 from stb_env.game.state import (
     BOX,
+    FORFEITED,
     GAME_OVER,
     ILLEGAL,
     OWN_SEAT,
@@ -29,6 +30,7 @@ from stb_env.game.state import (
 from stb_env.rendering.viewer import RENDER_FPS, RENDER_MODES
 from stb_env.stepping.memo import Ahead, memo_for
 from stb_env.stepping.settings import (
+    ForfeitCounter,
     Settings,
     key_streams,
     read_action,
@@ -60,6 +62,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         self._listener: Callable[[str, int, Info], object] | None = None
         # Maps each legal move to the bitmask of tiles left open. It is empty for uncached states.
         self._leaves = _NO_MOVES
+        self._forfeits = ForfeitCounter(settings)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         """Starts an episode.
@@ -127,6 +130,8 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         engine, state = self._engine, self._current_state()
         tables, contest = engine.tables, engine.contest
         action, state[ILLEGAL] = stand_in(engine, state, action, self.settings.illegal)
+        if state[ILLEGAL] == FORFEITED:
+            self._forfeits.add(1)
         self._play(action)
         observation, info = self._show()
         reward = play.collect_reward(tables, contest, state, self.settings.dense_reward)

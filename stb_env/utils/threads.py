@@ -38,10 +38,13 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     return [first, *(other.result() for other in others)]
 
 
-def run_work_queue(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
-    """Calls `work` on each item, giving the next item to whichever of `threads` is free."""
+def run_work_queue(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    """Gives each item to whichever of `threads` is free. Returns the results in any order."""
     waiting = iter(items)
-    in_parallel(lambda _: [work(item) for item in waiting], range(threads))
+    by_thread = in_parallel(lambda _: [work(item) for item in waiting], range(threads))
+    return [result for results in by_thread for result in results]
 
 
 def split_range(count: int, parts: int) -> list[tuple[int, int]]:

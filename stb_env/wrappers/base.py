@@ -1,14 +1,13 @@
-"""The base class of the vector wrappers, and the types of Gymnasium's API."""
+"""What the wrappers share."""
 
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorWrapper
+from gymnasium.spaces import Discrete
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
+from stb_env.errors import StbError
 from stb_env.utils.types import Array
-from stb_env.utils.types import Info as Info
-
-"""Gymnasium's `info` and `options` dicts, whose values have no fixed type."""
 
 
 class BoxVectorWrapper(VectorWrapper):
@@ -19,7 +18,20 @@ class BoxVectorWrapper(VectorWrapper):
         return AutoresetMode(self.metadata["autoreset_mode"])
 
     def action_masks(self) -> Array:
-        base: Any = self.unwrapped
-        if hasattr(base, "action_masks"):
-            return np.asarray(base.action_masks())
-        return np.stack(base.call("action_masks"))  # SyncVectorEnv and AsyncVectorEnv
+        inner: Any = self.env
+        while isinstance(inner, VectorWrapper) and not isinstance(inner, BoxVectorWrapper):
+            inner = inner.env
+        if hasattr(inner, "action_masks"):
+            return np.asarray(inner.action_masks())
+        return np.stack(inner.call("action_masks"))  # SyncVectorEnv and AsyncVectorEnv
+
+
+def check_plain_actions(env: Any, who: str) -> None:
+    """Refuses an environment whose actions are no longer those of the game."""
+    space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
+    if not isinstance(space, Discrete) or _has_form(env):
+        raise StbError(f"{who} goes inside the wrappers that change actions")
+
+
+def _has_form(env: Any) -> bool:
+    return hasattr(env, "form") or (hasattr(env, "env") and _has_form(env.env))

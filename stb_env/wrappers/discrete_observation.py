@@ -1,7 +1,4 @@
-"""A wrapper that turns observations into state numbers, for tabular methods.
-
-Stored `EnvSpec`s name this module, so it must keep its path.
-"""
+"""A wrapper that turns observations into state numbers, for tabular methods."""
 
 from __future__ import annotations
 

@@ -13,8 +13,8 @@ from stb_env.errors import StbError
 from stb_env.game.games import Game, base_env
 from stb_env.policies.preprocessing.setup import read_environment
 from stb_env.solver.limits import check_solvable
-from stb_env.utils.types import Array
-from stb_env.wrappers.base import BoxVectorWrapper, Info
+from stb_env.utils.types import Array, Info
+from stb_env.wrappers.base import BoxVectorWrapper, check_plain_actions
 
 if TYPE_CHECKING:
     from stb_env.solver.values import Values
@@ -29,6 +29,7 @@ class _Losses:
         observation_space: gymnasium.Space[Array],
     ) -> None:
         Game(env)  # raises if this is not a Shut the Box environment
+        check_plain_actions(env, "the regret wrapper")
         self._settings = base_env(env).settings
         check_solvable(self._settings.engine)
         if (
@@ -113,9 +114,11 @@ class VectorExactRegret(BoxVectorWrapper):
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, Info]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        # Autoreset ignores the action after an episode's end, so that action may be out of range.
-        known = np.clip(actions, 0, self.single_action_space.n - 1)  # type: ignore[attr-defined]
-        regret = self._losses(self._observations, known)
+        # An action outside the space was not played: its game has restarted, or it waits.
+        actions = np.asarray(actions)
+        played = (actions >= 0) & (actions < self.single_action_space.n)  # type: ignore[attr-defined]
+        regret = np.zeros(self.num_envs)
+        regret[played] = self._losses(self._observations[played], actions[played])
         self._observations = observations.copy()
         info |= {"regret": regret, "_regret": np.ones(self.num_envs, np.bool_)}
         if "final_info" in info:

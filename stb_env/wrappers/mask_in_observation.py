@@ -9,8 +9,8 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from stb_env.utils.checks import check_choice
-from stb_env.utils.types import Array
-from stb_env.wrappers.base import BoxVectorWrapper, Info
+from stb_env.utils.types import Array, Info
+from stb_env.wrappers.base import BoxVectorWrapper
 
 DictObservation: TypeAlias = dict[str, Array]
 

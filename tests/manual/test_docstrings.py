@@ -17,10 +17,12 @@ def modules_with_examples():
         for path in sorted(root.rglob("*.py")):
             if ">>> " in path.read_text("utf-8"):
                 parts = path.relative_to(root.parent).with_suffix("").parts
+                if parts[1] == "wrappers":  # their classes name the package as their module
+                    parts = parts[:2]
                 yield ".".join(parts).removesuffix(".__init__")
 
 
-@pytest.mark.parametrize("module", list(modules_with_examples()))
+@pytest.mark.parametrize("module", sorted(set(modules_with_examples())))
 def test_the_examples_run(module, tmp_path_factory, monkeypatch):
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for test in doctest.DocTestFinder().find(importlib.import_module(module), globs={}):

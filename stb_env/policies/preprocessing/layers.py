@@ -126,7 +126,7 @@ def _is_users(kind: type) -> bool:
 def _for_testing(settings: Settings) -> Settings:
     engine = settings.engine
     quick = settings.opponents and Opponents("random", [RandomPolicy(engine.game)], engine)
-    return replace(settings, opponents=quick, render_mode=None)
+    return replace(settings, opponents=quick, render_mode=None, warns_of_forfeits=False)
 
 
 def _deep_copy(layer: Layer, copies: dict[int, object]) -> Layer:
