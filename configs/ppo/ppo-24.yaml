@@ -4,5 +4,6 @@ steps: 4_000_000
 learning_rate: 3e-3
 n_envs: 512
 batch_size: 1024
+n_epochs: 2
 ent_coef: 0.05
 final_ent_coef: 0.005

@@ -5,3 +5,4 @@ steps: 1_000_000
 evaluations: 10
 n_envs: 512
 batch_size: 1024
+n_epochs: 2

@@ -4,6 +4,6 @@ steps: 1_000_000
 evaluations: 10
 optimizer: soap
 n_steps: 4
-n_epochs: 1
+n_epochs: 2
 gae_lambda: 0.3
 n_envs: 512

@@ -1,6 +1,7 @@
 """Defaults follow the budget; the user's own settings do not."""
 
 import pytest
+import yaml
 
 from stb_agents.common.soap import Soap
 from stb_env import StbError, evaluate
@@ -21,11 +22,14 @@ AS_FOR_ONE_ENVIRONMENT = {
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_a_shipped_config_has_enough_updates_at_any_budget_and_is_untouched_at_its_own(name):
+def test_a_shipped_config_has_enough_updates_at_any_budget_and_does_what_it_says(name):
     for steps in (20_000, 77_777, 10**6):
         assert read_config(name, {"steps": steps}).hyperparameters.updates(steps) >= 290
-    tuned = read_config(name, {})
-    assert read_config(name, {"steps": 10**12}).hyperparameters == tuned.hyperparameters
+    said, base = {}, name
+    while base:
+        said = yaml.safe_load(next(SHIPPED.glob(f"*/{base}.yaml")).read_bytes()) | said
+        base = said.pop("extends", None)
+    assert read_config(name, {}) == Config.from_flat(said)
 
 
 def test_the_users_settings_win_wherever_they_are_written(tmp_path):
