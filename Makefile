@@ -28,7 +28,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 
 docs: .venv/has-dev
-	$(BIN)/mkdocs build
+	$(BIN)/python scripts/build_site.py
 
 bench: .venv/has-dev
 	$(BIN)/python benchmarks/all.py

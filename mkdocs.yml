@@ -1,14 +1,8 @@
 site_name: stb-env
+docs_dir: build/docs  # scripts/build_site.py fills it, and runs Zensical on this file
 site_dir: build/site
-strict: true
 use_directory_urls: false  # so that the built site opens from disk
-validation:
-  anchors: warn
-  omitted_files: warn
-exclude_docs: __pycache__/
-hooks: [scripts/site_hooks.py]
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
@@ -26,7 +20,6 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
-            show_if_no_docstring: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
@@ -48,6 +41,7 @@ nav:
       - estimators.md
       - training.md
       - benchmarking.md
+      - reports.md
       - ground-truth.md
       - generalisation.md
       - datasets.md
