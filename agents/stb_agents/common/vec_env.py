@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
@@ -16,7 +17,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from stb_agents.common import stepping
 from stb_agents.common.observations import Observations, take
 from stb_agents.common.stepping import Envs, Info, RawStep, Step
-from stb_env import GameLike, ShutTheBoxVectorEnv, StbError
+from stb_env import GameLike, ShutTheBoxVectorEnv, StbError, wrappers
 from stb_env.utils.types import Array
 
 
@@ -24,6 +25,8 @@ def make_vec_env(
     game: GameLike = "ShutTheBox-v0",
     n_envs: int = 1,
     seed: int | Sequence[int] | None = None,
+    *,
+    actions: str | None = None,
     **keywords: Any,
 ) -> BoxVecEnv:
     """Creates an SB3 `VecEnv` that steps all its games in one compiled call.
@@ -32,6 +35,8 @@ def make_vec_env(
         game: an id, a `Game`, a `Rules` or an environment.
         n_envs: the number of environments.
         seed: environment `i` is seeded with `seed + i`. A list gives each one its own seed.
+        actions: `"binary"` or `"continuous"`, for a learner without masks. The ids
+            `ShutTheBoxBinary-v0` and `ShutTheBoxContinuous-v0` imply it.
         **keywords: the keywords of `gym.make`, such as `tiles` or `opponents`.
 
     Returns:
@@ -46,7 +51,16 @@ def make_vec_env(
         >>> env.reset().shape, env.action_masks().shape
         ((4, 21), (4, 63))
     """
-    env = BoxVecEnv(ShutTheBoxVectorEnv(n_envs, game, autoreset_mode="Disabled", **keywords))
+    spec = gymnasium.registry.get(game.removeprefix("stb_env:")) if isinstance(game, str) else None
+    if spec and "actions" in spec.kwargs:
+        if actions not in (None, spec.kwargs["actions"]):
+            raise StbError(f"{game} does not have actions={actions!r}")
+        game, actions = "ShutTheBox-v0", spec.kwargs["actions"]
+    keywords = {"autoreset_mode": "Disabled", **keywords}
+    if actions is None:
+        env = BoxVecEnv(ShutTheBoxVectorEnv(n_envs, game, **keywords))
+    else:
+        env = BoxVecEnv(wrappers.make_vector_env(n_envs, actions, game, **keywords))
     if seed is not None:
         env.seed(seed)
     return env
@@ -98,7 +112,7 @@ class BoxVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self.reset_infos = _split_info(info)
-        self._masks = None
+        self._masks = info["action_mask"].astype(np.bool_)
         self._returns[:] = self._lengths[:] = 0
         return observations
 
