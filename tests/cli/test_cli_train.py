@@ -16,11 +16,18 @@ def test_train_then_evaluate(stb):
     trained = stb(f"{line} --learning_starts=64 --json").json
     assert {"value", "optimal_value", "regret", "steps", "seconds"} <= trained.keys()
     graded = stb("evaluate --json", trained["out"]).json
+    assert graded["notes"] == trained["notes"] == ["knows moves"]
     assert (graded["regret"], graded["rules"]["tiles"]) == (trained["regret"], 6)
     table = stb("train --resume", trained["out"]).out
     assert all(
         name in table
-        for name in ("dqn (this run)", "random", "fewest-tiles", "optimal", "regret.png")
+        for name in (
+            "dqn (this run, knows moves)",
+            "random",
+            "fewest-tiles",
+            "optimal",
+            "regret.png",
+        )
     )
     stb("evaluate --tiles 9", trained["out"]).assert_refused("does not fit")
     stb(f"{line} --out", trained["out"]).assert_refused("--resume", "--overwrite")
@@ -35,6 +42,14 @@ def test_a_multiplayer_run_is_graded_as_it_was_after_training(stb):
         "random",
         "random",
     )
+    assert stb("evaluate --seat 1 --json", trained["out"]).json["against"] == "random"
+
+
+def test_what_an_agent_knows_is_in_every_output(stb):
+    line = f"train dqn --env {MATCH} --tiles 4 --limit 6 --steps 300 --evaluations 1 --out r --json"
+    assert stb(line).json["notes"] == ["knows moves", "knows dice"]
+    assert "r (knows moves, knows dice)" in stb("evaluate r").out
+    assert "knows dice" in stb("evaluate r --against random --json").json["notes"]
 
 
 @pytest.mark.parametrize(
@@ -42,6 +57,7 @@ def test_a_multiplayer_run_is_graded_as_it_was_after_training(stb):
     [
         ("train", "name a config"),
         ("train pop", "did you mean 'ppo'"),
+        ("train stable_baselines3:A2C", "stb benchmark"),
         ("train nowhere.yaml", "no config file"),
         ("train ppo --learning-rat 1", "did you mean 'learning_rate'"),
         ("train ppo --steps lots", "steps should be a valid integer"),

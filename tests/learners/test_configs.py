@@ -1,5 +1,8 @@
+from unittest import mock
+
 import pytest
 
+import stb_agents
 from stb_env import StbError
 from stb_training.benchmarking.suite import read_suite
 from stb_training.common.parsing import read_numbers
@@ -154,6 +157,19 @@ def test_tiles_as_people_type_them(text):
 def test_tiles_that_cannot_be_read(text):
     with pytest.raises(StbError, match="open"):
         read_numbers("open", text)
+
+
+@pytest.mark.parametrize("source", ["dqn", "dqn-match", {"extends": "dqn"}, {"algorithm": "dqn"}])
+def test_init_keeps_the_task_of_its_agent_unless_that_is_changed(source):
+    agent = stb_agents.load("dqn")
+    task = {"env": "ShutTheBoxMatch-v0", "limit": 20, "opponents": "duel", "seat": 1, "gamma": 0.9}
+    config = read_config("dqn", task | {"backup": "sampled"})
+    agent.game, agent.hyperparameters = config.game, config.hyperparameters
+    agent.config = config.flat()
+    with mock.patch("stb_training.learners.config.load", return_value=agent):
+        assert read_config(source, {"init": "a"}).flat().items() >= task.items()
+        changed = {"limit": 30, "opponents": "self", "seat": 0, "gamma": 1}
+        assert read_config(source, {"init": "a", **changed}).flat().items() >= changed.items()
 
 
 def test_another_env_replaces_a_files_game_but_keeps_its_house_rules(tmp_path):

@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 import typer
 
 import stb_env
-from stb_env import Game
 from stb_env.errors import StbError
 from stb_training.cli.options import (
     AllowPickle,
@@ -26,7 +24,7 @@ from stb_training.cli.output import number, print_json, print_table, spaced
 from stb_training.common.parsing import read_names, read_scalar
 
 if TYPE_CHECKING:
-    from stb_env import Mistake, Report
+    from stb_env import HeadToHead, Mistake, Report
 
 _LARGEST_PARTS = 4
 _ROUNDING = 1e-9
@@ -73,7 +71,10 @@ def evaluate(
       stb evaluate ppo-match --against lowest-score
       stb evaluate model.zip --allow-pickle --statistics vecnormalize.pkl
     """
-    from stb_training.common.players import SELF_PLAY, find_opponents, find_player
+    import stb_agents
+    from stb_training.common.players import find_opponents, find_player
+    from stb_training.learners.config import notes_of
+    from stb_training.runs.folder import RESULT_FILE, opponents_in_training, run_folder_of
 
     policy = find_player(agent, device, allow_pickle)
     opponents = None if against is None else find_opponents(read_names(against), allow_pickle)
@@ -83,66 +84,62 @@ def evaluate(
             f"--against needs a multiplayer game, and {game.id} is for one player; add --env, or "
             "evaluate each agent by itself"
         )
+    if seat is not None and game.players > 2:
+        raise StbError("with more than two players, the result is over all seats; drop --seat")
     source = "an argument" if rules else "the saved file" if has_game(policy) else "the default"
+    trained = policy.config if isinstance(policy, stb_agents.Agent) else {}
+    folder = run_folder_of(agent)
+    notes = notes_of(trained)
+    if folder and not (folder / RESULT_FILE).exists():
+        notes.append("unfinished run")
+    own_seat = None if seat is None else read_scalar(seat)
+    if against is None and game.players > 1 and trained.get("env") == game.id:
+        names = opponents_in_training(trained, folder)  # a run is graded as it was at its end
+        opponents = find_opponents(names)
+        against = ",".join(names) if isinstance(names, list) else names
+        own_seat = trained["seat"] if seat is None else own_seat
     policy = with_statistics(policy, game, statistics)
-    stored = getattr(policy, "config", {})
-    if game.players == 2 and stored.get("env") == game.id and against is None and seat is None:
-        # A run is graded as it was at its end.
-        seat, against = str(stored["seat"]), str(np.ravel(stored["opponents"])[0])
-        against = "optimal" if against == SELF_PLAY else against
-        opponents = find_opponents(against)
-    how: dict[str, Any] = {"deterministic": not stochastic, "illegal": illegal}
-    sampling: dict[str, Any] = {
-        "episodes": None if episodes is None else read_scalar(episodes),
-        "seed": seed,
-    }
-    extra: dict[str, float] = {}
+    evaluator = stb_env.Evaluator(game, seat=own_seat, opponents=opponents, illegal=illegal)
+    how: dict[str, Any] = {"deterministic": not stochastic, "seed": seed}
+    how["episodes"] = None if episodes is None else read_scalar(episodes)
+    head: dict[str, Any] = {"agent": agent, "notes": notes}
+    if game.players > 1:
+        head["against"] = against or evaluator.opponents
+    name = f"{agent} ({', '.join(notes)})" if notes else agent
 
-    if (against is not None and seat is None) or game.players > 2:
-        if seat is not None:
-            raise StbError("with more than two players, the result is over all seats; drop --seat")
+    if game.players > 2 or (against is not None and own_seat is None):
+        duel = stb_env.head_to_head(policy, opponents, game, illegal=illegal, **how)
+        values = asdict(duel)
         if exploitability:
-            extra["exploitability"] = stb_env.exploitability(policy, game, **how)
-        duel = stb_env.head_to_head(policy, opponents, game, **how, **sampling)
-        if as_json:
-            print_json(game, {"agent": agent, "against": against, **asdict(duel), **extra})
-            return
-        print(f"{agent} against {against or 'fewest-tiles'} in {game}")
-        rows = [(f"in seat {n}", number(value, duel.exact)) for n, value in enumerate(duel.by_seat)]
-        print_table(("", "value"), [*rows, ("over all seats", number(duel.value, duel.exact))])
-        _print_interval("value", duel.interval, duel.episodes)
+            values["exploitability"] = stb_env.exploitability(
+                policy, game, deterministic=not stochastic, illegal=illegal
+            )
+        if not as_json:
+            print(f"{name} against {head['against']} in {game}")
+            _print_duel(duel)
     else:
-        table: dict[str, Any] = {
-            "seat": None if seat is None else read_scalar(seat),
-            "opponents": opponents,
-        }
-        report = stb_env.Evaluator(game, illegal=illegal, **table).evaluate(
-            policy,
-            deterministic=not stochastic,
-            mistakes=mistakes > 0,
-            exploitability=exploitability,
-            **sampling,
+        report = evaluator.evaluate(
+            policy, mistakes=mistakes > 0, exploitability=exploitability, **how
         )
         report = replace(report, game_source=source)
-        if report.exploitability is not None:
-            extra["exploitability"] = report.exploitability
-        if as_json:
-            seating = {"seat": table["seat"] or 0, "against": against or "optimal"}
-            print_json(
-                game,
-                {
-                    "agent": agent,
-                    **(seating if game.players > 1 else {}),
-                    **report.to_dict(mistakes),
-                    **extra,
-                },
-            )
-            return
-        where = f", seat {seat or 0}, against {against or 'optimal'}" if game.players > 1 else ""
-        print(f"{agent} in {report.game}{where}")
-        _print_report(game, report, mistakes)
-    for name, value in extra.items():
-        print(f"{name}: {number(value)}")
+        values = report.to_dict(mistakes)
+        where = ""
+        if game.players > 1:
+            head["seat"] = evaluator.seat
+            where = f", seat {head['seat']}, against {head['against']}"
+        if not as_json:
+            print(f"{name} in {report.game}{where}")
+            _print_report(report, mistakes)
+    if as_json:
+        print_json(game, head | values)
+    elif "exploitability" in values:
+        print(f"exploitability: {number(values['exploitability'])}")
+
+
+def _print_duel(duel: HeadToHead) -> None:
+    rows = [(f"in seat {n}", number(value, duel.exact)) for n, value in enumerate(duel.by_seat)]
+    print_table(("", "value"), [*rows, ("over all seats", number(duel.value, duel.exact))])
+    _print_interval("value", duel.interval, duel.episodes)
 
 
 def _print_interval(what: str, interval: tuple[float, float] | None, episodes: int | None) -> None:
@@ -154,7 +151,7 @@ def _print_interval(what: str, interval: tuple[float, float] | None, episodes: i
         )
 
 
-def _print_report(game: Game, report: Report, mistakes: int) -> None:
+def _print_report(report: Report, mistakes: int) -> None:
     rows = [
         ("value", number(report.value, report.exact)),
         ("optimal value", number(report.optimal_value)),
@@ -186,9 +183,11 @@ def _largest(parts: Mapping[Any, float]) -> str:
     return ", ".join(f"{key}: {parts[key] / total:.1%}" for key in top)
 
 
-def _mistake_row(m: Mistake) -> list[str]:
-    parts = [
-        f"{key} {value}" for key, value in m.standing.items() if key not in ("betting", "raises")
-    ]
-    where = [spaced(m.open), spaced(m.roll, "+"), m.action_name, m.best_action_name]
-    return [*[", ".join(parts)] * bool(parts), *where, *map(number, (m.visits, m.loss, m.cost))]
+def _mistake_row(mistake: Mistake) -> list[str]:
+    row = [spaced(mistake.open), spaced(mistake.roll, "+")]
+    row += [mistake.action_name, mistake.best_action_name]
+    row += map(number, (mistake.visits, mistake.loss, mistake.cost))
+    shown = [key for key in mistake.standing if key not in ("betting", "raises")]
+    if shown:
+        row.insert(0, ", ".join(f"{key} {mistake.standing[key]}" for key in shown))
+    return row

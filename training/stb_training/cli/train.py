@@ -31,10 +31,13 @@ def settings_as_set(words: list[str], flags: Collection[str]) -> list[str]:
         if known or not word.startswith("--") or word == "--":
             rewritten.append(word)
             continue
-        if not equals:
+        key = flag.removeprefix("--")
+        if key.startswith("no-") and not equals:
+            key, value = key.removeprefix("no-"), "false"
+        elif not equals:
             has_value = bool(waiting) and not waiting[0].startswith("--")
-            value = waiting.pop(0) if has_value else str(not flag.startswith("--no-"))
-        rewritten += ["--set", f"{flag.removeprefix('--no-').removeprefix('--')}={value}"]
+            value = waiting.pop(0) if has_value else "true"
+        rewritten += ["--set", f"{key}={value}"]
     return rewritten
 
 
@@ -88,7 +91,7 @@ def train(
                 "--resume uses the run's own config and folder; only --device may change. "
                 f'For more steps or other settings, start a new run with --init "{resume}"'
             )
-        run = stb_training.resume(resume, device=device)
+        run = stb_training.resume(resume, device=overrides.get("device"))
     elif config is None:
         raise StbError("name a config, as in: stb train ppo")
     else:
@@ -109,16 +112,17 @@ def _cells(grade: dict[str, Any], result: dict[str, Any]) -> dict[str, str]:
 
 
 def _print_run(run: Run, as_json: bool) -> None:
-    from stb_training.learners.config import game_of
+    from stb_training.learners.config import game_of, notes_of
 
     game, result = game_of(run.config), run.result
+    notes = notes_of(run.config)
     if as_json:
         paths = {"out": str(run.path), "plot": str(run.plot)}
         head = {key: run.config[key] for key in ("algorithm", "seed")}
-        print_json(game, {**head, **result, **paths})
+        print_json(game, {**head, "notes": notes, **result, **paths})
         return
-    knows = ", knows dice" if run.config.get("backup") == "expected" else ""
-    grades = {**result["baselines"], f"{run.config['algorithm']} (this run{knows})": result}
+    own_name = f"{run.config['algorithm']} ({', '.join(['this run', *notes])})"
+    grades = {**result["baselines"], own_name: result}
     if (best := result["optimal_value"]) is not None:
         grades["optimal"] = {"value": best, "regret": 0.0, "train_regret": 0.0, "exact": True}
     against = f" against {result['against']}" if "against" in result else ""

@@ -35,6 +35,8 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
         values = json.loads(path.read_bytes())
     except FileNotFoundError:
         raise StbError(f"{path} is missing") from None
+    except OSError as error:
+        raise StbError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
         raise DamagedFileError(f"{path} is cut off or damaged ({error})") from error
     values = check_format(values, path)

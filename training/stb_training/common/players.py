@@ -51,6 +51,12 @@ def find_opponents(
     return find_player(names, allow_pickle=allow_pickle)
 
 
+def changeable_opponents(names: str | list[str] | None) -> list[str]:
+    """Returns the opponents that are agents or users' functions, and not fixed policies."""
+    listed = [names] if isinstance(names, str) else names or []
+    return [name for name in listed if name not in (*policies.NAMES, SELF_PLAY)]
+
+
 def _is_sb3_file(path: Path) -> bool:
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return "_stable_baselines3_version" in archive.namelist()

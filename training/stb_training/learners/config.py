@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import os
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import resources
@@ -18,6 +17,7 @@ from stb_env import Evaluator, Game
 from stb_env.errors import StbError
 from stb_env.utils.checks import check_choice, short_repr, unknown_name
 from stb_env.utils.fields import Count, Integer
+from stb_env.utils.warn import warn
 from stb_training.common.parsing import read_setting, read_yaml
 from stb_training.common.players import SELF_PLAY
 from stb_training.learners.foreign_names import refuse_foreign_settings
@@ -26,6 +26,11 @@ SHIPPED = Path(str(resources.files("stb_configs")))
 DEFAULT_ID = Game().id
 _DEEPEST_EXTENDS = 8
 _FEW_UPDATES = 100
+
+KNOWLEDGE = {
+    "knows moves": "the learner is given the box that each move leads to (its afterstate)",
+    "knows dice": "the learner averages its targets over all rolls, with their probabilities",
+}
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -84,6 +89,12 @@ class Config:
                 raise unknown_name("config key", key, known)
         game = game_of(values)
         return cls(algorithm, game, run_settings(values, game), checked(settings, values))
+
+
+def notes_of(config: Mapping[str, object]) -> list[str]:
+    """Returns the notes that say what a learner with this config is told about the game."""
+    notes = ["knows moves"] if config.get("policy") == "afterstate" else []
+    return [*notes, "knows dice"] if config.get("backup") == "expected" else notes
 
 
 def game_of(values: Mapping[str, object]) -> Game:
@@ -199,14 +210,16 @@ def read_config(
     clash with it.
     """
     overrides = parsed(overrides)
+    like = overrides  # what is known of the run before a config is chosen
     base = source
     if isinstance(source, Mapping):
         values, path = parsed(source), beside / "mapping"
     elif isinstance(source, str | os.PathLike):
         if source in ALGORITHMS:
-            if overrides.get("init") and "env" not in overrides:
-                overrides = _game_keys(load(str(overrides["init"])).game) | overrides
-            source = _tuned_for(str(source), overrides, "expected" if own_game else "sampled")
+            if overrides.get("init"):
+                origin = load(str(overrides["init"]))
+                like = _inherited(origin, {"algorithm": source}, overrides) | overrides
+            source = _tuned_for(str(source), like, "expected" if own_game else "sampled")
             own_game = False
         path = find_file(source, "config", SHIPPED, beside)
         values = parsed(read_yaml(path))
@@ -214,35 +227,47 @@ def read_config(
         raise StbError(f"a config is a name, a path or a dict, not {short_repr(source)}")
     base = base if isinstance(base, str) and base in shipped_names() else values.get("extends")
     shipped, own = _with_bases(values, path)
+    if not own_game:
+        is_multiplayer = game_of(like).players > 1
+        dropped = ("env", *Game.KEYWORDS, *(() if is_multiplayer else ("opponents", "seat")))
+        shipped, own = _without(shipped, dropped), _without(own, dropped)
     if init := (own | overrides).get("init"):
-        shipped |= _settings_to_continue(load(str(init)), shipped | own | overrides)
+        shipped |= _inherited(load(str(init)), shipped, own | overrides)
     values = shipped | own
     if own_game and "env" in overrides:  # the file's game gives way, but for its own changes
         defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
         values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
-    if not own_game:
-        is_multiplayer = game_of(overrides).players > 1
-        dropped = ("env", *Game.KEYWORDS, *(() if is_multiplayer else ("opponents", "seat")))
-        values = {key: value for key, value in values.items() if key not in dropped}
     config, binding = Config.from_flat(values | overrides), own.keys() | overrides.keys()
     chosen = {key: value for key, value in config.flat().items() if key in binding}
     fitted = config.hyperparameters.fitted(config.run.steps, binding)
     config = replace(config, hyperparameters=fitted, chosen=chosen | {"extends": base})
-    if warn and (clash := _clash(config.hyperparameters, config.run.steps, binding)):
-        warnings.warn(clash, stacklevel=3)
+    if warn:
+        _warn_of_clash(config.hyperparameters, config.run.steps, binding)
     return config
 
 
-def _game_keys(game: Game) -> dict[str, Any]:
-    return {"env": game.id, **game.keywords()}
+def _without(values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
 
 
-def _settings_to_continue(origin: Agent, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the defaults for starting from `origin`: its network, and little exploration."""
+def _inherited(
+    origin: Agent, shipped: Mapping[str, Any], chosen: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns the defaults for a run that starts from `origin`: its task and its network.
+
+    Its game gives way to an `env` that the user chose, and to a shipped config for another game.
+    """
+    continued: dict[str, Any] = {}
+    if "env" not in chosen and shipped.get("env", DEFAULT_ID) in (DEFAULT_ID, origin.game.id):
+        continued = {"env": origin.game.id, **_without(origin.game.keywords(), shipped)}
+    values = {**shipped, **continued, **chosen}
     if values.get("algorithm") != origin.algorithm:
-        return {}  # the learner refuses it
+        return continued  # the learner refuses it
+    if game_of(values).players == origin.game.players:
+        seating = origin.config.keys() & {"opponents", "seat"}
+        continued |= {key: origin.config[key] for key in seating}
     settings = origin.hyperparameters
-    continued = {key: getattr(settings, key) for key in settings.ARCHITECTURE}
+    continued |= {key: getattr(settings, key) for key in ("gamma", *settings.ARCHITECTURE)}
     for first, last in (
         ("exploration_initial_eps", "exploration_final_eps"),
         ("ent_coef", "final_ent_coef"),
@@ -252,16 +277,15 @@ def _settings_to_continue(origin: Agent, values: Mapping[str, Any]) -> dict[str,
     return continued
 
 
-def _clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> str | None:
-    """How the user's own settings clash with the budget."""
+def _warn_of_clash(settings: Hyperparameters, steps: int, binding: Collection[str]) -> None:
+    """Warns if the user's own settings clash with the budget."""
     advice = "leave settings out to have them fitted to the budget, or raise steps"
     updates = settings.updates(steps)
     own = ", ".join(f"{key}={getattr(settings, key)}" for key in settings.PACE if key in binding)
     if own and updates < min(_FEW_UPDATES, type(settings)().fitted(steps).updates(steps) / 2):
-        return f"with {own}, steps={steps:,} leaves {updates} updates, too few to learn; {advice}"
-    if (batch := getattr(settings, "batch_size", 0)) > steps and "batch_size" in binding:
-        return f"batch_size={batch:,} is more than all of steps={steps:,}; {advice}"
-    return None
+        warn(f"with {own}, steps={steps:,} leaves {updates} updates, too few to learn; {advice}")
+    elif (batch := getattr(settings, "batch_size", 0)) > steps and "batch_size" in binding:
+        warn(f"batch_size={batch:,} is more than all of steps={steps:,}; {advice}")
 
 
 def _tuned_for(algorithm: str, overrides: Mapping[str, object], default_backup: str) -> str:

@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import platform
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,19 +17,19 @@ import stb_agents
 import stb_env
 from stb_env import Report
 from stb_env.errors import StbError
-from stb_env.utils.checks import short_repr
 from stb_env.utils.storage import AGENT_FILE
 from stb_training.common.files import (
-    DamagedFileError,
     holds_files,
     read_json,
     write_json,
     write_text,
 )
-from stb_training.common.players import find_opponents
+from stb_training.common.players import SELF_PLAY, changeable_opponents, find_opponents
 from stb_training.learners.config import Config
+from stb_training.learners.sources import opponent_digest
+from stb_training.migration import has_other_opponent
 from stb_training.runs.grader import Grader
-from stb_training.runs.records import RunProgress, RunResult
+from stb_training.runs.records import RunProgress, RunResult, RunStart, damaged
 
 RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
@@ -38,6 +38,7 @@ TENSORBOARD_FOLDER = "tensorboard"
 CHECKPOINT_FILE = "checkpoint.npz"
 PLOT_FILE = "regret.png"
 RESULT_FILE = "result.json"  # written last: a run that has it is finished
+NEW_RUN_FOLDER = "new-run.partial"  # holds a run that will replace this one once it is finished
 
 _LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
@@ -55,6 +56,8 @@ class Run:
     With levels, these are on the test levels, and `train_regret` is on the run's own."""
     curve: list[dict[str, Any]]
     """The rows of `metrics.csv`."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """Hashes of the weights or code behind `init` and `opponents`, where the run recorded them."""
 
     def __repr__(self) -> str:
         return f"<Run at {self.path}: value {self.result['value']}, regret {self.result['regret']}>"
@@ -66,7 +69,11 @@ class Run:
 
     @cached_property
     def report(self) -> Report | None:
-        """The final agent's exact grade; None in a game that cannot be solved."""
+        """The final agent's exact grade; None in a game that cannot be solved.
+
+        It is refused if an opponent has changed since the run.
+        """
+        check_opponents(self.path, "its grade from then is in run.result")
         return grader_for(Config.from_flat(self.config), True).final(self.policy).report
 
     @property
@@ -92,31 +99,85 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         StbError: if the folder is not a run, is damaged, or the run has not finished.
     """
     folder = Path(path).expanduser()
-    config = stored_config(folder)
+    config, digests = read_start(folder)
     if not (folder / RESULT_FILE).exists():
         raise StbError(f"the run in {folder} has not finished; stb train --resume continues it")
     values = read_json(folder / RESULT_FILE)
     curve = RunProgress.read(values, folder / RESULT_FILE).to_dict()["curve"]
     del values["format"], values["curve"]
-    return Run(folder, config.flat(), RunResult.read(values, folder / RESULT_FILE).to_dict(), curve)
+    result = RunResult.read(values, folder / RESULT_FILE)
+    return Run(folder, config.flat(), result.to_dict(), curve, digests)
 
 
-def stored_config(folder: Path) -> Config:
+def read_start(folder: Path) -> tuple[Config, dict[str, str]]:
+    """Returns the config and the digests of a run, finished or not."""
     if not folder.is_dir():
         raise StbError(f"there is no run folder at {folder}")
     if not (folder / RUN_FILE).exists():
         raise StbError(f"{folder} is not a run folder: it has no {RUN_FILE}")
-    values = read_json(folder / RUN_FILE, "config")["config"]
+    start = RunStart.read(read_json(folder / RUN_FILE), folder / RUN_FILE)
     try:
-        if not isinstance(values, dict):
-            raise StbError(f"its config is {short_repr(values)}")
-        config = Config.from_flat(values)
-        # A hyperparameter that is newer than the run has a default that keeps the old behaviour.
-        for key in config.flat().keys() - values.keys() - dict(config.hyperparameters).keys():
-            raise StbError(f"its config has no {key!r}")
+        config = Config.from_flat(start.config)
     except StbError as error:
-        raise DamagedFileError(f"{folder / RUN_FILE} is damaged: {error}") from error
-    return config
+        raise damaged(folder / RUN_FILE, error) from error
+    # A hyperparameter that is newer than the run has a default that keeps the old behaviour.
+    for key in config.flat().keys() - start.config.keys() - dict(config.hyperparameters).keys():
+        raise damaged(folder / RUN_FILE, f"its config has no {key!r}")
+    return config, start.digests
+
+
+def digests_of(config: Config) -> dict[str, str]:
+    """Returns hashes of a run's initial weights and of its opponents, as they are now."""
+    digests = {}
+    if config.run.init is not None:
+        digests["init"] = opponent_digest(config.run.init)
+    if changeable_opponents(config.run.opponents):
+        digests["opponents"] = _opponents_digest(config)
+    return digests
+
+
+def _opponents_digest(config: Config) -> str:
+    return ",".join(map(opponent_digest, changeable_opponents(config.run.opponents)))
+
+
+def check_opponents(folder: Path, advice: str) -> None:
+    """Refuses a run whose opponents are no longer the ones that it was trained against."""
+    config, digests = read_start(folder)
+    names = ", ".join(changeable_opponents(config.run.opponents))
+    if not names:
+        return
+    try:
+        if "opponents" in digests:
+            changed = digests["opponents"] != _opponents_digest(config)
+        else:
+            changed = has_other_opponent(folder / METRICS_FILE, grader_for(config, False).evaluator)
+    except StbError as error:
+        raise StbError(f"{folder} was trained against {names}: {error}") from error
+    if changed:
+        raise StbError(
+            f"{folder} was trained against an earlier version of {names}; restore that, or {advice}"
+        )
+
+
+def run_folder_of(agent: str) -> Path | None:
+    """Returns the run folder that `agent` names, or whose weights it names."""
+    path = Path(agent).expanduser()
+    folder = path.parent if path.name == AGENT_FILE else path
+    return folder if (folder / RUN_FILE).exists() and (folder / AGENT_FILE).exists() else None
+
+
+def opponents_in_training(config: dict[str, Any], folder: Path | None) -> str | list[str] | None:
+    """Returns the opponents of an agent's config, or None after self-play.
+
+    Only its run's `folder` can show that an agent or a function is still the same.
+    """
+    opponents = config.get("opponents")
+    advice = "name the opponent with --against"
+    if folder is not None:
+        check_opponents(folder, advice)
+    elif changeable_opponents(opponents):
+        raise StbError(f"only the run's folder can tell whether {opponents} has changed; {advice}")
+    return None if opponents == SELF_PLAY else opponents
 
 
 def free_folder(name: str) -> Path:
@@ -128,7 +189,8 @@ def free_folder(name: str) -> Path:
     return folder
 
 
-def check_can_start(folder: Path, overwrite: bool) -> None:
+def check_can_start(folder: Path, config: Config, overwrite: bool) -> None:
+    """Refuses a folder in which a new run would destroy something."""
     if not holds_files(folder):
         return
     if not (folder / RUN_FILE).exists():
@@ -138,17 +200,50 @@ def check_can_start(folder: Path, overwrite: bool) -> None:
             f"{folder} already holds a run; continue it with --resume, replace it with "
             "--overwrite, or choose another --out"
         )
+    for name in changeable_opponents(config.run.opponents):
+        if Path(name).expanduser().resolve() in (folder.resolve(), (folder / AGENT_FILE).resolve()):
+            raise StbError(
+                f"the run would replace its own opponent, {name}, and could not be graded again; "
+                "choose another --out"
+            )
 
 
-def start_folder(folder: Path, config: Config, origin: dict[str, object] | None) -> None:
-    """Clears an earlier run's files, and leaves others. `origin` is the config of `init`."""
-    for name in (RESULT_FILE, CHECKPOINT_FILE, AGENT_FILE, METRICS_FILE, PLOT_FILE):
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / TENSORBOARD_FOLDER, ignore_errors=True)
-    stored = {"config": config.flat(), "versions": library_versions()}
-    write_json(folder / RUN_FILE, stored if origin is None else stored | {"origin": origin})
-    text = yaml.safe_dump(config.flat(), sort_keys=False, default_flow_style=None)
+def start_folder(folder: Path, start: RunStart) -> None:
+    """Writes the first files of a run. An earlier run stays whole until `finish_replacing`."""
+    if (folder / RUN_FILE).exists():
+        finish_replacing(folder)
+        folder /= NEW_RUN_FOLDER
+        (folder / RUN_FILE).unlink(missing_ok=True)  # what is left of a stopped one is now no run
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+    write_json(folder / RUN_FILE, start.to_dict() | {"versions": library_versions()})
+    text = yaml.safe_dump(start.config, sort_keys=False, default_flow_style=None)
     write_text(folder / CONFIG_FILE, text)
+
+
+def latest_run(folder: Path) -> Path:
+    """Returns the folder that training writes to: that of a replacement, if one has started."""
+    new = folder / NEW_RUN_FOLDER
+    return new if (new / RUN_FILE).exists() else folder
+
+
+def finish_replacing(folder: Path) -> None:
+    """Moves a finished replacement into place, and leaves the user's own files.
+
+    It only deletes and renames, so it needs no disk space. After a kill it can be repeated.
+    """
+    new = folder / NEW_RUN_FOLDER
+    if not (new / RESULT_FILE).exists():
+        return
+    (folder / RESULT_FILE).unlink(missing_ok=True)
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+    if (new / TENSORBOARD_FOLDER).exists():
+        shutil.rmtree(folder / TENSORBOARD_FOLDER, ignore_errors=True)
+    for name in (RUN_FILE, CONFIG_FILE, AGENT_FILE, METRICS_FILE, PLOT_FILE, TENSORBOARD_FOLDER):
+        if (new / name).exists():
+            (new / name).replace(folder / name)
+    (new / RESULT_FILE).replace(folder / RESULT_FILE)
+    shutil.rmtree(new, ignore_errors=True)
 
 
 def library_versions() -> dict[str, str]:

@@ -105,6 +105,15 @@ class RunResult(FinalGrade):
     hint: str | None = None
 
 
+class RunStart(Record):
+    """What is known when a run starts: its config, and `Run.digests`."""
+
+    config: dict[str, Any]
+    digests: dict[str, str] = Field(default_factory=dict)
+    origin: dict[str, Any] | None = None
+    """The config that trained the agent that `init` names."""
+
+
 class RunProgress(Record):
     """What a checkpoint and a result both hold about the training so far."""
 

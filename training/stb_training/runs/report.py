@@ -13,9 +13,8 @@ import numpy as np
 from stb_env import Model, StbError
 from stb_env.utils.extras import require_extra
 from stb_training.common.files import write_text
-from stb_training.learners.config import game_of
+from stb_training.learners.config import KNOWLEDGE, game_of, notes_of
 from stb_training.runs.folder import Run, load_run
-from stb_training.runs.notes import KNOWLEDGE, notes_of
 
 
 @dataclass(frozen=True)

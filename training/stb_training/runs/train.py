@@ -17,10 +17,11 @@ from stb_env.utils.storage import AGENT_FILE, WriteError, load_arrays, save_arra
 from stb_env.utils.warn import warn
 from stb_training.common.files import lock_directory, write_csv, write_json
 from stb_training.learners.config import Config, read_config
+from stb_training.learners.kinds import require_config
 from stb_training.runs import folder as files
 from stb_training.runs.folder import Run
 from stb_training.runs.grader import BASELINES
-from stb_training.runs.records import RunProgress, RunResult
+from stb_training.runs.records import RunProgress, RunResult, RunStart
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -47,7 +48,7 @@ def train(
         config: a shipped config's name, a YAML file's path, or a dict. An algorithm's name picks
             the config tuned for the game that `overrides` describe.
         out: the run folder; by default a new one under `runs/`.
-        overwrite: whether a run that is already there may be replaced.
+        overwrite: whether to replace a run that is already there, once the new one has finished.
         progress: whether to show progress on standard error.
         callback: a function that gets each point of the curve, a dict with `steps` and `regret`,
             and ends the run early by returning False. PPO and DQN also take SB3's callbacks.
@@ -66,20 +67,25 @@ def train(
         >>> run.result["regret"] < 0.1
         True
     """
+    require_config(config)
     settled = read_config(config, overrides)
     require_extra("train", "training")
     name = settled.algorithm if isinstance(config, Mapping) else Path(config).stem
     folder = files.free_folder(name) if out is None else Path(out).expanduser()
-    files.check_can_start(folder, overwrite)
+    files.check_can_start(folder, settled, overwrite)
     from stb_training.learners.loop import learner_for, torch_threads
 
     with torch_threads(settled.run.threads):
         # Whatever can refuse the config does so before the folder is touched.
         learner, grader = learner_for(settled), files.grader_for(settled, progress)
-        origin = _start_from_origin(learner, settled)
+        start = RunStart(config=settled.flat(), digests=files.digests_of(settled))
+        if settled.run.init is not None:
+            origin = stb_agents.load(settled.run.init)
+            learner.start_from(origin)
+            start.origin = origin.config
         with _calling(learner, callback) as at_point, lock_directory(folder):
-            files.check_can_start(folder, overwrite)
-            files.start_folder(folder, settled, origin)
+            files.check_can_start(folder, settled, overwrite)
+            files.start_folder(folder, start)
             return _finish(folder, settled, learner, grader, _fresh(), progress, at_point)
 
 
@@ -102,11 +108,16 @@ def resume(
         The finished run.
 
     Raises:
-        StbError: if the folder is not a run, is damaged, or is in use.
+        StbError: if the folder is not a run, is damaged or is in use, or if an opponent has been
+            edited or replaced.
     """
     folder = Path(path).expanduser()
-    config = files.stored_config(folder)
-    if (folder / files.RESULT_FILE).exists():
+    if (folder / files.NEW_RUN_FOLDER).exists():
+        with lock_directory(folder):
+            files.finish_replacing(folder)
+    latest = files.latest_run(folder)
+    config, digests = files.read_start(latest)
+    if (latest / files.RESULT_FILE).exists():
         return files.load_run(folder)
     require_extra("train", "training")
     from stb_training.learners.loop import learner_for, torch_threads
@@ -114,8 +125,12 @@ def resume(
     if device is not None:
         config = Config.from_flat(config.flat() | {"device": device})
     with torch_threads(config.run.threads), lock_directory(folder):
-        learner = learner_for(config)
-        state, grader = _restore(learner, config, folder), files.grader_for(config, progress)
+        files.check_opponents(latest, f'start a new run with --init "{latest}"')
+        learner, grader = learner_for(config), files.grader_for(config, progress)
+        if (latest / files.CHECKPOINT_FILE).exists() or (latest / AGENT_FILE).exists():
+            state = _restore(learner, config, latest / files.CHECKPOINT_FILE)
+        else:
+            state = _restart(learner, config, digests)
         with _calling(learner, callback) as at_point:
             return _finish(folder, config, learner, grader, state, progress, at_point)
 
@@ -135,24 +150,20 @@ def _calling(learner: Learner, callback: Callback) -> Iterator[AtPoint]:
         yield lambda point: None
 
 
-def _start_from_origin(learner: Learner, config: Config) -> dict[str, object] | None:
-    """Gives the learner the weights that `init` names, and returns the config that trained them."""
-    if config.run.init is None:
-        return None
-    origin = stb_agents.load(config.run.init)
-    learner.start_from(origin)
-    return origin.config
-
-
 def _fresh() -> RunProgress:
     return RunProgress.model_construct(curve=[], seconds=0.0)
 
 
-def _restore(learner: Learner, config: Config, folder: Path) -> RunProgress:
-    checkpoint = folder / files.CHECKPOINT_FILE
-    if not checkpoint.exists() and not (folder / AGENT_FILE).exists():
-        _start_from_origin(learner, config)  # it was stopped before its first checkpoint
-        return _fresh()
+def _restart(learner: Learner, config: Config, digests: dict[str, str]) -> RunProgress:
+    """Prepares a run that was stopped before its first checkpoint."""
+    if config.run.init is not None:
+        if "init" in digests and digests != files.digests_of(config):
+            raise StbError(f"{config.run.init} has changed since the run started; start it again")
+        learner.start_from(stb_agents.load(config.run.init))
+    return _fresh()
+
+
+def _restore(learner: Learner, config: Config, checkpoint: Path) -> RunProgress:
     header, arrays = load_arrays(checkpoint)
     state = RunProgress.read(header, checkpoint)
     try:
@@ -184,18 +195,19 @@ def _finish(
     from stb_training.runs.tensorboard import CurveLog
 
     curve, agent = state.curve, learner.agent
+    latest = files.latest_run(folder)
 
     def save(seconds: float) -> None:
         rows = [point.to_dict() for point in curve]
         header = {"curve": rows, "seconds": seconds, "config": config.flat()}
-        save_arrays(folder / files.CHECKPOINT_FILE, header, learner.snapshot())
-        agent.save(folder / AGENT_FILE)
-        write_csv(folder / files.METRICS_FILE, rows)
+        save_arrays(latest / files.CHECKPOINT_FILE, header, learner.snapshot())
+        agent.save(latest / AGENT_FILE)
+        write_csv(latest / files.METRICS_FILE, rows)
         log.catch_up(rows)
 
     to_go_on = f'stb train --resume "{folder}"'
     try:
-        log = CurveLog(folder / files.TENSORBOARD_FOLDER)
+        log = CurveLog(latest / files.TENSORBOARD_FOLDER)
         seconds = run_learner(
             learner, config, grader, curve, state.seconds, save, progress, at_point
         )
@@ -214,15 +226,17 @@ def _finish(
         elif hint := _hint(config, result):
             result.hint = hint
         rows = [point.to_dict() for point in curve]
-        plot_run(folder / files.PLOT_FILE, config, rows, result.to_dict())
-        write_json(folder / files.RESULT_FILE, {**result.to_dict(), "curve": rows})
+        plot_run(latest / files.PLOT_FILE, config, rows, result.to_dict())
+        write_json(latest / files.RESULT_FILE, {**result.to_dict(), "curve": rows})
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"to continue: {to_go_on}")
         raise
     except WriteError as error:
         raise WriteError(f"{error}; once that is fixed, continue with: {to_go_on}") from error
-    (folder / files.CHECKPOINT_FILE).unlink()
+    (latest / files.CHECKPOINT_FILE).unlink()
+    files.finish_replacing(folder)
     run = files.load_run(folder)
+    run.policy = stb_agents.load(folder)  # now, in case a later run replaces the file
     run.report = report
     if result.hint:
         warn(result.hint)

@@ -18,7 +18,7 @@ from stb_training.benchmarking.report.summary_types import (
     Scores,
     Summary,
 )
-from stb_training.runs.notes import KNOWLEDGE
+from stb_training.learners.config import KNOWLEDGE
 
 NOTES = {
     "stored": "reference results that ship with the package; not run here",

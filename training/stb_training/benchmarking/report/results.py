@@ -15,8 +15,7 @@ from stb_training.benchmarking.plan import Job, Suite
 from stb_training.benchmarking.report import ranking
 from stb_training.benchmarking.report.summary_types import GameSummary
 from stb_training.benchmarking.suite import SUITES, read_suite
-from stb_training.learners.config import game_of
-from stb_training.runs.notes import notes_of
+from stb_training.learners.config import game_of, notes_of
 from stb_training.runs.records import CRITIC_COLUMNS
 
 _LEAST_SCALE = 1e-12  # If random play has less regret than this, no decision matters.
