@@ -72,7 +72,7 @@ def test_an_overwrite_that_fails_at_any_write_leaves_the_old_run_or_the_new(
         ends.append((run.config["seed"], run.result["value"]))
         shutil.rmtree("r")
     assert set(ends) == {(0, old.result["value"]), (1, new.result["value"])}
-    assert sorted(os.listdir("r")) == sorted(os.listdir("old"))
+    assert {path.name for path in new.path.iterdir()} == {path.name for path in old.path.iterdir()}
 
 
 def test_a_run_may_not_replace_its_own_opponent(tmp_path):
