@@ -21,6 +21,7 @@ from stb_training.checking.probes.box_views import GAME, exact_q_values, views_o
 from stb_training.checking.probes.game_envs import Recorder
 from stb_training.checking.probes.values import EDGE, VALUE_PROBES
 from stb_training.cli import run
+from stb_training.learners.kinds import Function
 from tabular_learners import categorical, group_baseline, monte_carlo, sarsa
 
 
@@ -31,8 +32,10 @@ def verdicts(result, *wanted):
 @pytest.mark.parametrize("learner", [planted.ppo, planted.dqn, sarsa, "qlearning"])
 def test_a_correct_learner_passes_every_probe_that_is_for_it(learner):
     result = check(learner, progress=False)
-    assert result.passed and len(result.probes) == 21, result
-    skipped = set() if learner is planted.ppo else {"masks in the update", "clipping"}
+    assert result.passed and len(result.probes) == 22, result
+    skipped = (
+        {"risky next action"} if learner is planted.ppo else {"masks in the update", "clipping"}
+    )
     assert set(verdicts(result, "skipped")) == skipped
 
 
@@ -57,21 +60,21 @@ PLANTED = [
     (planted.ppo, "reward shifted", "reward", None),
     (planted.ppo, "critic does not learn", "reward", None),
     (planted.ppo, "end mask covers the value", "reward", None),
-    (planted.ppo, "value broadcast", "reward", "batch mean"),
-    (sarsa, "discounts the reward", "reward", "other units"),
+    (planted.ppo, "value broadcast", "reward", "value loss broadcast"),
+    (sarsa, "discounts the reward", "reward", "reward discounted"),
     (partial(planted.dqn, n=1), "no bootstrap", "bootstrapping", None),
     (planted.ppo, "dones shifted", "bootstrapping", None),
-    (sarsa, "fixed gamma", "discount", "other discount"),
+    (sarsa, "fixed gamma", "discount", "wrong discount"),
     (planted.dqn, "n-step discount", "discount", None),
     (sarsa, "never ends", "episode end", "end ignored"),
     (planted.ppo, "time limit as end", "time limit", None),
-    (planted.ppo, "previous observation after a cut", "time limit", None),
-    (planted.ppo, "reset observation after a cut", "autoreset", None),
+    (planted.ppo, "previous observation after truncation", "time limit", None),
+    (planted.ppo, "reset observation after truncation", "autoreset", None),
     (planted.dqn, "autoreset step kept", "autoreset", None),
     (planted.ppo, "trace across episodes", "episode boundary", None),
     (planted.dqn, "shortened n-step discount", "discounted time limit", None),
-    (planted.ppo, "undiscounted after a cut", "discounted time limit", None),
-    (planted.ppo, "rollout end as end", "rollout boundary", None),
+    (planted.ppo, "undiscounted after truncation", "discounted time limit", None),
+    (planted.ppo, "no bootstrap after a rollout", "rollout boundary", None),
     (planted.ppo, "previous observation after a rollout", "rollout boundary", None),
     (planted.ppo, "last step dropped", "rollout boundary", None),
     (planted.dqn, "no mask in the target", "masks in the target", None),
@@ -79,9 +82,9 @@ PLANTED = [
     (monte_carlo, "descends", "policy", "wrong sign"),
     (planted.ppo, "no mask in the update", "masks in the update", None),
     (planted.dqn, "action of the wrong step", "next action", None),
-    (partial(planted.dqn, n=1), "worst action", "next action", None),
+    (partial(planted.dqn, n=1), "wrong next action", "next action", None),
     (partial(planted.dqn, n=1), "no bootstrap", "delayed reward", "no credit"),
-    (sarsa, "fixed gamma", "discounted choice", "other discount"),
+    (sarsa, "fixed gamma", "discounted choice", "wrong discount"),
     (group_baseline, "centred by step", "unequal lengths", "length bias"),
     (planted.dqn, "gradient through the target", "random next state", None),
     (planted.dqn, "priorities without weights", "skewed rewards", None),
@@ -94,7 +97,7 @@ PLANTED = [
     [pytest.param(*row, marks=[pytest.mark.slow] * bool(at % 8)) for at, row in enumerate(PLANTED)],
 )
 def test_a_planted_bug_fails_its_probe_and_is_named(learner, bug, probe, cause):
-    result = Ladder(learner, {"bug": bug}, 0, None).result(probe)
+    result = Ladder(Function(learner, {"bug": bug}), 0, None).result(probe)
     assert (result.verdict, result.cause) == ("fail", cause or bug), result
     assert result.fix == CAUSES[cause or bug].fix
 
@@ -110,7 +113,9 @@ def test_a_policy_that_does_not_learn_beside_a_critic_that_does_fails():
 @pytest.mark.parametrize(("bug", "verdict"), [(None, "pass"), ("min for max", "fail")])
 def test_an_update_far_past_the_declared_clip_range_fails(bug, verdict):
     assert (
-        Ladder(planted.ppo, {"bug": bug, "epochs": 30}, 0, 2048).result("clipping").verdict
+        Ladder(Function(planted.ppo, {"bug": bug, "epochs": 30}), 0, 2048)
+        .result("clipping")
+        .verdict
         == verdict
     )
 
@@ -122,7 +127,10 @@ def test_outputs_that_depend_on_the_batch_fail():
         policy.q_values = lambda o, m: q_values(o, m) - q_values(o, m).mean()
         return policy
 
-    assert Ladder(learner, {}, 0, 2048).result("batch independence").cause == "depends on the batch"
+    assert (
+        Ladder(Function(learner, {}), 0, 2048).result("batch independence").cause
+        == "depends on the batch"
+    )
 
 
 @pytest.mark.slow
@@ -187,9 +195,12 @@ def test_a_learner_without_values_is_judged_by_its_choices_and_told_what_was_not
 
     result = check(learner, steps=4096, progress=False)
     assert result.passed and {"episode end", "unequal lengths"} <= set(verdicts(result, "pass"))
-    last_line = str(result).splitlines()[-1]
+    *_, not_checked, last_line = str(result).split("\n\n")
+    assert last_line.startswith("The check passed") and len(last_line) < 50
     for reason in ("given no gamma", "whole-episode returns", "no values or q_values"):
-        assert reason in last_line and any(reason in each for each in result.unchecked)
+        assert reason in " ".join(not_checked.split()) and any(
+            reason in each for each in result.unchecked
+        )
 
 
 @pytest.mark.slow
@@ -241,7 +252,7 @@ def test_an_sb3_model_is_checked_as_it_is_and_both_its_bugs_are_named():
     result = check(learner, steps=2048, progress=False)
     causes = {probe.name: probe.cause for probe in result.probes if probe.verdict == "fail"}
     assert (
-        causes.items() >= {"discount": "other discount", "time limit": "time limit as end"}.items()
+        causes.items() >= {"discount": "wrong discount", "time limit": "time limit as end"}.items()
     )
 
 
@@ -253,9 +264,9 @@ def test_the_command_prints_verdicts_and_exits_with_1_only_on_a_failure(stb):
     (failure,) = (probe for probe in said["probes"] if probe["verdict"] == "fail")
     assert "a time limit is treated as the end" in failure["message"]
     unclear = stb("check tabular_learners:sarsa --steps 10")
-    assert unclear.status == 0 and "The check is unclear" in unclear.out
-    assert stb("check tabular_learners:sarsa --steps 10 --strict").status == 3
-    stb("check ppo.py").assert_refused("stb check -- python ppo.py --env-id {env}")
+    assert unclear.status == 3 and "The check is unclear" in unclear.out
+    assert stb("check tabular_learners:sarsa --steps 10 --no-strict").status == 0
+    stb("check ppo.py").assert_refused('-- python ppo.py --env-id "{env}"')
     stb("check tabular_learners:legal").assert_refused("is called as")
     stb("check tabular_learners:sarsas").assert_refused("sarsa")
     stb("check pppo").assert_refused("ppo")

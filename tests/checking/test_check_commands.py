@@ -9,11 +9,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from as_command import command
+import planted
+from as_command import check_as_command
 from stb_env import StbError
 from stb_training import check
 from stb_training.checking.probes.box_views import exact_q_values, views_of
-from stb_training.checking.probes.choices import CHOICE_PROBES, GAMMA
+from stb_training.checking.probes.choices import CHOICE_PROBES, DISCRETE_NAMES, GAMMA
+from tabular_learners import monte_carlo, sarsa
 
 SCRIPT = """
 import sys
@@ -43,7 +45,7 @@ def outcomes(result, verdict):
     return {probe.name: probe.cause for probe in result.probes if probe.verdict == verdict}
 
 
-@pytest.mark.parametrize("name", [name for name in CHOICE_PROBES if name != "critic use"])
+@pytest.mark.parametrize("name", DISCRETE_NAMES)
 def test_each_probes_better_move_is_better(name):
     probe = CHOICE_PROBES[name]
     for gamma in [probe.gamma] if probe.needs_gamma else [GAMMA, 0.9, 0.99]:
@@ -54,8 +56,8 @@ def test_each_probes_better_move_is_better(name):
 
 
 def test_a_correct_script_passes_every_probe():
-    result = check(command("planted:ppo"), progress=False)
-    assert result.passed and len(outcomes(result, "pass")) == 17, result
+    result = check_as_command(planted.ppo)
+    assert result.passed and len(outcomes(result, "pass")) == 18, result
     assert "the critic's values" in result.unchecked[0]
 
 
@@ -74,38 +76,43 @@ def test_a_script_may_ignore_steps_and_gamma_and_evaluate_on_the_side(mode, iter
 @pytest.mark.parametrize(
     ("learner", "bug", "probe", "cause"),
     [
-        ("tabular_learners:sarsa", "minimises", "policy", "wrong sign"),
-        ("planted:ppo", "shuffled apart", "policy", "policy does not learn"),
-        ("tabular_learners:monte_carlo", "forward returns", "delayed reward", "no credit"),
-        ("tabular_learners:sarsa", "fixed gamma", "discounted choice", "other discount"),
-        ("tabular_learners:sarsa", "gamma squared", "long delay", "discounted twice"),
-        ("tabular_learners:sarsa", "absolute error", "skewed rewards", "not the mean"),
-        ("planted:dqn", "gradient through the target", "random next state", None),
-        ("tabular_learners:sarsa", "worst next action", "next action", "worst action"),
-        ("tabular_learners:sarsa", "never ends", "episode end", "end ignored"),
+        (sarsa, "minimises", "policy", "wrong sign"),
+        (planted.ppo, "shuffled apart", "policy", "policy does not learn"),
+        (monte_carlo, "forward returns", "delayed reward", "no credit"),
+        (sarsa, "fixed gamma", "discounted choice", "wrong discount"),
+        (sarsa, "gamma squared", "long delay", "discounted twice"),
+        (sarsa, "absolute error", "skewed rewards", "not the mean"),
+        (planted.dqn, "gradient through the target", "random next state", None),
+        (sarsa, "worst next action", "next action", "wrong next action"),
+        (sarsa, "never ends", "episode end", "end ignored"),
         (
-            "tabular_learners:sarsa",
+            sarsa,
             "keeps traces",
             "trace after termination",
             "trace across episodes",
         ),
-        ("planted:ppo", "time limit as end", "time limit", None),
-        ("planted:ppo", "reset observation after a cut", "final observation", None),
-        ("planted:dqn", "autoreset step kept", "autoreset", None),
-        ("planted:ppo", "trace across episodes", "episode boundary", None),
-        ("tabular_learners:sarsa", "low gamma", "high discount", "other discount"),
-        ("tabular_learners:sarsa", "epsilon by episodes", "long episodes", "only short episodes"),
-        ("planted:dqn", "exploration grows", "course of training", None),
+        (planted.ppo, "time limit as end", "time limit", None),
+        (planted.ppo, "reset observation after truncation", "final observation", None),
+        (planted.dqn, "autoreset step kept", "autoreset", None),
+        (planted.ppo, "trace across episodes", "episode boundary", None),
+        (sarsa, "low gamma", "high discount", "wrong discount"),
+        (
+            sarsa,
+            "epsilon by episodes",
+            "long episodes",
+            "fails in long episodes",
+        ),
+        (planted.dqn, "exploration grows", "course of training", None),
     ],
 )
 def test_a_planted_bug_in_a_script_is_named(learner, bug, probe, cause):
-    result = check(command(learner, bug), steps=25_000, progress=False)
+    result = check_as_command(learner, steps=25_000, bug=bug)
     assert outcomes(result, "fail").get(probe) == (cause or bug), result
 
 
 @pytest.mark.slow
 def test_whole_episode_returns_are_a_property():
-    result = check(command("tabular_learners:monte_carlo", "no tail"), progress=False)
+    result = check_as_command(monte_carlo, bug="no tail")
     assert result.passed and "whole-episode returns" in result.unchecked[0], result
 
 
@@ -113,9 +120,9 @@ def test_a_crash_shows_the_commands_output(stb):
     finished = stb(
         "check --", sys.executable, "-c", "print('\\x1b[2J'); 1 / 0", "{env}", "--tiles", 1, 2
     )
-    assert finished.status == 1 and "exited with status 1 after no step" in finished.out
-    assert "ZeroDivisionError" in finished.out and "\x1b" not in finished.out
-    assert stb("check --", sys.executable, "-c", "", "{env}").status == 1
+    assert finished.status == 2 and "could not be run" in finished.err
+    assert "ZeroDivisionError" in finished.err and "\x1b" not in finished.err
+    assert stb("check --", sys.executable, "-c", "", "{env}").status == 2
     stb("check --", sys.executable, "ppo.py").assert_refused("{env}")
     stb("check -- no-such-program {env}").assert_refused("cannot run")
     stb("check --set a=1 -- python {env}").assert_refused("takes no settings")
@@ -160,7 +167,10 @@ def test_an_sb3_class_is_checked_by_name():
     settings = {"n_envs": 8, "n_steps": 64, "batch_size": 256, "n_epochs": 4, "learning_rate": 2e-3}
     result = check("stable_baselines3:PPO", progress=False, **settings)
     assert result.passed and not outcomes(result, "skipped"), result
-    for name, wrong, cause in [("SAC", {}, "action spaces"), ("PPO", {"n_step": 3}, "n_step")]:
+    for name, wrong, cause in [
+        ("SAC", {"actions": "discrete"}, "action spaces"),
+        ("PPO", {"n_step": 3}, "n_step"),
+    ]:
         with pytest.raises(StbError, match=cause):
             check(f"stable_baselines3:{name}", **wrong)
 
@@ -168,9 +178,6 @@ def test_an_sb3_class_is_checked_by_name():
 def test_the_example_script_passes_and_a_missing_separator_is_explained(stb):
     script = Path(__file__).parents[2] / "examples" / "q_learning_script.py"
     assert (
-        stb(
-            "check --strict --", sys.executable, script, "{env}", "{steps}", "{gamma}", "{seed}"
-        ).status
-        == 0
+        stb("check --", sys.executable, script, "{env}", "{steps}", "{gamma}", "{seed}").status == 0
     )
     stb("check python ppo.py --env-id {env}").assert_refused("put -- before")

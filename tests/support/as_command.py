@@ -1,39 +1,46 @@
-"""Runs a test learner as a script: `as_command.py MODULE:FN ENV STEPS GAMMA SEED [BUG]`."""
+"""Gives a test learner the check of a command, but in this process, which is faster."""
 
-import pkgutil
-import sys
+from contextlib import suppress
 
 import gymnasium as gym
 import numpy as np
 
+from stb_training.checking.judges.behaviour import BehaviourCheck
 
-class AllLegal(gym.Wrapper):
+
+class RunIsOverError(Exception):
+    pass
+
+
+class Served(gym.Wrapper):
+    """Ends the learner when a run is over, and gives it a mask that allows both actions."""
+
+    def __init__(self, run):
+        super().__init__(run.make_env())
+        self._run = run
+
     def reset(self, **keywords):
         return self.env.reset(**keywords)[0], {"action_mask": np.ones(2, bool)}
 
     def step(self, action):
+        if self._run.is_over:
+            raise RunIsOverError
         return *self.env.step(action)[:4], {"action_mask": np.ones(2, bool)}
 
 
-def command(reference, bug=None):
-    placeholders = ["{env}", "{steps}", "{gamma}", "{seed}"]
-    return [sys.executable, __file__, reference, *placeholders, *([bug] if bug else [])]
+def check_as_command(learner, seed=0, *, steps=None, actions="discrete", **settings):
+    """`learner` has the form of a checked function."""
 
+    def train(run):
+        def make_env(num_envs=None, autoreset_mode="NextStep"):
+            env = Served(run)
+            if num_envs:
+                makers = [lambda: Served(run)] * num_envs
+                env = gym.vector.SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
+            env.reset(seed=1000 * run.seed)
+            return env
 
-def main(reference, env_id, steps, gamma, seed, *bug):
-    def make_env(num_envs=None, autoreset_mode="NextStep"):
-        def single():
-            return AllLegal(gym.make(env_id))
+        with suppress(RunIsOverError):
+            learner(make_env, run.budget, run.seed, None, run.gamma, **settings)
 
-        envs = single()
-        if num_envs:
-            envs = gym.vector.SyncVectorEnv([single] * num_envs, autoreset_mode=autoreset_mode)
-        envs.reset(seed=int(seed))
-        return envs
-
-    learner = pkgutil.resolve_name(reference)
-    learner(make_env, int(steps), int(seed), None, float(gamma), *bug)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return BehaviourCheck(train, seed, steps, actions, takes_gamma=True).result()

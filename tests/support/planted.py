@@ -4,8 +4,8 @@ import numpy as np
 
 PPO_BUGS = {
     "time limit as end": "a time limit is treated as the end",
-    "trace across episodes": "GAE runs on across a cut",
-    "reset observation after a cut": "the value after a cut is taken from the reset observation",
+    "trace across episodes": "GAE runs on across a time limit",
+    "reset observation after truncation": "the reset observation is taken for the final one",
     "dones shifted": "`dones` is shifted by one step",
     "previous observation after a rollout": "a rollout's last value is of the previous observation",
     "last step dropped": "the last advantage of each segment is zero",
@@ -130,11 +130,11 @@ def ppo(
             rewards, last_rewards = as_learnt(rewards, last_rewards, bug), rewards
             if truncated.any() and bug != "time limit as end":
                 final = np.stack(info["final_obs"][truncated])
-                if bug == "reset observation after a cut":
+                if bug == "reset observation after truncation":
                     final = following[truncated]
-                if bug == "previous observation after a cut":
+                if bug == "previous observation after truncation":
                     final = observations[truncated]
-                discount = 1 if bug == "undiscounted after a cut" else gamma
+                discount = 1 if bug == "undiscounted after truncation" else gamma
                 rewards[truncated] += discount * policy.values(final)
             stored_done = was_done if bug == "dones shifted" else done
             chance = chances[np.arange(games), chosen]
@@ -146,7 +146,7 @@ def ppo(
         ahead = policy.values(
             seen[-1] if bug == "previous observation after a rollout" else observations
         )
-        ahead *= bug != "rollout end as end"
+        ahead *= bug != "no bootstrap after a rollout"
         advantages, running = np.zeros_like(rewards), 0.0
         for t in reversed(range(length)):
             error = rewards[t] + gamma * ahead * ~done[t] - values[t]
@@ -256,7 +256,7 @@ def dqn(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, rate=5e-3, n=3):
             masks = legal[last if bug == "mask of the wrong step" else final, game]
             chooser = seen[last if bug == "action of the wrong step" else final, game]
             best = policy(chooser, masks | (bug == "no mask in the target"))
-            if bug == "worst action":
+            if bug == "wrong next action":
                 best = np.where(masks, network(chooser), np.inf).argmin(axis=1)
             power = {"n-step discount": 1, "shortened n-step discount": n}.get(bug, length)
             rows = np.arange(len(game))

@@ -1,4 +1,4 @@
-"""The bugs that a check can name, each with its usual fix. The names are part of the results."""
+"""The bugs that a check can name, each with its usual fix."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ CAUSES = {
         "Mask the value of step t + 1 with the flag that step t returned. A flag that marks the "
         "start of an episode belongs one index later.",
     ),
-    "other discount": Cause(
+    "wrong discount": Cause(
         "the discount is not the gamma that was passed",
         "Pass gamma to everything that discounts, and check that gamma and lambda are not swapped.",
     ),
@@ -45,11 +45,11 @@ CAUSES = {
         "Keep terminated and truncated apart. After truncation, add gamma * V(final observation) "
         "to the target.",
     ),
-    "previous observation after a cut": Cause(
+    "previous observation after truncation": Cause(
         "the value after a time limit is taken from the observation before the final one",
         "Bootstrap from the observation that the truncated step returned.",
     ),
-    "reset observation after a cut": Cause(
+    "reset observation after truncation": Cause(
         "the value after a time limit is taken from the reset observation, not the final one",
         'Bootstrap from info["final_obs"] (in SB3, "terminal_observation") if the environment '
         "resets within the same step.",
@@ -67,11 +67,11 @@ CAUSES = {
         "an n-step return that a time limit shortens still uses gamma to the n",
         "Store each return's real number of steps k, and discount its bootstrap by gamma ** k.",
     ),
-    "undiscounted after a cut": Cause(
+    "undiscounted after truncation": Cause(
         "the value after a time limit is not discounted",
         "Add gamma * V(final observation) to the last reward, not V(final observation).",
     ),
-    "rollout end as end": Cause(
+    "no bootstrap after a rollout": Cause(
         "the end of a rollout is treated as the end of the episode",
         "Bootstrap the rollout's last step from the value of the observation that follows it.",
     ),
@@ -95,7 +95,7 @@ CAUSES = {
         "the target's action is chosen on the observation before, as in double Q off by one step",
         "Choose the target's action on the next observation.",
     ),
-    "worst action": Cause(
+    "wrong next action": Cause(
         "the target does not use the best next action",
         "Take the maximum over the action axis, of the Q-values of the next observation.",
     ),
@@ -111,11 +111,20 @@ CAUSES = {
         "the learner estimates the usual reward, not the mean",
         "Use a squared or Huber loss, and do not reduce rewards to their sign.",
     ),
+    "divided by the deviation": Cause(
+        "returns are divided by their group's standard deviation, which GRPO does by design",
+        "That division gives a rare, large return too little weight, even in a correct GRPO. "
+        "Leave it out, as RLOO and Dr. GRPO do, to maximise the mean return.",
+    ),
+    "maximum for each quantile": Cause(
+        "the target takes the best action for each quantile separately",
+        "Choose one next action by the mean of its quantiles, and use all of that action's.",
+    ),
     "length bias": Cause(
         "the baseline or the scale of a return depends on the episode's length",
         "Sum the rewards first, and subtract a baseline that does not depend on later actions.",
     ),
-    "only short episodes": Cause(
+    "fails in long episodes": Cause(
         "a schedule counts episodes for steps, or an error adds up along an episode",
         "Check what drives epsilon and the learning rate, and that returns and advantages are "
         "accumulated from the last step backwards.",
@@ -144,7 +153,7 @@ CAUSES = {
         "Build the returns from the advantages before they are normalised or cleared, and "
         "zero the gradients before each update.",
     ),
-    "batch mean": Cause(
+    "value loss broadcast": Cause(
         "every prediction is compared with every target of the batch",
         "Give predictions and targets the same shape, since [N] and [N, 1] broadcast to [N, N].",
     ),
@@ -170,7 +179,7 @@ CAUSES = {
         "the end mask also covers V(s) in the TD error",
         "The TD error is r + gamma * (1 - terminated) * V(s') - V(s).",
     ),
-    "other units": Cause(
+    "reward discounted": Cause(
         "the reward itself is discounted",
         "The target is r + gamma * V(s'), not gamma * (r + V(s')).",
     ),
@@ -183,5 +192,36 @@ CAUSES = {
     ),
     "no mask in the returned policy": Cause(
         "the returned policy ignores its masks", "Apply the mask there as in training."
+    ),
+    "action not rescaled": Cause(
+        "an action in -1..1 is not rescaled to the bounds",
+        "Send low + (action + 1) / 2 * (high - low) to the environment.",
+    ),
+    "action rescaled twice": Cause(
+        "the action is rescaled to the bounds twice",
+        "Rescale in the policy or before step(), not in both.",
+    ),
+    "bounds ignored": Cause(
+        "the bounds are taken to be symmetric, or the same in every dimension",
+        "Use low and high of each dimension, not one largest action.",
+    ),
+    "other action stored": Cause(
+        "the update sees the action in other units than the environment",
+        "Store the action in the units that the critic gets from the actor.",
+    ),
+    "noise not centred": Cause(
+        "the mean of the exploration noise is the middle of the range",
+        "Give the noise a mean of 0.",
+    ),
+    "noise not scaled": Cause(
+        "the exploration noise is not scaled to the bounds",
+        "Multiply each dimension's noise by (high - low) / 2.",
+    ),
+    "shared noise": Cause(
+        "one noise sample is shared by all dimensions", "Draw noise with the shape of the action."
+    ),
+    "tanh correction": Cause(
+        "the log-probability lacks the correction for tanh, or has a wrong one",
+        "Subtract log(1 - tanh(u) ** 2) in each dimension, where u is the Gaussian sample.",
     ),
 }

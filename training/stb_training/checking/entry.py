@@ -1,23 +1,18 @@
-"""`check`: tells the forms of learner apart, and hands each to its kind of check."""
+"""`check`: hands each kind of learner to its kind of check."""
 
 from __future__ import annotations
 
-import inspect
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Literal, TypeAlias
 
 from stb_env.errors import StbError
 from stb_env.utils.checks import check_int, short_repr
-from stb_env.utils.references import import_reference, is_reference
-from stb_training.checking import command
+from stb_training.checking.command import check_command
+from stb_training.checking.function import check_function
 from stb_training.checking.result import CheckResult
 from stb_training.learners.budget import AlgorithmFunction
-from stb_training.learners.kinds import SB3Class, find_learner
-from stb_training.learners.sb3_classes import try_class
+from stb_training.learners.kinds import Command, Function, SB3Class, find_learner
 
 MAX_STEPS = 2**20
 TIMEOUT = 600.0
@@ -34,6 +29,8 @@ def check(
     steps: int | None = None,
     progress: bool = True,
     timeout: float | None = None,
+    replace: str | Sequence[str] | None = None,
+    actions: Literal["discrete", "continuous"] | None = None,
     **settings: object,
 ) -> CheckResult:
     """Looks for bugs in a learner, by training it on tiny games whose answers are known.
@@ -42,7 +39,7 @@ def check(
         algorithm: one of these:
 
             - A command, as a list of words. `{env}` is replaced by an id for `gym.make`, and
-              `{steps}`, `{gamma}` and `{seed}` by their values. Only `{env}` is required.
+              `{steps}`, `{gamma}` and `{seed}` by their values. It needs `{env}` or `replace`.
             - An algorithm class of stable-baselines3 or sb3-contrib, or its `"module:Class"`.
             - A function `fn(make_env, steps, seed, checkpoint, **settings) -> policy`, or its
               `"module:function"`. It is passed `gamma` if it takes that. The policy's `q_values`
@@ -55,6 +52,9 @@ def check(
         progress: whether to show progress on standard error.
         timeout: the most seconds for one run. A command or class has 600 by default. A function
             runs in the calling process, unless a timeout is given.
+        replace: for a command, the id or ids in its script that are to stand for the probes.
+        actions: the kind of action that a command takes, by default `"discrete"`. That of a class
+            is found by trying it.
         **settings: passed on to the function or class.
 
     Returns:
@@ -68,86 +68,29 @@ def check(
         >>> stb_training.check("qlearning", progress=False).passed
         True
     """
-    if not isinstance(algorithm, list | tuple):
-        algorithm = resolve(algorithm)
-        if timeout is not None and "timeout" in inspect.signature(algorithm).parameters:
-            settings["timeout"] = timeout
-    return run_check(algorithm, seed, steps, progress, timeout, settings)
+    learner = find_learner(algorithm, settings, replace, actions)
+    return check_learner(learner, seed, steps, progress, timeout)
 
 
-def run_check(
-    algorithm: Checkable,
+def check_learner(
+    learner: Function | SB3Class | Command,
     seed: int,
     steps: int | None,
     progress: bool,
     timeout: float | None,
-    settings: Mapping[str, object],
 ) -> CheckResult:
-    """`check`, for settings that may have the names of its own arguments."""
+    """`check`, for a learner that has been found. Its settings may have any name."""
     seed = check_int("seed", seed, 0)
-    steps = None if steps is None else check_int("steps", steps, 1, MAX_STEPS)
-    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-        raise StbError(f"timeout must be a positive number of seconds, not {short_repr(timeout)}")
-    if "gamma" in settings:
+    if steps is not None:
+        steps = check_int("steps", steps, 1, MAX_STEPS)
+    check_timeout(timeout)
+    if not isinstance(learner, Command) and "gamma" in learner.settings:
         raise StbError("each probe sets its own gamma; leave it out")
-    with tempfile.TemporaryDirectory(prefix="stb-check-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        if isinstance(algorithm, list | tuple):
-            if settings:
-                raise StbError(f"a command takes no settings; put {min(settings)} in the command")
-            words = [str(word) for word in algorithm]
-        elif isinstance(learner := find_learner(algorithm, settings), SB3Class):
-            words = list(try_class(learner).command(folder).words)
-        else:
-            function = resolve(algorithm)
-            return _check_function(function, settings, seed, steps, progress, timeout)
-        limits = steps or command.STEPS, timeout or TIMEOUT
-        return command.CommandCheck(words, seed, *limits, folder, progress).result()
+    if isinstance(learner, Function):
+        return check_function(learner, seed, steps, timeout, progress)
+    return check_command(learner, seed, steps, timeout or TIMEOUT, progress)
 
 
-def resolve(algorithm: object) -> Any:
-    """Returns the function or class that a reference or a config stands for."""
-    if isinstance(algorithm, str) and is_reference(algorithm):
-        return import_reference(algorithm)
-    if isinstance(algorithm, str | os.PathLike) and (
-        os.fspath(algorithm).endswith(".py") or "{env}" in os.fspath(algorithm)
-    ):
-        raise StbError(
-            "to check a script, give its whole command as separate words, with {env} for the "
-            "environment's id: stb check -- python "
-            f"{algorithm if os.fspath(algorithm).endswith('.py') else 'ppo.py'} --env-id {{env}} "
-            "--total-timesteps {steps} --gamma {gamma} --seed {seed}"
-        )
-    if isinstance(algorithm, str | os.PathLike | Mapping):
-        from stb_training.learners.loop import config_function
-
-        return config_function(algorithm)
-    if not callable(algorithm):
-        raise StbError(
-            "an algorithm is a command, an SB3 class, a function, module:name or a config, "
-            f"not {short_repr(algorithm)}"
-        )
-    return algorithm
-
-
-def _check_function(
-    function: AlgorithmFunction,
-    settings: Mapping[str, object],
-    seed: int,
-    steps: int | None,
-    progress: bool,
-    timeout: float | None,
-) -> CheckResult:
-    from stb_training.checking.function import Ladder, signature_error
-    from stb_training.checking.isolated import climb_in_process
-
-    error = signature_error(function, settings)
-    if error and signature_error(function, {**settings, "gamma": 1.0}):
-        raise StbError(
-            "an algorithm is called as fn(make_env, steps, seed, checkpoint, **settings), "
-            f"but this one cannot be: {error}"
-        )
-    make_ladder = partial(Ladder, function, settings, seed, steps)
-    if timeout is None:
-        return make_ladder().climb(progress)
-    return climb_in_process(make_ladder, progress, timeout)
+def check_timeout(timeout: object) -> None:
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
+        raise StbError(f"timeout must be a positive number of seconds, not {short_repr(timeout)}")

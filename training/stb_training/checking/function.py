@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import inspect
 import os
+import queue
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from stb_env.errors import IllegalActionError, StbError
 from stb_env.utils.checks import printable
 from stb_env.utils.progress import ProgressBar
-from stb_training.checking.judges.choices import WHOLE_RETURNS, Preference, judge_choices
+from stb_training.checking.judges.choices import (
+    COURSE,
+    Preference,
+    in_two_runs,
+    judge_choices,
+    judge_course,
+    judge_time_limit,
+)
 from stb_training.checking.judges.policy import (
     ignored_mask,
     judge_batches,
@@ -21,18 +31,19 @@ from stb_training.checking.judges.policy import (
     judge_logits,
 )
 from stb_training.checking.judges.trial import Trial
-from stb_training.checking.judges.update import COURSE, judge_course
 from stb_training.checking.judges.values import (
     CriticFit,
     UnreadableCriticError,
     judge_mean,
     judge_values,
 )
-from stb_training.checking.probes.choices import CHOICE_PROBES, CRITIC_USE, LONG_EPISODES
+from stb_training.checking.probes.choices import CHOICE_PROBES, DISCRETE_NAMES, LONG_EPISODES, RISK
 from stb_training.checking.probes.probe import Probe
 from stb_training.checking.probes.values import VALUE_PROBES
 from stb_training.checking.result import CRASH, CheckResult, Finding, ProbeResult, blocked
-from stb_training.learners.budget import AlgorithmFunction, most_steps
+from stb_training.learners.budget import most_steps
+from stb_training.learners.kinds import Function
+from stb_training.learners.process import Channel, Worker, describe_exit
 
 STEPS = 8_192
 STEPS_PER_ENVIRONMENT = 256
@@ -50,9 +61,7 @@ _UPDATE_PROBES = {
     name: replace(CHOICE_PROBES["policy"], name=name, reads="update")
     for name in (COURSE, _BATCHES, _CLIPPING)
 }
-WITHOUT_CRITIC = {
-    name: each for name, each in CHOICE_PROBES.items() if name not in (CRITIC_USE, LONG_EPISODES)
-}
+WITHOUT_CRITIC = {name: CHOICE_PROBES[name] for name in DISCRETE_NAMES if name != LONG_EPISODES}
 WITHOUT_CRITIC |= _UPDATE_PROBES
 WITH_CRITIC = {
     name: VALUE_PROBES.get(name) or WITHOUT_CRITIC[name]
@@ -66,26 +75,50 @@ WITH_CRITIC = {
         "unequal lengths",
         "random next state",
         "skewed rewards",
+        RISK,
         *_UPDATE_PROBES,
     )
 }
 
 
-def signature_error(function: AlgorithmFunction, settings: Mapping[str, object]) -> str | None:
-    """Says why the function cannot be called with these settings, if so."""
-    try:
-        inspect.signature(function).bind(None, 0, 0, None, **settings)
-    except TypeError as error:
-        return str(error)
-    return None
+def check_function(
+    learner: Function, seed: int, steps: int | None, timeout: float | None, progress: bool
+) -> CheckResult:
+    """Given a timeout, uses a worker, so that a learner that dies or hangs fails its probe."""
+    if timeout is None:
+        return Ladder(learner, seed, steps).climb(progress)
+
+    def climb(channel: Channel) -> None:
+        try:
+            channel.send(Ladder(learner, seed, steps, channel.send).climb(progress))
+        except StbError as error:
+            channel.send(str(error))
+
+    name = "policy"
+    results: dict[str, ProbeResult] = {}
+    with Worker(climb) as worker:
+        try:
+            while isinstance(message := worker.receive(timeout), tuple):
+                name, results = message
+        except queue.Empty:
+            how = f"hangs, or is slow: one run took more than the timeout of {timeout:g} s"
+        except EOFError:
+            how = describe_exit(worker.stop())
+        else:
+            if isinstance(message, CheckResult):
+                return message
+            raise StbError(message)
+    results[name] = ProbeResult(name, "fail", f"the learner {how}", CRASH)
+    for name in WITH_CRITIC:
+        results.setdefault(name, ProbeResult(name, "skipped", "the learner did not finish"))
+    return CheckResult(tuple(results.values()))
 
 
 class Ladder:
     """One check of a function.
 
     Args:
-        function: the learner.
-        settings: its keyword arguments.
+        learner: the function and its settings.
         seed: the seed of its first runs.
         steps: the budget of a probe's first run, or None to fit that to the learner.
         on_run: called before each training run, with the probe's name and the results so far.
@@ -93,17 +126,16 @@ class Ladder:
 
     def __init__(
         self,
-        function: AlgorithmFunction,
-        settings: Mapping[str, object],
+        learner: Function,
         seed: int,
         steps: int | None,
-        on_run: Callable[[str, list[ProbeResult]], None] = lambda name, results: None,
+        on_run: Callable[[tuple[str, dict[str, ProbeResult]]], None] = lambda state: None,
     ) -> None:
-        self._function = function
-        self._settings = settings
+        self._function = learner.function
+        self._settings = learner.settings
         self._seed = seed
         self._on_run = on_run
-        self._knows_gamma = signature_error(function, {**settings, "gamma": 1.0}) is None
+        self._knows_gamma = learner.takes("gamma")
         self._steps = steps or STEPS
         self._fits_steps = steps is None
         self._shortening = _SHORTENING if steps is None else 1
@@ -120,7 +152,7 @@ class Ladder:
                 results = self._all_results(bar)
             except UnreadableCriticError as reason:
                 self._out_of_reach.append(
-                    f"the critic's values, masks and rollout boundaries ({reason})"
+                    f"the critic's values, masks and rollout boundaries: {reason}"
                 )
                 self._probes = WITHOUT_CRITIC
                 self._results = {n: r for n, r in self._results.items() if n not in VALUE_PROBES}
@@ -161,12 +193,18 @@ class Ladder:
         elif probe.reads == "values" and (passed := self._short_run(probe)):
             return passed
         if probe.name == _CLIPPING:
-            return ProbeResult(probe.name, *self._clipping(probe))
+            return self._clipping(probe).result(probe.name)
         result = self._ever_longer_runs(probe)
-        if probe.cause == result.cause == "time limit as end":
-            uses_critic = self._ever_longer_runs(CHOICE_PROBES[CRITIC_USE], (4,)).verdict == "pass"
-            return result if uses_critic else ProbeResult(probe.name, *WHOLE_RETURNS, result.steps)
+        if probe.reads == "choices" and result.cause == "time limit as end":
+            failed = Finding("fail", result.message, probe.causes)
+            finding = judge_time_limit(failed, self._preference_in, self._knows_gamma)
+            return finding.result(probe.name, result.steps)
         return result
+
+    def _preference_in(self, probe: Probe) -> Preference:
+        with suppress(Exception, SystemExit):  # a function may rely on the game's short episodes
+            return self._preference(self._run(probe, 2 * _LONGER[-1], self._seed))
+        return Preference(np.array([0.5]))
 
     def _reason_to_skip(self, probe: Probe) -> str | None:
         critics = self._policy_trials[-1].critics if self._policy_trials else []
@@ -176,6 +214,8 @@ class Ladder:
             raise UnreadableCriticError(self._unreadable or "the policy has no values or q_values")
         if probe.reads == "logits" and "q_values" in critics:
             return "it is for actor-critic learners"
+        if probe.name == RISK and probe.reads == "mean" and "q_values" not in critics:
+            return "it is for learners of Q-values"
         if probe.needs_gamma and not self._knows_gamma:
             return "the learner is given no gamma"
         return None
@@ -187,14 +227,14 @@ class Ladder:
         with suppress(Exception, SystemExit):  # so few steps may not even fill a rollout
             trial = self._train(Trial(probe, self._steps // self._shortening, self._seed))
             if (finding := self._judge([trial], {}, is_last=False)).verdict == "pass":
-                return ProbeResult(probe.name, *finding, trial.steps)
+                return finding.result(probe.name, trial.steps)
         self._shortening //= 2
         return None
 
-    def _ever_longer_runs(self, probe: Probe, lengths: tuple[int, ...] = _LONGER) -> ProbeResult:
+    def _ever_longer_runs(self, probe: Probe) -> ProbeResult:
         trials: list[Trial] = []
         fits: dict[str, list[CriticFit]] = {}
-        for run, longer in enumerate(lengths):
+        for run, longer in enumerate(_LONGER):
             # A critic keeps its first weights, so that what changes is due to the steps. A policy
             # gets new ones, since they alone could make its choices.
             seed = self._seed + run * (probe.reads != "values")
@@ -209,7 +249,7 @@ class Ladder:
                 return ProbeResult(probe.name, "fail", _crash(error), CRASH, self._steps * longer)
             if probe.name == "policy":
                 self._note_policy(trials[-1])
-            finding = self._judge(trials, fits, longer == lengths[-1], probe)
+            finding = self._judge(trials, fits, longer == _LONGER[-1], probe)
             too_soon = finding.verdict == "fail" and trials[-1].steps < self._steps_needed(probe)
             if finding.verdict != "unclear" and not too_soon:
                 break
@@ -218,11 +258,11 @@ class Ladder:
             message += _advice(trials[-1])
         elif finding.verdict == "pass" and probe.period:
             message += f", for rollouts whose length divides {probe.period}"
-        return ProbeResult(probe.name, finding.verdict, message, finding.cause, trials[-1].steps)
+        return finding._replace(message=message).result(probe.name, trials[-1].steps)
 
     def _note_policy(self, trial: Trial) -> None:
         self._policy_trials.append(trial)
-        has_learnt = trial.history.preference(trial.probe.choices).is_right
+        has_learnt = trial.training_preference().is_right
         self._unreadable = trial.unreadable and f"given the game's observations, {trial.unreadable}"
         if has_learnt and not (trial.unreadable or trial.returned_preference().is_right):
             self._unreadable = (
@@ -236,7 +276,7 @@ class Ladder:
         return max([0, *below, *(self._steps_needed(self._probes[need]) for need in probe.needs)])
 
     def _train(self, trial: Trial) -> Trial:
-        self._on_run(trial.probe.name, list(self._results.values()))
+        self._on_run((trial.probe.name, self._results))
         gamma = {"gamma": trial.probe.gamma} if self._knows_gamma else {}
         trial.run(self._function, {**self._settings, **gamma})
         return trial
@@ -271,7 +311,7 @@ class Ladder:
 
     def _preference(self, trial: Trial) -> Preference:
         if self._unreadable or trial.unreadable:
-            return trial.history.preference(trial.probe.choices)
+            return trial.training_preference()
         return trial.returned_preference()
 
     def _judge(
@@ -283,27 +323,27 @@ class Ladder:
     ) -> Finding:
         now = trials[-1]
         probe = probe or now.probe
+        passed = {name for name, result in self._results.items() if result.verdict == "pass"}
         if probe.name == COURSE:
-            return judge_course([(trial.history, probe.choices) for trial in trials])
+            return in_two_runs([judge_course(trial.history, probe.choices) for trial in trials])
         if probe.reads == "choices":
             if not now.unreadable and (finding := ignored_mask(now)):
                 return finding
-            finding = judge_choices(probe, list(map(self._preference, trials)), is_last)
+            finding = judge_choices(probe, list(map(self._preference, trials)), is_last, passed)
             is_fair = now.spent_its_steps or finding.verdict != "fail"
             return finding if is_fair else Finding("unclear", "the worse move is preferred")
         if now.unreadable:
-            return Finding("fail", f"the returned policy is broken: {now.unreadable}", CRASH)
+            return Finding("fail", f"the returned policy is broken: {now.unreadable}", (CRASH,))
         if probe.name == _BATCHES:
             return judge_batches(now)
         if probe.reads == "logits":
             return judge_logits(now, is_last)
         if probe.reads == "mean":
             return judge_mean(trials, is_last)
-        passed = {name for name, result in self._results.items() if result.verdict == "pass"}
         for critic in now.critics:
             fits.setdefault(critic, []).append(CriticFit(now, critic, self._knows_gamma, passed))
         first = self._policy_trials[-1]
-        improves = first.history.preference(first.probe.choices).shares.mean() >= _IMPROVED
+        improves = first.training_preference().shares.mean() >= _IMPROVED
         can_learn = bool(probe.needs or improves)
         findings = [judge_values(each, is_last, can_learn) for each in fits.values()]
         return min(findings, key=lambda finding: _SERIOUS_FIRST.index(finding.verdict))

@@ -12,9 +12,13 @@ from stb_training.checking.causes import CAUSES
 
 Verdict = Literal["pass", "fail", "unclear", "skipped"]
 
-CRASH = "error"
+CRASH = "crash"
 _WIDTH = 100
 _OUTPUT_LINES = 20
+
+
+class CrashError(Exception):
+    """The learner ended, or was stopped, without a run to judge. It completes "the learner"."""
 
 
 class Finding(NamedTuple):
@@ -22,7 +26,16 @@ class Finding(NamedTuple):
 
     verdict: Verdict
     message: str
-    cause: str | None = None
+    causes: tuple[str, ...] = ()
+
+    def result(self, name: str, steps: int = 0) -> ProbeResult:
+        cause = self.causes[0] if self.causes else None
+        return ProbeResult(name, self.verdict, self.message, cause, steps, self.causes[1:])
+
+
+def failure(seen: str, *causes: str) -> Finding:
+    """Returns a failure with its evidence, and the keys of `CAUSES` that fit, likeliest first."""
+    return Finding("fail", f"{seen}, as when {CAUSES[causes[0]].when}", causes)
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class ProbeResult:
         message: the evidence and, unless it passed, the likely cause or what to try.
         cause: the short name of the bug that a failure looks like, if any.
         steps: the budget of its last run; 0 if it had none.
+        other_causes: the names of further bugs that fit the same evidence.
     """
 
     name: str
@@ -42,6 +56,7 @@ class ProbeResult:
     message: str
     cause: str | None = None
     steps: int = 0
+    other_causes: tuple[str, ...] = ()
 
     @property
     def fix(self) -> str | None:
@@ -67,11 +82,13 @@ class CheckResult:
         probes: the probes' results.
         out_of_reach: what no probe can test in a learner of this form.
         output: the end of what a command printed in its last run.
+        notes: what happened to a run without making it fail, such as reaching the timeout.
     """
 
     probes: tuple[ProbeResult, ...]
     out_of_reach: tuple[str, ...] = ()
     output: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:
@@ -89,9 +106,9 @@ class CheckResult:
         names_by_reason: dict[str, list[str]] = {}
         for probe in self.probes:
             if probe.verdict in ("skipped", "unclear"):
-                reason = "unclear" if probe.verdict == "unclear" else probe.message.split(". ")[0]
+                reason = "unclear" if probe.verdict == "unclear" else probe.message
                 names_by_reason.setdefault(reason, []).append(probe.name)
-        listed = (f"{', '.join(names)} ({reason})" for reason, names in names_by_reason.items())
+        listed = (f"{', '.join(names)}: {reason}" for reason, names in names_by_reason.items())
         return (*listed, *self.out_of_reach)
 
     def to_dict(self) -> dict[str, Any]:
@@ -102,34 +119,42 @@ class CheckResult:
             "probes": [asdict(probe) | {"fix": probe.fix} for probe in self.probes],
             "unchecked": list(self.unchecked),
             "output": self.output,
+            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
-        name_width = max(len(probe.name) for probe in self.probes)
+        judged = [probe for probe in self.probes if probe.verdict != "skipped"]
+        name_width = max(len(probe.name) for probe in judged or self.probes)
         lines = []
-        has_crashed = self.probes[0].cause == CRASH
-        for probe in self.probes:
-            if has_crashed and probe.verdict == "skipped":
-                continue
+        for probe in judged:
             head = f"{probe.verdict:<8} {probe.name:<{name_width}}  "
             indent = " " * len(head)
             wrapper = textwrap.TextWrapper(_WIDTH, indent, indent)
             lines.append(head + wrapper.fill(probe.message).lstrip())
             if probe.fix:
                 lines.append(wrapper.fill(f"Usual fix: {probe.fix}"))
+            for other in probe.other_causes:
+                lines.append(wrapper.fill(f"Or {CAUSES[other].when}. {CAUSES[other].fix}"))
         if self.output and any(probe.cause == CRASH for probe in self.probes):
-            lines.append("The command's output ended with:")
-            lines += [
-                f"    {printable(line)}" for line in self.output.splitlines()[-_OUTPUT_LINES:]
-            ]
-        return "\n".join([*lines, self._summary()])
+            lines += ["", "The command's output ended with:"]
+            lines += [f"  {printable(line)}" for line in self.output.splitlines()[-_OUTPUT_LINES:]]
+        bullet = textwrap.TextWrapper(_WIDTH, "  - ", "    ")
+        for title, items in ("Notes:", self.notes), ("Not checked:", self.unchecked):
+            if items:
+                lines += ["", title, *map(bullet.fill, items)]
+        return "\n".join([*lines, "", self._summary()])
 
     def _summary(self) -> str:
         counts = Counter(probe.verdict for probe in self.probes)
-        outcome = "failed" if self.failed else "passed" if self.passed else "is unclear"
-        checked = [probe.name for probe in self.probes if probe.verdict in ("pass", "fail")]
-        return (
-            f"The check {outcome}: {', '.join(f'{n} {verdict}' for verdict, n in counts.items())}. "
-            f"Checked: {', '.join(checked) or 'nothing'}. "
-            f"Not checked: {'; '.join(self.unchecked) or 'nothing that the probes cover'}."
-        )
+        tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+        if self.passed:
+            return f"The check passed: {tally}."
+        reasons = [
+            CAUSES[probe.cause].when if probe.cause in CAUSES else probe.message
+            for probe in self.probes
+            if probe.verdict == "fail"
+        ]
+        if reasons:
+            return f"The check failed: {tally}. Likely cause: {'; '.join(dict.fromkeys(reasons))}."
+        first = next((each for each in self.probes if each.verdict == "unclear"), self.probes[0])
+        return f'The check is unclear: {tally}. In "{first.name}", {first.message}.'

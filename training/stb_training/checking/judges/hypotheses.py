@@ -241,7 +241,7 @@ HYPOTHESES = (
     ),
     Hypothesis("no bootstrap", "bootstrapping", lambda e: [replace(e, discount=0 * e.discount)]),
     Hypothesis("dones shifted", "bootstrapping", _dones_shifted),
-    Hypothesis("other discount", "discount", _other_discount),
+    Hypothesis("wrong discount", "discount", _other_discount),
     Hypothesis(
         "n-step discount",
         "discount",
@@ -250,9 +250,13 @@ HYPOTHESES = (
     Hypothesis("end ignored", "episode end", _end_ignored),
     Hypothesis("time limit as end", "time limit", lambda e: [e.where(e.truncated, discount=0.0)]),
     Hypothesis(
-        "previous observation after a cut", "time limit", lambda e: _feeds_on_itself(e, e.truncated)
+        "previous observation after truncation",
+        "time limit",
+        lambda e: _feeds_on_itself(e, e.truncated),
     ),
-    Hypothesis("reset observation after a cut", "autoreset", lambda e: _runs_on(e, e.truncated)),
+    Hypothesis(
+        "reset observation after truncation", "autoreset", lambda e: _runs_on(e, e.truncated)
+    ),
     Hypothesis("autoreset step kept", "autoreset", _autoreset_step_kept),
     Hypothesis("trace across episodes", "episode boundary", _noise_leaks),
     Hypothesis(
@@ -261,12 +265,12 @@ HYPOTHESES = (
         lambda e: [replace(e, final_discount=lambda n: e.gamma**n)],
     ),
     Hypothesis(
-        "undiscounted after a cut",
+        "undiscounted after truncation",
         "discounted time limit",
         lambda e: [e.where(e.truncated, discount=1.0)],
     ),
     Hypothesis(
-        "rollout end as end",
+        "no bootstrap after a rollout",
         "rollout boundary",
         lambda e: [e.where(e.at_edge, discount=0.0, goes_on=False)],
     ),
@@ -295,7 +299,7 @@ HYPOTHESES = (
         q_values_only=True,
     ),
     Hypothesis(
-        "worst action",
+        "wrong next action",
         "next action",
         lambda e: [replace(e, next_action="worst")],
         q_values_only=True,

@@ -7,9 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from stb_training.checking.causes import CAUSES
 from stb_training.checking.judges.trial import Trial
-from stb_training.checking.result import Finding
+from stb_training.checking.result import Finding, failure
 
 _REPEATS = 8
 _ROUNDING = 1e-3
@@ -21,7 +20,7 @@ def ignored_mask(trial: Trial) -> Finding | None:
     if trial.recorder.masked_out or illegal.max() <= 0.5:
         return None
     message = "the learner keeps to the mask in training, but the policy that it returns does not"
-    return Finding("fail", message, "no mask in the returned policy")
+    return Finding("fail", message, ("no mask in the returned policy",))
 
 
 def judge_logits(trial: Trial, is_last: bool) -> Finding:
@@ -33,9 +32,8 @@ def judge_logits(trial: Trial, is_last: bool) -> Finding:
         return Finding("skipped", "the policy does not follow the mask that it is given")
     if not knows:
         return Finding("pass", "forced moves left no trace in the unmasked policy")
-    cause = "no mask in the update"
     seen = "shown no mask, the policy picks the one legal move in every state"
-    return Finding("fail" if is_last else "unclear", f"{seen}, as when {CAUSES[cause].when}", cause)
+    return failure(seen, "no mask in the update") if is_last else Finding("unclear", seen)
 
 
 def _knows_the_legal_move(trial: Trial) -> bool | None:
@@ -58,9 +56,8 @@ def judge_batches(trial: Trial) -> Finding:
     gap = gaps[:, is_steady].max()
     if gap <= _ROUNDING * max(1, np.abs(alone).max()):
         return Finding("pass", "a state's outputs are the same in any batch")
-    cause = "depends on the batch"
     seen = f"a state's outputs change by {gap:.2g} with the rest of the batch"
-    return Finding("fail", f"{seen}, as when {CAUSES[cause].when}", cause)
+    return failure(seen, "depends on the batch")
 
 
 def judge_clipping(trials: Sequence[Trial], clip_range: float) -> Finding:
@@ -75,7 +72,4 @@ def judge_clipping(trials: Sequence[Trial], clip_range: float) -> Finding:
     seen = f"the first update multiplies the better move's probability by {min(ratios):.2f}"
     if min(ratios) <= 1 + _FAR_PAST_THE_CLIP * clip_range:
         return Finding("pass", seen)
-    cause = "no clipping"
-    return Finding(
-        "fail", f"{seen} at clip_range={clip_range}, as when {CAUSES[cause].when}", cause
-    )
+    return failure(f"{seen} at clip_range={clip_range}", "no clipping")

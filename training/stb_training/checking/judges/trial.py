@@ -14,10 +14,10 @@ from stb_env.errors import PolicyError
 from stb_env.utils.policy_output import check_policy_output, to_array
 from stb_env.utils.types import Array
 from stb_env.wrappers import DiscreteObservation
-from stb_training.checking.judges.choices import Preference, Steps
+from stb_training.checking.judges.choices import Preference, preference
 from stb_training.checking.probes.box_views import GAME
 from stb_training.checking.probes.game_envs import Recorder
-from stb_training.checking.probes.probe import Probe
+from stb_training.checking.probes.probe import History, Probe
 from stb_training.learners.budget import AlgorithmFunction, Harness
 
 CRITICS = ("q_values", "values")
@@ -65,9 +65,14 @@ class Trial:
                 return
 
     @cached_property
-    def history(self) -> Steps:
+    def history(self) -> History:
         states, actions = np.divmod(np.array(self.recorder.history, int), self.recorder.n_actions)
-        return Steps(states, np.array(self.recorder.move_index)[states, actions])
+        moves = np.array(self.recorder.move_index)[states, actions]
+        return History(states, moves, np.empty((len(states), 0)))
+
+    def training_preference(self) -> Preference:
+        """Returns how the learner chose in the probe's choices, late in training."""
+        return preference(self.history, self.probe.choices)
 
     def returned_preference(self) -> Preference:
         """Returns how the returned policy chooses in the probe's choices."""

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from stb_env.utils.types import Array
-from stb_training.checking.causes import CAUSES
 from stb_training.checking.judges.hypotheses import (
     HYPOTHESES,
     SOFT_VALUES,
@@ -19,7 +18,8 @@ from stb_training.checking.judges.hypotheses import (
 )
 from stb_training.checking.judges.trial import Trial
 from stb_training.checking.probes.box_views import exact_q_values
-from stb_training.checking.result import Finding
+from stb_training.checking.probes.choices import RISK
+from stb_training.checking.result import Finding, failure
 
 # Distances are the largest difference at any state. Rewards are about 1, and every probe puts
 # the bugs that it is made for more than 0.35 from the truth.
@@ -130,17 +130,12 @@ def judge_values(fits: Sequence[CriticFit], is_last: bool, can_learn: bool) -> F
         return unclear
     before = fits[-2]
     if min(before.error, now.error) > _DIVERGED / 2:
-        return Finding("fail", "the values diverge, or are NaN, run after run", "diverges")
+        return Finding("fail", "the values diverge, or are NaN, run after run", ("diverges",))
     if not (now.trial.spent_its_steps and _same_error(before, now) and _control_is_right(now)):
         return unclear
     if not now.trial.probe.needs and _scale(now) > 1.5 * _scale(before) > 3:
-        return Finding(
-            "fail",
-            f"the values have grown to {_scale(now):.0f} times the rewards, as when the last "
-            "step's target contains its own value: does the end mask also cover V(s) in the TD "
-            "error?",
-            "end mask covers the value",
-        )
+        seen = f"the values have grown to {_scale(now):.0f} times the rewards"
+        return failure(seen, "end mask covers the value")
     if not now.trial.probe.needs and not _nears(before, now):
         _refuse_other_units(now)
     fitting = [rival for rival in now.fitting if rival in before.fitting]
@@ -195,14 +190,12 @@ def _named(now: CriticFit, fitting: list[Hypothesis]) -> Finding:
     distances = {rival: distance for distance, rival in now.rivals}
     # Of explanations that fit alike, the one that this probe is made for comes first.
     alike = [rival for rival in fitting if distances[rival] <= distances[fitting[0]] + RIGHT / 2]
-    best, *others = sorted(alike, key=lambda rival: rival.probe != now.trial.probe.name)
-    message = (
-        f"the critic matches the values that you get when {CAUSES[best.name].when} "
-        f"({distances[best]:.2f} from those, {now.error:.2f} from the exact ones)"
+    alike.sort(key=lambda rival: rival.probe != now.trial.probe.name)
+    seen = (
+        f"the values are {now.error:.2f} from the exact ones, and {distances[alike[0]]:.2f} from "
+        "those of a known bug"
     )
-    return Finding(
-        "fail", message + "".join(f"; or when {CAUSES[o.name].when}" for o in others[:2]), best.name
-    )
+    return failure(seen, *(rival.name for rival in alike if rival is not SOFT_VALUES))
 
 
 def _scale(reading: CriticFit) -> float:
@@ -241,31 +234,35 @@ def _is_batch_mean(now: CriticFit) -> bool:
 
 def _wrong_rewards(now: CriticFit) -> Finding:
     if _is_batch_mean(now):
-        cause = "batch mean"
+        cause = "value loss broadcast"
         seen = "every state has the same value, which is the mean of their rewards"
     elif _discounts_the_reward(now):
-        cause = "other units"
+        cause = "reward discounted"
         seen = "the values are gamma times the rewards"
     elif _scale(now) < 0.5 and not _partly_right(now):
         cause = "critic does not learn"
         seen = "the policy learns, but the critic comes no nearer to a single reward"
     else:
         return Finding("fail", f"after one step and its reward, {now.worst()}, run after run")
-    return Finding("fail", f"{seen}, as when {CAUSES[cause].when}", cause)
+    return failure(seen, cause)
 
 
 def judge_mean(trials: Sequence[Trial], is_last: bool) -> Finding:
-    """Judges the probe of skewed rewards, whose first state is worth 0.
+    """Judges a probe with noisy rewards, whose first state is worth 0, on one side only.
 
-    Only a value that is too low fails. A Huber loss, clipped rewards and the maximum over noisy
-    values all raise it, and those are legitimate.
+    With skewed rewards, a Huber loss, clipping and the maximum over noisy values all raise that
+    value. Before a risky action, exploration lowers it. All of those are legitimate.
     """
-    firsts = [each.estimates(each.critics[0])[0] for each in trials]
-    values = [first[trials[0].masks[0]][0] if len(first) > 1 else first[0] for first in firsts]
-    if values[-1] > _TOO_LOW:
-        return Finding("pass", "rare losses do not get too much weight")
-    seen = f"a return whose mean is 0 is estimated as {values[-1]:.2f}"
-    if not is_last:
-        return Finding("unclear", seen)
-    cause = "priorities without weights"
-    return Finding("fail", f"{seen}, and as low in every run, as when {CAUSES[cause].when}", cause)
+    now = trials[-1]
+    first = now.estimates(now.critics[0])[0]
+    value = first[now.masks[0]][0] if len(first) > 1 else first[0]
+    seen = f"a return whose mean is 0 is estimated as {value:.2f}"
+    if now.probe.name == RISK:
+        cause = "maximum for each quantile"
+        if value < WRONG:
+            return Finding("pass", "a worse action's best outcomes do not raise the value")
+    else:
+        cause = "priorities without weights"
+        if value > _TOO_LOW:
+            return Finding("pass", "rare losses do not get too much weight")
+    return failure(f"{seen}, run after run", cause) if is_last else Finding("unclear", seen)

@@ -3,7 +3,7 @@
 Each is a choice between a better and a worse move, whose ranking one bug reverses. It comes twice,
 with the actions swapped, so that a preference for one action cancels. Most pairs of moves mirror
 each other: they have opposite rewards and equally long episodes, so an entropy bonus or a shift of
-the rewards affects both alike. All rewards are within [-1, 1], so clipping changes nothing.
+the rewards affects both alike. Clipping the rewards to [-1, 1] changes no ranking.
 
 Only the probes of the discount depend on it. The others hold for any discount from `GAMMA` to 1.
 """
@@ -14,11 +14,21 @@ import random
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from stb_training.checking.probes.probe import OVER, Choice, Episode, Move, Probe, State, in_turn
+from stb_training.checking.probes.probe import (
+    OVER,
+    Choice,
+    Episode,
+    Move,
+    Probe,
+    State,
+    Target,
+    in_turn,
+)
 
 GAMMA = 0.75
 USUAL_GAMMA = 0.99
 LONG_EPISODE = 100
+TARGETS = (Target(0, -0.75), Target(0, 0.75), Target(1, -0.75), Target(1, 0.75))
 _SHUFFLED_CYCLES = 64
 
 
@@ -115,6 +125,13 @@ def _next_action(b: _Builder) -> None:
         b.choices.append(Choice(b.state(*moves[:: 1 - 2 * index], starts=1), index))
 
 
+def _risky_next_action(b: _Builder) -> None:
+    # The worse move leads to a sure 0 or a bad gamble. The best of each quantile is worth 1.
+    gamble = Move(-4, otherwise=(0.25, Move(4)))
+    b.choice(b.chain(0.4, 0), Move(0, b.state(Move(0), gamble, starts=4)))
+    b.starts += b.starts[-2:] * 3
+
+
 def _episode_end(b: _Builder) -> None:
     def move(sign: int) -> Move:
         shown = b.worth(-sign)
@@ -144,10 +161,12 @@ def _autoreset(b: _Builder) -> None:
 
 
 def _trace(b: _Builder, terminates: bool) -> None:
-    # The next episode's reward depends on the choice, and a correct learner ignores that.
+    # The next episode's rewards depend on the choice, and a correct learner ignores that. There
+    # are two, so that a leak wins even after the step that only resets an environment.
     def move(sign: int) -> Move:
-        follows = Episode(b.state(Move(0), tag="noisy"), noise=-sign)
-        return Move(0.25 * sign, b.worth(0), terminates, follows)
+        noisy = b.state(Move(0, b.state(Move(0), tag="noisy")), tag="noisy")
+        follows = Episode(noisy, noise=-sign)
+        return Move(0.2 * sign, b.worth(0), terminates, follows)
 
     b.mirrored(move, limit=1)
 
@@ -164,10 +183,24 @@ def _critic_use(b: _Builder) -> None:
         b.mirrored(move)
 
 
+def _whole_returns(b: _Builder) -> None:
+    # Both moves lead through the same state for 40 steps, so no critic can credit the last reward
+    # to them. At a discount of 0.99, 0.67 of it reaches the choice, or 0.45 with a lambda of 0.99.
+    waiting = b.state(Move(0, len(b.states)))
+    b.mirrored(lambda sign: Move(-0.55 * sign, waiting, later=(41, sign)))
+
+
+def _action_range(b: _Builder) -> None:
+    for target in TARGETS:
+        b.choices.append(Choice(len(b.states), 0))
+        b.starts += [Episode(len(b.states))] * 2
+        b.states.append(State((Move(0.75),), target=target))
+
+
 class _Recipe(NamedTuple):
     build: Callable[[_Builder], None]
     shows: str
-    cause: str | None
+    causes: tuple[str, ...]
     needs: tuple[str, ...] = ("delayed reward",)
     needs_gamma: bool = False
     gamma: float = GAMMA
@@ -176,87 +209,111 @@ class _Recipe(NamedTuple):
 LONG_EPISODES = "long episodes"
 """For commands only, since a function may rely on the game's short episodes."""
 CRITIC_USE = "critic use"
-"""Not a test for a bug. It tells a learner that bootstraps from one that uses whole returns."""
+WHOLE_RETURNS = "whole returns"
+"""These two test for no bug. They tell a learner that bootstraps from one that does not."""
+ACTION_RANGE = "action range"
+RISK = "risky next action"
 
 _RECIPES = {
-    "policy": _Recipe(_policy, "one choice between a better and a worse reward", "wrong sign", ()),
+    "policy": _Recipe(
+        _policy, "one choice between a better and a worse reward", ("wrong sign",), ()
+    ),
     "delayed reward": _Recipe(
-        _delayed_reward, "a loss now for a larger gain two steps later", "no credit", ("policy",)
+        _delayed_reward,
+        "a loss now for a larger gain two steps later",
+        ("no credit", "dones shifted"),
+        ("policy",),
     ),
     "discounted choice": _Recipe(
         _discounted_choice,
         "a gain now for a larger loss that the discount makes smaller",
-        "other discount",
+        ("wrong discount", "n-step discount", "end mask covers the value"),
         needs_gamma=True,
     ),
     "long delay": _Recipe(
         _long_delay,
         "a loss now for gains that are only just worth the wait",
-        "discounted twice",
+        ("discounted twice", "critic does not learn", "value loss broadcast"),
         needs_gamma=True,
     ),
     "unequal lengths": _Recipe(
-        _unequal_lengths, "a long episode that earns more than a short one", "length bias"
+        _unequal_lengths, "a long episode that earns more than a short one", ("length bias",)
     ),
     "skewed rewards": _Recipe(
-        _skewed_rewards, "a move that is usually worse, but better on average", "not the mean"
+        _skewed_rewards,
+        "a move that is usually worse, but better on average",
+        ("not the mean", "divided by the deviation"),
     ),
     "random next state": _Recipe(
         _random_next_state,
         "states that are also reached at random",
-        "gradient through the target",
+        ("gradient through the target",),
     ),
     "next action": _Recipe(
-        _next_action, "a state that is good only if the next action is right", "worst action"
+        _next_action,
+        "a state that is good only if the next action is right",
+        ("wrong next action",),
     ),
     "episode end": _Recipe(
-        _episode_end, "a last observation that has a value in other episodes", "end ignored"
+        _episode_end,
+        "a last observation that has a value in other episodes",
+        ("end ignored", "trace across episodes"),
     ),
     "trace after termination": _Recipe(
         lambda b: _trace(b, terminates=True),
         "a next episode whose reward depends on this one's last action",
-        "trace across episodes",
+        ("trace across episodes",),
         ("episode end",),
+    ),
+    "episode boundary": _Recipe(
+        lambda b: _trace(b, terminates=False),
+        "a next episode whose reward depends on the action before a time limit",
+        ("trace across episodes",),
+        ("trace after termination",),
     ),
     "time limit": _Recipe(
         _time_limit,
         "an episode that is truncated just before its reward",
-        "time limit as end",
+        ("time limit as end", "previous observation after truncation"),
         ("episode end",),
     ),
     "final observation": _Recipe(
         _final_observation,
         "a truncated episode, and a next one that starts elsewhere",
-        "reset observation after a cut",
+        ("reset observation after truncation", "trace across episodes"),
         ("time limit",),
     ),
     "autoreset": _Recipe(
         _autoreset,
         "a last observation whose value the reset step would change",
-        "autoreset step kept",
+        ("autoreset step kept",),
         ("final observation",),
-    ),
-    "episode boundary": _Recipe(
-        lambda b: _trace(b, terminates=False),
-        "a next episode whose reward depends on the action before a time limit",
-        "trace across episodes",
-        ("trace after termination",),
     ),
     "high discount": _Recipe(
         _high_discount,
         "a loss now for a gain that is worth the wait only at a discount near 1",
-        "other discount",
+        ("wrong discount",),
         needs_gamma=True,
+        gamma=USUAL_GAMMA,
+    ),
+    RISK: _Recipe(
+        _risky_next_action,
+        "a state with a safe move, and a worse one that is sometimes better",
+        ("maximum for each quantile",),
         gamma=USUAL_GAMMA,
     ),
     LONG_EPISODES: _Recipe(
         _long_episodes,
         f"{LONG_EPISODE} simple choices in each episode",
-        "only short episodes",
+        ("fails in long episodes",),
         gamma=USUAL_GAMMA,
     ),
-    CRITIC_USE: _Recipe(_critic_use, "moves that only a critic can tell apart", None),
+    CRITIC_USE: _Recipe(_critic_use, "moves that only a critic can tell apart", ()),
+    WHOLE_RETURNS: _Recipe(_whole_returns, "a reward that no critic sees", (), gamma=USUAL_GAMMA),
+    ACTION_RANGE: _Recipe(_action_range, "best actions near the ends of each range", (), ()),
 }
+DISCRETE_NAMES = [name for name, recipe in _RECIPES.items() if recipe.causes]
+CONTINUOUS_NAMES = [*(name for name in DISCRETE_NAMES if name != RISK), ACTION_RANGE]
 
 
 def combined(names: Iterable[str]) -> tuple[Probe, dict[str, tuple[Choice, ...]]]:
@@ -285,7 +342,7 @@ def _alone(name: str) -> Probe:
         gamma=recipe.gamma,
         needs_gamma=recipe.needs_gamma,
         choices=choices[name],
-        cause=recipe.cause,
+        causes=recipe.causes,
     )
 
 

@@ -1,4 +1,4 @@
-"""The definition of a probe, and the rules by which an environment plays one."""
+"""The definition of a probe, the rules by which it is played, and the record of a run."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from stb_env.utils.types import Array
+
 OVER = -1  # the state after an episode's last step
 _PLACES_IN_A_SCHEDULE = 2**20
 
@@ -15,7 +17,7 @@ _PLACES_IN_A_SCHEDULE = 2**20
 class Episode(NamedTuple):
     start: int
     limit: int | None = None  # it is truncated after this many steps
-    noise: float = 0.0  # added to its first reward; no observation shows it
+    noise: float = 0.0  # added to each of its rewards; no observation shows it
 
 
 class Move(NamedTuple):
@@ -27,6 +29,8 @@ class Move(NamedTuple):
         terminates: whether the episode ends here, although `to` is an ordinary state.
         then: the episode that must follow this one.
         otherwise: a probability, and the move that replaces this one with that probability.
+        later: a step of the episode, at which it then terminates, and a reward that is added there.
+            No observation shows either.
     """
 
     reward: float
@@ -34,6 +38,7 @@ class Move(NamedTuple):
     terminates: bool = False
     then: Episode | None = None
     otherwise: tuple[float, Move] | None = None
+    later: tuple[int, float] | None = None
 
     def outcomes(self) -> list[tuple[float, Move]]:
         """Returns the moves that can happen, with their probabilities."""
@@ -42,11 +47,19 @@ class Move(NamedTuple):
         return [(1 - self.otherwise[0], self), self.otherwise]
 
 
+class Target(NamedTuple):
+    """The best continuous action in one dimension, scaled to -1..1. Missing it has a cost."""
+
+    dimension: int
+    action: float
+
+
 class State(NamedTuple):
     """One forced move, or a choice of two. `roll` selects the legal action of a forced move."""
 
     moves: tuple[Move, ...]
     roll: int = 1
+    target: Target | None = None
 
 
 class Choice(NamedTuple):
@@ -79,7 +92,8 @@ class Probe:
         control: a state that is as hard to learn as the others, and that no bug here affects.
         period: the period of a schedule that depends on the step count.
         choices: the states whose choices count.
-        cause: the bug that makes a learner prefer the worse move in all of them.
+        causes: the bugs that make a learner prefer the worse move in all of them. The probe is
+            made for the first.
     """
 
     name: str
@@ -94,7 +108,7 @@ class Probe:
     control: int | None = None
     period: int | None = None
     choices: tuple[Choice, ...] = ()
-    cause: str | None = None
+    causes: tuple[str, ...] = ()
 
 
 def in_turn(*episodes: Episode | int) -> Schedule:
@@ -114,6 +128,8 @@ class Playthrough:
         self.clock = 0
         self._episodes = 0
         self._length = 0
+        self._was_truncated = False
+        self._later: tuple[int, float] | None = None
         self._seed: int | None = None
         self._scripted: Episode | None = None
         self._generator = np.random.default_rng()
@@ -130,9 +146,15 @@ class Playthrough:
             self._episodes += 1
         self._seed = seed
         self._scripted = None
+        self._later = None
         self.state = self.episode.start
         self.ended = False
         self._length = 0
+
+    def play_on(self) -> bool:
+        """Takes back a truncation after one step. Returns whether there was one."""
+        self.ended = not (self._was_truncated and self._length == 1)
+        return not self.ended
 
     def step(self, index: int) -> tuple[float, bool, bool]:
         """Plays the move with this index, and returns `(reward, terminated, truncated)`."""
@@ -142,11 +164,48 @@ class Playthrough:
         move = self.probe.states[self.state].moves[index]
         if move.otherwise and self._generator.random() < move.otherwise[0]:
             move = move.otherwise[1]
-        reward = move.reward + (0.0 if self._length else self.episode.noise)
+        reward = move.reward + self.episode.noise
         self.state = move.to
         self._scripted = move.then
         self._length += 1
-        terminated = move.terminates or move.to == OVER
+        self._later = move.later or self._later
+        if self._later and self._later[0] == self._length:
+            reward += self._later[1]
+            self.state = OVER
+        terminated = move.terminates or self.state == OVER
         truncated = not terminated and self._length == self.episode.limit
+        self._was_truncated = truncated
         self.ended = terminated or truncated
         return float(reward), terminated, truncated
+
+
+@dataclass(frozen=True)
+class History:
+    """The steps of a training run, in order.
+
+    Attributes:
+        states: each step's state.
+        moves: the index of the move that its action favoured.
+        actions: `[steps, dimensions]`, for continuous actions, which are scaled to -1..1. Discrete
+            ones have no dimensions here.
+    """
+
+    states: Array
+    moves: Array
+    actions: Array
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def part(self, start: float, stop: float) -> History:
+        """Returns the steps between two fractions of the run."""
+        span = slice(int(start * len(self)), int(stop * len(self)))
+        return History(self.states[span], self.moves[span], self.actions[span])
+
+    def late(self) -> History:
+        """Returns the steps that show what was learnt: more of a continuous run, which is short."""
+        return self.part(2 / 3 if self.actions.size else 4 / 5, 1)
+
+    def were_better(self, choice: Choice) -> Array:
+        """Returns, for each visit to a choice, whether the better move was played."""
+        return np.asarray(self.moves[self.states == choice.state] == choice.better)

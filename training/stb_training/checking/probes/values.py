@@ -1,7 +1,7 @@
 """The probes that read a critic, or that need action masks.
 
 Each adds one thing to the probes that it needs. A reward lies within [-1, 1], so that clipping
-changes nothing, except in the probe of skewed rewards, which allows for that.
+changes nothing, except in the last two probes, which allow for that.
 """
 
 from __future__ import annotations
@@ -158,6 +158,14 @@ _PROBES = (
         tuple(
             State((Move(4 / 9, to, otherwise=(0.1, Move(-4, to))),)) for to in (1, 2, 3, 4, 5, OVER)
         ),
+        in_turn(0),
+        needs=("bootstrapping",),
+        reads="mean",
+    ),
+    Probe(
+        "risky next action",
+        "a step, and then a safe move or a worse one that is sometimes better",
+        (_forced(0, 1), State((Move(0), Move(-4, otherwise=(0.25, Move(4)))))),
         in_turn(0),
         needs=("bootstrapping",),
         reads="mean",
