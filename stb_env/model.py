@@ -78,6 +78,12 @@ class Model(GameTraits):
         """About how many standings, or sets of points, observations can show; 1 for one turn."""
         return prod(map(float, self._engine.scales))
 
+    @property
+    def observation_scales(self) -> Array:
+        """`[D]`: an observation times these gives whole numbers, such as the players' totals."""
+        unscaled = self._engine.observation_size - len(self._engine.scales)
+        return np.array([1] * unscaled + self._engine.scales)
+
     def check_fit(self, game: Game, who: str) -> None:
         """Checks that something made for this game can play another.
 

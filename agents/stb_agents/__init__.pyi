@@ -1,4 +1,5 @@
 from .common.agent import Agent as Agent
+from .common.exporting import to_torch as to_torch
 from .common.learner import Algorithm as Algorithm
 from .common.learner import Learner as Learner
 from .common.settings import Hyperparameters as Hyperparameters

@@ -17,6 +17,7 @@ _EXTRAS = {
     ),
     "table": ("pettingzoo",),
     "render": ("PIL",),
+    "onnx": ("onnx", "onnxscript"),
     "ray": ("ray",),
     "jax": ("jax", "pgx"),
     "minari": ("minari", "h5py", "PIL"),

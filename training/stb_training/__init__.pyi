@@ -4,6 +4,7 @@ from .checking.entry import check as check
 from .checking.result import CheckResult as CheckResult
 from .checking.result import ProbeResult as ProbeResult
 from .datasets import dataset as dataset
+from .exporting import export as export
 from .runs.folder import Run as Run
 from .runs.folder import load_run as load_run
 from .runs.report import report_runs as report_runs

@@ -110,8 +110,13 @@ class AfterstateNetwork(nn.Module):
             if isinstance(layer, nn.ReLU):
                 layer.inplace = True
 
-    def forward(self, features: Array) -> torch.Tensor:
-        """Maps the features `[K, F]` from `stb_env.afterstates` to `[K, outputs]`."""
+    def forward(self, features: Array | torch.Tensor) -> torch.Tensor:
+        """Maps the features `[K, F]` from `stb_env.afterstates` to `[K, outputs]`.
+
+        A tensor goes through torch's operations alone, which can be exported. An array is quicker.
+        """
+        if isinstance(features, torch.Tensor):
+            return self._outputs(features)
         refuse_export()
         device = next(self.parameters()).device
         if self._rank:
@@ -119,7 +124,12 @@ class AfterstateNetwork(nn.Module):
         if len(features) > _ROWS_IN_CACHE and not torch.is_grad_enabled() and device.type == "cpu":
             parts = np.array_split(features, -(-len(features) // _ROWS_IN_CACHE))
             return torch.cat([self.forward(part) for part in parts])
-        inputs = torch.as_tensor(features, device=device)
+        return self._outputs(torch.as_tensor(features, device=device))
+
+    def _outputs(self, inputs: torch.Tensor) -> torch.Tensor:
+        if self._rank:
+            by_box = self._by_box(inputs[:, : self._flags])
+            return (self._by_standing(inputs[:, self._flags :]) * by_box).sum(dim=2)
         if self._binned:
             ramps = _ramps(inputs[:, self._flags :].abs(), _STANDING_BINS)
             inputs = torch.cat([inputs, ramps], dim=1)
@@ -132,11 +142,19 @@ class AfterstateNetwork(nn.Module):
         keys = flags.astype(np.int64) @ (1 << np.arange(self._flags) % 63)
         _, first, box_index = np.unique(keys, return_index=True, return_inverse=True)
         is_new = np.r_[True, (standings[1:] != standings[:-1]).any(axis=1)][: len(features)]
-        by_box = self.layers(torch.as_tensor(2 * flags[first] - 1, device=device))
-        by_standing = self.standing_layers(torch.as_tensor(standings[is_new], device=device))
-        by_standing = gather(by_standing.unflatten(1, (-1, self._rank)), is_new.cumsum() - 1)
-        scores: torch.Tensor = torch.linalg.vecdot(by_standing, gather(by_box, box_index)[:, None])
+        by_box = self._by_box(torch.as_tensor(flags[first], device=device))
+        by_standing = self._by_standing(torch.as_tensor(standings[is_new], device=device))
+        by_standing = gather(by_standing, is_new.cumsum() - 1)
+        scores: torch.Tensor = torch.linalg.vecdot(by_standing, gather(by_box, box_index))
         return scores
+
+    def _by_box(self, flags: torch.Tensor) -> torch.Tensor:
+        """Returns `f(tiles)`, with shape `[K, 1, rank]`."""
+        return torch.unsqueeze(self.layers(2 * flags - 1), 1)
+
+    def _by_standing(self, standings: torch.Tensor) -> torch.Tensor:
+        """Returns `g(standing)`, with shape `[K, outputs, rank]`."""
+        return torch.unflatten(self.standing_layers(standings), 1, (-1, self._rank))
 
     def score(self, observations: Observations, rows: Array, actions: Array) -> list[torch.Tensor]:
         """Returns a `[P]` tensor for each output, for `P` pairs of a batch's row and an action.

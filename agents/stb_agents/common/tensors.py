@@ -19,6 +19,6 @@ def refuse_export() -> None:
     """Raises an error if torch is tracing or exporting the model."""
     if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined,no-untyped-call]
         raise StbError(
-            "AfterstatePolicy cannot be traced or exported to ONNX: it computes afterstates "
-            "outside torch, so the graph would be a constant; train with MlpPolicy to export"
+            "AfterstatePolicy computes afterstates outside torch, so its trace would be a "
+            "constant; use stb_agents.to_torch(agent), or stb_training.export for ONNX"
         )

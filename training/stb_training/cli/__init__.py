@@ -19,7 +19,18 @@ import typer
 
 import stb_env
 from stb_env.utils.checks import printable
-from stb_training.cli import advise, benchmark, check, dataset, evaluate, play, report, solve, train
+from stb_training.cli import (
+    advise,
+    benchmark,
+    check,
+    dataset,
+    evaluate,
+    export,
+    play,
+    report,
+    solve,
+    train,
+)
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -57,6 +68,7 @@ for _command, _epilog in (
     (check.check, None),
     (play.play, _GAMES),
     (dataset.dataset, _GAMES),
+    (export.export, _GAMES),
 ):
     # Typer does not rewrap a paragraph that starts with \b.
     _help = inspect.cleandoc(_command.__doc__ or "").replace("Examples:", "\b\nExamples:")
