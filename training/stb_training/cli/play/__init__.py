@@ -41,8 +41,7 @@ def play(
       stb play --agent optimal --record game.gif
     """
     from stb_training.cli.play.recording import Recording
-    from stb_training.cli.play.seats import seat_players
-    from stb_training.cli.play.session import Session
+    from stb_training.cli.play.session import Session, seat_players
     from stb_training.common.players import find_opponents, find_player
 
     watched = None if agent is None else find_player(agent, allow_pickle=allow_pickle)
