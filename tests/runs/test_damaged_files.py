@@ -111,6 +111,9 @@ def test_a_result_with_a_flipped_bit_is_refused_or_still_prints(runs, capsys):
         ("result.json", lambda v: v | {"curve": None}, "curve"),
         ("result.json", lambda v: v | {"regret": float("nan")}, "damaged"),
         ("result.json", lambda v: {k: v[k] for k in v if k != "baselines"}, "baselines"),
+        ("result.json", lambda v: v | {"baselines": {}}, "not a whole result"),
+        ("result.json", lambda v: v | {"mistakes": None}, "not a whole result"),
+        ("result.json", lambda v: v | {"regret_by": {"roll": {"move": 1}}}, "regret_by.roll"),
     ],
 )
 def test_the_command_refuses_damaged_json(runs, stb, file, change, cause):

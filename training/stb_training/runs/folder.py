@@ -28,7 +28,7 @@ from stb_training.common.players import SELF_PLAY, changeable_opponents, find_op
 from stb_training.learners.config import Config
 from stb_training.learners.sources import opponent_digest
 from stb_training.migration import has_other_opponent
-from stb_training.runs.grader import Grader
+from stb_training.runs.grader import BASELINES, MULTIPLAYER_BASELINES, Grader
 from stb_training.runs.records import RunProgress, RunResult, RunStart, damaged
 
 RUN_FILE = "run.json"
@@ -106,7 +106,22 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     curve = RunProgress.read(values, folder / RESULT_FILE).to_dict()["curve"]
     del values["format"], values["curve"]
     result = RunResult.read(values, folder / RESULT_FILE)
+    if not _is_whole(result, config.game):
+        raise damaged(folder / RESULT_FILE, f"it is not a whole result for {config.game}")
     return Run(folder, config.flat(), result.to_dict(), curve, digests)
+
+
+def _is_whole(result: RunResult, game: stb_env.Game) -> bool:
+    if not {*BASELINES} <= result.baselines.keys() <= {*BASELINES, *MULTIPLAYER_BASELINES}:
+        return False
+    if result.regret is None:
+        return result.value_interval is not None
+    actions = len(stb_env.Model(game).moves)
+    for mistake in result.mistakes or []:
+        has_faces = all(1 <= face <= game.rules.sides for face in mistake.roll)
+        if not has_faces or max(mistake.action, mistake.best_action) >= actions:
+            return False
+    return result.mistakes is not None
 
 
 def read_start(folder: Path) -> tuple[Config, dict[str, str]]:

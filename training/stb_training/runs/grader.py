@@ -58,7 +58,8 @@ class Grader:
             return on(Game(game, levels=len(levels), start_level=levels.start))
 
         graded = Game(game, levels=0, start_level=0) if game.levels else game
-        self.solvable, self._self_play = Evaluator(graded).solvable, opponents == SELF_PLAY
+        self.solvable = Evaluator(graded).solvable
+        self._self_play = opponents == SELF_PLAY
         if self._self_play:
             opponents = "optimal" if self.solvable else "fewest-tiles"
         self.opponent_names = opponents if self._self_play else None
@@ -68,7 +69,8 @@ class Grader:
         if game.levels and self.solvable:
             own = game.levels.drawn[: len(Game.TEST_LEVELS)]
             self._for_curve = on_levels(Game.TEST_LEVELS[:CURVE_LEVELS])
-            self._own_levels, self._own_for_curve = on_levels(own), on_levels(own[:CURVE_LEVELS])
+            self._own_levels = on_levels(own)
+            self._own_for_curve = on_levels(own[:CURVE_LEVELS])
         quick = self.solvable and self._for_curve.size <= _QUICK_POSITIONS
         self.curve_is_exact = quick and game.players == 1
         self._curve_episodes = None if self.curve_is_exact else CURVE_EPISODES
@@ -117,8 +119,8 @@ class Grader:
     def _grade(self, evaluator: Evaluator, policy: PolicyLike, episodes: int | None) -> Grade:
         if not self.solvable:
             returns = evaluator.returns(policy, episodes or FINAL_EPISODES)
-            mean, interval = float(returns.mean()), confidence_interval(returns)
-            return Grade(value=mean, regret=None, exact=False, value_interval=interval)
+            interval = confidence_interval(returns)
+            return Grade(value=returns.mean(), regret=None, exact=False, value_interval=interval)
         report = evaluator.evaluate(policy, episodes=episodes, mistakes=False)
         return Grade(value=report.value, regret=report.regret, exact=report.exact)
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -13,6 +13,8 @@ CRITIC_COLUMNS = ("critic_rmse", "critic_bias", "critic_explained_variance")
 
 Number = Annotated[float, Field(gt=-DIVERGED, lt=DIVERGED)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Digits = Annotated[str, Field(pattern="^[0-9]{1,18}$")]
+Totals = Annotated[str, Field(pattern="^[0-9]{1,18}(,[0-9]{1,18})?$")]
 
 
 class Record(BaseModel):
@@ -82,15 +84,26 @@ class MistakeRecord(Record):
     standing: dict[str, Any]
 
 
+class RegretSplits(Record):
+    """`stb_env.Report.regret_by`. An estimate has no splits."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    decision: dict[Literal["move", "dice", "bet"], Number] = Field(default_factory=dict)
+    open_tiles: dict[Digits, Number] = Field(default_factory=dict)
+    roll: dict[Digits, Number] = Field(default_factory=dict)
+    totals: dict[Totals, Number] = Field(default_factory=dict)
+
+
 class FinalGrade(Grade):
     """The fields of `stb_env.Report`. The optional ones are missing in an unsolvable game."""
 
     optimal_value: Number | None
     illegal_probability: Number | None = None
-    score_distribution: dict[Annotated[str, Field(pattern="^[0-9]{1,18}$")], Number] | None = None
+    score_distribution: dict[Digits, Number] | None = None
     mistakes: list[MistakeRecord] | None = None
     exploitability: Number | None = None
-    regret_by: dict[str, dict[str, Number]] | None = None
+    regret_by: RegretSplits | None = None
 
 
 class RunResult(FinalGrade):
@@ -138,5 +151,7 @@ def damaged(path: Path, error: Exception | str) -> DamagedFileError:
     reason = str(error)
     if isinstance(error, ValidationError):
         problem = error.errors()[0]
-        reason = f"{json.dumps('.'.join(map(str, problem['loc'])))}: {problem['msg']}"
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["loc"]:
+            reason = f"{json.dumps('.'.join(map(str, problem['loc'])))}: {reason}"
     return DamagedFileError(f"{path} is damaged: {reason}")
