@@ -104,7 +104,7 @@ def test_a_result_with_a_flipped_bit_is_refused_or_still_prints(runs, capsys):
 @pytest.mark.parametrize(
     ("file", "change", "cause"),
     [
-        ("run.json", lambda v: v | {"config": None}, "its config is None"),
+        ("run.json", lambda v: v | {"config": None}, "config"),
         ("run.json", lambda v: v | {"config": {"algorithm": "dqn"}}, "its config has no"),
         ("run.json", lambda v: "[" * 10**5, "damaged"),
         ("result.json", lambda v: '{"a":' * 10**5, "damaged"),

@@ -17,6 +17,7 @@ from stb_training.cli.options import (
     Statistics,
     game_from,
     has_game,
+    option,
     with_game,
     with_statistics,
 )
@@ -36,28 +37,17 @@ def evaluate(
     agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
     *,
     rules: dict[str, Any],
-    against: Annotated[
-        str | None, typer.Option(metavar="AGENT", help="Play head to head against this agent.")
-    ] = None,
-    seat: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N", help="In a multiplayer game: 0, 1 or random; by default the run's, or 0."
-        ),
-    ] = None,
+    against: Annotated[str | None, option("AGENT", "Play head to head against this agent.")] = None,
+    seat: Annotated[str | None, option("N", "0, 1 or random; by default the run's, or 0.")] = None,
     exploitability: Annotated[
-        bool, typer.Option("--exploitability", help="Add what a perfect counter-strategy gains.")
+        bool, option(None, "Add what a perfect counter-strategy gains.", "--exploitability")
     ] = False,
     stochastic: Annotated[
-        bool, typer.Option("--stochastic", help="Grade its probabilities, not its greedy play.")
+        bool, option(None, "Grade its probabilities, not its greedy play.", "--stochastic")
     ] = False,
-    illegal: Annotated[
-        str, typer.Option(help="For unmasked agents: forfeit or nearest.")
-    ] = "raise",
-    episodes: Annotated[
-        str | None, typer.Option(metavar="N", help="Estimate from this many episodes instead.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="For those episodes.")] = 0,
+    illegal: Annotated[str, option("RULE", "For unmasked agents: forfeit or nearest.")] = "raise",
+    episodes: Annotated[str | None, option("N", "Estimate from this many episodes.")] = None,
+    seed: Annotated[int, option("N", "Seeds those episodes.")] = 0,
     mistakes: Annotated[int, typer.Option(min=0, help="How many mistakes to show.")] = 5,
     statistics: Statistics = None,
     allow_pickle: AllowPickle = False,

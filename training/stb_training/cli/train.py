@@ -10,7 +10,7 @@ import typer
 
 import stb_training
 from stb_env.errors import StbError
-from stb_training.cli.options import Json, with_game
+from stb_training.cli.options import Json, option, with_game
 from stb_training.cli.output import number, print_json, print_table
 from stb_training.common.parsing import read_assignment, read_setting
 
@@ -49,26 +49,17 @@ def train(
     ] = None,
     *,
     rules: dict[str, Any],
-    out: Annotated[
-        Path | None, typer.Option(help="The run folder; by default under runs/.")
-    ] = None,
-    seed: Annotated[str | None, typer.Option(metavar="N", help="The run's seed.")] = None,
-    steps: Annotated[str | None, typer.Option(metavar="N", help="The budget, such as 1e6.")] = None,
-    device: Annotated[str | None, typer.Option(help="cpu (the default), cuda, ...")] = None,
-    opponents: Annotated[
-        str | None, typer.Option(metavar="AGENT", help="The other players; self for self-play.")
-    ] = None,
-    init: Annotated[
-        str | None, typer.Option(metavar="AGENT", help="Start from a pretrained agent or a run.")
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "The run folder; by default under runs/.")] = None,
+    seed: Annotated[str | None, option("N", "The run's seed.")] = None,
+    steps: Annotated[str | None, option("N", "The budget, such as 1e6.")] = None,
+    device: Annotated[str | None, option("DEVICE", "cpu (the default), cuda, ...")] = None,
+    opponents: Annotated[str | None, option("AGENT", "The opponents; self for self-play.")] = None,
+    init: Annotated[str | None, option("AGENT", "Start from a pretrained agent or a run.")] = None,
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any config key; --KEY VALUE works too."),
+        list[str] | None, option("KEY=VALUE", "Any config key; --KEY VALUE works too.", "--set")
     ] = None,
-    resume: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Continue a stopped run.")
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in --out.")] = False,
+    resume: Annotated[Path | None, option("DIR", "Continue a stopped run.")] = None,
+    overwrite: Annotated[bool, option(None, "Replace a run in --out.", "--overwrite")] = False,
     as_json: Json = False,
 ) -> None:
     """Train an agent and grade it against perfect play.
@@ -80,8 +71,9 @@ def train(
     """
     overrides = dict(rules)
     named = {"seed": seed, "steps": steps, "device": device, "opponents": opponents, "init": init}
-    for setting in [*(f"{k}={v}" for k, v in named.items() if v is not None), *(settings or [])]:
-        key, text = read_assignment(setting, _NOT_CONFIG_KEYS)
+    given = [(key, text) for key, text in named.items() if text is not None]
+    given += [read_assignment(setting, _NOT_CONFIG_KEYS) for setting in settings or []]
+    for key, text in given:
         if key in overrides:
             raise StbError(f"the key {key!r} is given twice")
         overrides[key] = read_setting(key, text)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import suppress
 from dataclasses import astuple
-from functools import cache
 from typing import NamedTuple
 
 import stb_env
@@ -14,6 +12,7 @@ from stb_env.errors import StbError, TooLargeError
 from stb_env.utils.checks import printable
 from stb_env.utils.intervals import confidence_interval
 from stb_env.utils.types import PolicyLike, Seated
+from stb_env.utils.warn import warn
 from stb_training.common.players import SELF_PLAY
 from stb_training.runs.records import CRITIC_COLUMNS, DIVERGED, CurvePoint, FinalGrade, Grade
 
@@ -75,7 +74,6 @@ class Grader:
         self.curve_is_exact = quick and game.players == 1
         self._curve_episodes = None if self.curve_is_exact else CURVE_EPISODES
         self._illegal = illegal
-        self._say_once = cache(lambda text: print(printable(text), file=sys.stderr))
 
     def point(
         self, policy: PolicyLike, steps: int, seconds: float, dense_reward: bool = False
@@ -88,7 +86,7 @@ class Grader:
             try:
                 errors = _critic_error(policy, self.evaluator, self._illegal, dense_reward)
             except Exception as error:  # an unreadable critic does not cost a run its score
-                self._say_once(f"the critic is not graded: {describe_error(error)}")
+                warn(f"the critic is not graded: {printable(describe_error(error))}")
         fields = grade.model_dump(include={"value", "regret", "exact"})
         return CurvePoint(steps=steps, seconds=round(seconds, 3), **fields, **errors)
 
