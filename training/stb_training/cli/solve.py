@@ -27,7 +27,9 @@ def solve(
     """
     game = game_from(rules)
     measures = asdict(stb_env.hardness(game)) if hardness else {}
-    solution = solve_game(game, one_level="level" in position)
+    # A solution solves further levels on demand, so one is enough for a position.
+    is_one_level = game.levels and "level" in position
+    solution = stb_env.solve(stb_env.Game(game, levels=1) if is_one_level else game)
     value = solution.value_of(**position) if position else solution.value
     if as_json:
         extra = {"hardness": measures} if hardness else {}
@@ -43,8 +45,3 @@ def solve(
 
 def _format(measure: float | None) -> str:
     return "-" if measure is None else format(measure, "," if isinstance(measure, int) else ".3g")
-
-
-def solve_game(game: stb_env.Game, one_level: bool) -> "stb_env.Solution":
-    """Solves a game. A solution solves further levels on demand, so one is enough to start."""
-    return stb_env.solve(stb_env.Game(game, levels=1) if game.levels and one_level else game)

@@ -1,20 +1,25 @@
-"""Hints during a game, and a review of the mistakes after it.
+"""Advice on a position, and a review of a game's mistakes, in the units that a player knows.
 
-Both use the solver's action values, which assume that every player plays perfectly from then on.
-The loss of an action is the value of the best action minus its own value.
+Exact values assume that every player plays perfectly from then on. The loss of an action is the
+value of the best action minus its own value.
 """
 
 from collections import Counter
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from stb_env import Model, Solution, StbError, policies, solve
-from stb_env.utils.types import Array
+from stb_env import Evaluator, Game, Model, Node, PolicyLike, Solution, StbError, as_policy, solve
+from stb_env.errors import PolicyError
+from stb_env.utils.policy_output import check_policy_output, first_illegal
+from stb_env.utils.types import Array, Policy
 
 _ACTIONS_IN_HINT = 10
-_MISTAKE_LINE = "  With {0.position}: {0.played} lost {0.loss:.4g}; best was {0.best}."
+_TIE = 1e-9  # a smaller loss is rounding error
+_STRONGEST_FIRST = ("duel", "lowest-score")
 
 
 class Decision(NamedTuple):
@@ -26,7 +31,7 @@ class Decision(NamedTuple):
     action: int
 
 
-class Mistake(NamedTuple):
+class CostlyDecision(NamedTuple):
     """A decision with a loss above zero. `played` and `best` are the names of actions."""
 
     player: str
@@ -36,64 +41,153 @@ class Mistake(NamedTuple):
     loss: float
 
 
-class Coach:
-    """Gives hints and reviews `decisions`. The game is solved on first use."""
+def name_of(agent: PolicyLike) -> str:
+    return agent if isinstance(agent, str) else getattr(agent, "algorithm", type(agent).__name__)
 
-    def __init__(self, model: Model) -> None:
-        self._game = model.game
-        self._names = model.action_names
+
+def ask_policy(policy: Policy, model: Model, node: Node) -> Array:
+    """Returns a policy's checked answer for one position: an action `[1]`, or `[1, A]`."""
+    mask = model.mask(node)[None]
+    answer = check_policy_output(policy(model.observation(node)[None], mask.copy()), mask)
+    if illegal := first_illegal(answer, mask):
+        raise PolicyError(f"the agent chose the illegal action {model.action_names[illegal[1]]!r}")
+    return answer
+
+
+class Coach:
+    """Advises from the solver, or else from a policy, and reviews `decisions`.
+
+    Args:
+        game: it is solved on first use.
+        agent: advises instead of the solver. By default, a game that cannot be solved gets the
+            strongest fixed policy that can play it.
+        statistics: the agent's.
+
+    Attributes:
+        source: who advises.
+        exact: whether that is the solver.
+    """
+
+    def __init__(
+        self, game: Game, agent: PolicyLike | None = None, statistics: Path | None = None
+    ) -> None:
+        # A solution solves further levels on demand, so one is enough to start.
+        self._solved_game = Game(game, levels=1) if game.levels else game
+        self._solvable = Evaluator(self._solved_game).solvable
+        self.model = Model(game)
         self.decisions: list[Decision] = []
-        self._unavailable = ""  # The reason, if the game cannot be solved.
-        try:
-            policies.make("optimal", self._game)
-        except StbError as error:
-            self._unavailable = f"There are no hints or review: {error}."
+        self.exact = self._solvable and agent is None
+        if agent is None:
+            agent = "optimal" if self.exact else _strongest_fixed_policy(game)
+        self.source = name_of(agent)
+        self._policy = as_policy(agent, game, statistics=statistics)
 
     @cached_property
-    def _solution(self) -> Solution:
-        # A solution solves further levels on demand, so one is enough to start.
-        return solve(self._game, levels=1) if self._game.levels else solve(self._game)
+    def solution(self) -> Solution:
+        return solve(self._solved_game)
 
-    def hint(self, observation: Array) -> str:
-        """Lists the best legal actions with their values and losses."""
-        if self._unavailable:
-            return self._unavailable
-        values = self._solution.q_values(observation)
-        (losses,) = self._solution.losses([observation])
-        return "\n".join(
-            f"  {self._names[action]:<20} value {values[action]:.4f}   "
-            + (f"loses {losses[action]:.4g}" if losses[action] else "best")
-            for action in np.argsort(losses, kind="stable")[:_ACTIONS_IN_HINT]
-            if np.isfinite(losses[action])
-        )
+    def choice(self, node: Node) -> int:
+        """Returns the most probable action of the advising policy."""
+        (answer,) = ask_policy(self._policy, self.model, node)
+        return int(answer.argmax() if answer.ndim else answer)
 
-    def mistakes(self) -> list[Mistake]:
+    def hint(self, node: Node) -> str:
+        """Lists the best legal actions with their values, or names the advising policy's choice."""
+        names = self.model.action_names
+        if not self.exact:
+            why = "" if self._solvable else ", since the game cannot be solved"
+            choice = names[self.choice(node)]
+            return f"{choice}\nThat is what {self.source} would play. It is not exact{why}."
+        values = self.solution.q_values(self.model.observation(node))
+        ranked = sorted(self.model.actions(node), key=lambda action: -values[action])
+        return self.ranking([(names[a], values[a]) for a in ranked[:_ACTIONS_IN_HINT]])
+
+    def ranking(self, ranked: list[tuple[str, float]]) -> str:
+        """Describes actions with their exact values, given best first."""
+        best = ranked[0][1]
+        outlooks = [self.describe_value(value) for _, value in ranked]
+        name_width = max(len(name) for name, _ in ranked)
+        outlook_width = max(map(len, outlooks))
+        lines = []
+        for (name, value), outlook in zip(ranked, outlooks, strict=True):
+            is_best = best - value <= _TIE * abs(best) + _TIE**2
+            verdict = "best" if is_best else f"loses {self._describe_loss(best - value)}"
+            lines.append(f"{name:<{name_width}}   {outlook:<{outlook_width}}   {verdict}")
+        if "rounds" in self.model.game.keywords():
+            lines.append("A tie counts as a share of a win.")
+        return "\n".join(lines)
+
+    def describe_value(self, value: float) -> str:
+        """Turns an expected return into words, such as "expected score 6.9" or "51% to win"."""
+        game = self.model.game
+        if self._unit == "points":
+            return f"expected score {0.0 - value:,.1f}"
+        if self._unit == "chips":
+            return f"{round(value, 2) + 0.0:+,.2f} chips on average"
+        # With n players, a win returns 1 and a loss -1 / (n - 1).
+        probability = (value * (game.players - 1) + 1) / game.players if game.players > 1 else value
+        return f"{_percent(probability)}% to {'shut' if game.one_turn else 'win'}"
+
+    def mistakes(self) -> list[CostlyDecision]:
         """Returns the decisions that were not optimal, in the order of play."""
-        found: list[Mistake] = []
-        for player, position, observation, action in [] if self._unavailable else self.decisions:
-            (losses,) = self._solution.losses([observation])
+        if not self._solvable:
+            return []
+        names = self.model.action_names
+        found = []
+        for player, position, observation, action in self.decisions:
+            (losses,) = self.solution.losses([observation])
             if loss := float(losses[action]):
-                best = self._names[losses.argmin()]
-                found.append(Mistake(player, position, self._names[action], best, loss))
+                best = names[losses.argmin()]
+                found.append(CostlyDecision(player, position, names[action], best, loss))
         return found
 
     def review(self) -> str:
         """Describes each player's mistakes and their total loss."""
-        if self._unavailable or not self.decisions:
-            return self._unavailable
-        lines = ["Review"]
+        if not self._solvable:
+            return "There is no review, since the game cannot be solved."
+        lines = ["Review"] if self.decisions else []
         mistakes = self.mistakes()
         for player, count in Counter(decision.player for decision in self.decisions).items():
             own = [mistake for mistake in mistakes if mistake.player == player]
-            loss = sum(mistake.loss for mistake in own)
-            rest = f"; the rest cost {loss:.4g} {self._unit()}" if own else ""
+            total = self._describe_loss(sum(mistake.loss for mistake in own))
+            rest = f"; the rest cost {total} on average" if own else ""
             lines.append(f"{player}: {count - len(own)} of {count} decisions were perfect{rest}.")
-            lines += map(_MISTAKE_LINE.format, own)
+            for _, position, played, best, loss in own:
+                lost = self._describe_loss(loss)
+                lines.append(f"  With {position}: {played} lost {lost}; best was {best}.")
         return "\n".join(lines)
 
+    @cached_property
     def _unit(self) -> str:
-        if self._game.players > 1:
-            has_chips = "stack" in self._game.keywords()
-            return "chips on average" if has_chips else "of the expected return (a win is 1)"
-        counts_points = self._game.one_turn and self._game.rules.objective == "score"
-        return "points on average" if counts_points else "of the probability of winning"
+        game = self.model.game
+        if game.one_turn and game.rules.objective == "score":
+            return "points"
+        return "chips" if "stack" in game.keywords() else "percentage points"
+
+    def _describe_loss(self, loss: float) -> str:
+        players = self.model.game.players
+        if self._unit == "percentage points":
+            loss *= 100 * (players - 1) / players if players > 1 else 100
+        return f"{_two_digits(loss)} {self._unit}"
+
+
+def _strongest_fixed_policy(game: Game) -> str:
+    for name in _STRONGEST_FIRST:
+        with suppress(StbError):  # it rests on a smaller game, which may be past the solver too
+            as_policy(name, game)
+            return name
+    return "fewest-tiles"
+
+
+def _two_digits(number: float) -> str:
+    if number >= 9.95:
+        return f"{number:,.0f}"
+    return np.format_float_positional(number, 2, unique=False, fractional=False, trim="-")
+
+
+def _percent(probability: float) -> str:
+    """Never rounds an uncertain outcome to 0 or to 100."""
+    percent = round(100 * probability, 9) + 0.0
+    return (
+        f"{100 - float(_two_digits(100 - percent)):.11g}" if percent > 99 else _two_digits(percent)
+    )

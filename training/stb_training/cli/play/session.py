@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from stb_env import (
     Evaluator,
     Game,
-    Model,
     Node,
     Policy,
     PolicyLike,
@@ -16,9 +15,9 @@ from stb_env import (
     as_policy,
 )
 from stb_env.utils.checks import check_int
-from stb_env.utils.policy_output import check_policy_output, sample
+from stb_env.utils.policy_output import sample
 from stb_training.cli.play import keyboard
-from stb_training.cli.play.coach import Coach, Decision
+from stb_training.cli.play.coach import Coach, Decision, ask_policy, name_of
 from stb_training.cli.play.recording import Recording
 
 
@@ -42,8 +41,16 @@ def seat_players(
     players = game.players
     if watched is not None and humans:
         raise StbError("--agent watches an agent; to play against it, use --against")
+    if watched is None and statistics:
+        raise StbError("--statistics are those of the agent that --agent names")
     if humans is None or watched is not None:
         humans = 1
+    if humans > players:
+        flags = "--env ShutTheBoxMatch-v0 " * (players == 1) + f"--players {humans}" * (humans > 2)
+        raise StbError(
+            f"{game} has {players} seat{'s' * (players > 1)}; for a game for {humans}, "
+            f"use {flags.strip()}"
+        )
     free = players - check_int(f"in {game}, humans", humans, 1, players)
     first = check_int(f"in {game}, seat", first, 0, players - 1)
     if opponents is not None and not free:
@@ -62,28 +69,24 @@ def seat_players(
         label = "you"
         if agent is not None:
             policy = as_policy(agent, game, statistics=statistics if reviewed else None)
-            label = _label(agent)
+            label = name_of(agent)
         suffix = f" ({label})" if agent is not None or humans == 1 else ""
         name = f"Player {number}{suffix}" if players > 1 else label.capitalize()
         seats.append(Seat(name, policy, reviewed))
     return seats
 
 
-def _label(agent: PolicyLike) -> str:
-    return agent if isinstance(agent, str) else getattr(agent, "algorithm", type(agent).__name__)
-
-
 class Session:
     """A game between the players in `seats`. Agents wait `delay` seconds before each move."""
 
-    def __init__(self, game: Game, seats: list[Seat], recording: Recording | None, delay: float):
-        self._env = ShutTheBoxEnv(game, seat="all", illegal="raise")
+    def __init__(self, coach: Coach, seats: list[Seat], recording: Recording | None, delay: float):
+        self._model = coach.model
+        self._env = ShutTheBoxEnv(self._model.game, seat="all", illegal="raise")
         self._env.watch(self._narrate)
-        self._model = Model(game)
         self._seats = seats
         self._recording = recording
         self._delay = delay
-        self.coach = Coach(self._model)
+        self._coach = coach
 
     def play(self, seed: int | None) -> tuple[float, ...] | None:
         """Plays and reviews the game. Returns each seat's return, or None if a player quit."""
@@ -104,7 +107,7 @@ class Session:
             print("\nGame left.")
         if self._recording and self._recording.count:
             print(self._recording.save())
-        print(self.coach.review())
+        print(self._coach.review())
         return returns
 
     def _render(self, to_terminal: bool) -> None:
@@ -135,13 +138,12 @@ class Session:
         is_bet = model.action_names[mask.argmax()] == "see"
         position = "a bet due" if is_bet else f"{' '.join(map(str, node.open))} open and {roll}"
         if seat.policy is None:
-            action = keyboard.ask(model, node, seat.name, lambda: self.coach.hint(observation))
+            action = keyboard.ask(model, node, seat.name, lambda: self._coach.hint(node))
         else:
             time.sleep(self._delay)
-            output = seat.policy(observation[None].copy(), mask[None].copy())
-            checked = check_policy_output(output, mask[None])
-            action = int(sample(checked, self._env.np_random.random(1))[0])
+            answer = ask_policy(seat.policy, model, node)
+            action = int(sample(answer, self._env.np_random.random(1))[0])
             print(f"{seat.name}, with {position}: {model.action_names[action]}")
         if seat.reviewed and mask.sum() > 1:
-            self.coach.decisions.append(Decision(seat.name, position, observation, action))
+            self._coach.decisions.append(Decision(seat.name, position, observation, action))
         return action
