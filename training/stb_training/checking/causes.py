@@ -205,6 +205,10 @@ CAUSES = {
         "the bounds are taken to be symmetric, or the same in every dimension",
         "Use low and high of each dimension, not one largest action.",
     ),
+    "clipped action stored": Cause(
+        "the probability ratio is computed for the clipped action",
+        "Store the action as it was sampled, and clip only the copy that goes to step().",
+    ),
     "other action stored": Cause(
         "the update sees the action in other units than the environment",
         "Store the action in the units that the critic gets from the actor.",

@@ -136,7 +136,7 @@ class BehaviourCheck:
                     self._run_findings[name].append(continuous.judge_noise(history))
                 self._findings[name] = in_two_runs(self._run_findings[name])
             self._steps_taken |= dict.fromkeys([*undecided, *watched], run.budget)
-            if self._is_continuous and _never_explores(history):
+            if self._is_continuous and continuous.never_explores(history):
                 return  # more steps would not help
 
     def _run(
@@ -179,12 +179,14 @@ class BehaviourCheck:
         self._last_look_passed = all(_passes(name, run, history) for name in run.choices)
         if passed_before and self._last_look_passed:
             return True
+        if budgets >= 1 / 8 and continuous.never_explores(history):
+            return True
         controls = preferences[: len(_controls(run))]
         if controls and all(each.was_seen and each.shares.mean() > 0.75 for each in controls):
             self._learnt_after = self._learnt_after or run.taken
         if self._learnt_after:
             return budgets >= 1 / 4 and run.taken >= 2 * longer * self._learnt_after
-        return budgets > _MOST_BUDGETS or (budgets >= 1 / 4 and _never_explores(history))
+        return budgets > _MOST_BUDGETS
 
     def _judge(self, name: str, run: ProbeRun, history: History, is_last: bool) -> Finding:
         has_learnt = all(preference(history, run.choices[n]).is_right for n in _controls(run))
@@ -199,18 +201,8 @@ class BehaviourCheck:
             return Finding("skipped", "the step() of Gym before 0.26 does not return truncated")
         if finding.verdict == "pass" or not self._is_continuous:
             return finding
-        if continuous.is_uniform(history.late().actions):
-            return Finding(
-                "unclear",
-                f"after {len(history):,} steps, the learner is still in its random warm-up. "
-                "Shorten that, or give it more steps",
-            )
-        if _never_explores(history):
-            return Finding(
-                "unclear",
-                "the learner does not explore: in a state, it takes nearly the same action each "
-                "time. Add noise to its actions",
-            )
+        if reason := continuous.why_not_learnt(history):
+            return reason
         tries = min(history.were_better(choice).sum() for choice in run.choices[name])
         if finding.verdict == "fail" and name != ACTION_RANGE and tries < _LEAST_TRIES:
             return Finding("unclear", "the learner hardly tried the better move. Explore more")
@@ -235,6 +227,8 @@ class BehaviourCheck:
         may_be_stuck = self._is_continuous and (name != "policy" or share >= _NEARLY_RANDOM)
         if len(history) < _ENOUGH_TO_LEARN or run.is_handicapped or may_be_stuck:
             return Finding("unclear", f"{seen}. Try more steps")
+        if self._is_continuous and np.mean(np.abs(history.late().actions[:, 0]) == 1) > 0.8:
+            return failure(f"{seen}, and it stays at a bound", "clipped action stored", cause)
         return failure(seen, cause)
 
     def _is_open(self, name: str) -> bool:
@@ -266,7 +260,3 @@ def _passes(name: str, run: ProbeRun, history: History) -> bool:
     now = preference(history, run.choices[name])
     is_too_random = name in ("policy", LONG_EPISODES) and np.mean(now.shares) < _NEARLY_RANDOM
     return now.is_right and not is_too_random
-
-
-def _never_explores(history: History) -> bool:
-    return not continuous.explores(history.part(0.1, 1))

@@ -17,12 +17,13 @@ from stb_training.checking.result import Finding, failure
 
 _NEAR = 0.3  # to a target; a policy may overshoot to the bound, which is 0.25 away
 _SAME_PLACE = 0.15
-_LEAST_NOISE = 0.02
+_LEAST_NOISE = 0.025
 _LEAST_STEPS = 100  # SB3's default warm-up
 _EDGE = 0.95
+_MOST_JUMPS = 0.04  # tanh of a Gaussian needs a deviation of over 1.5 for that
 
 
-def is_uniform(actions: Array) -> bool:
+def _is_uniform(actions: Array) -> bool:
     """Whether a Kolmogorov-Smirnov test takes each dimension for uniform, at a level of 0.1%."""
     if len(actions) < _LEAST_STEPS or np.abs(actions).max() == 1:
         return False
@@ -30,54 +31,71 @@ def is_uniform(actions: Array) -> bool:
     return bool(np.abs(np.sort(actions, axis=0) - quantiles).max() / 2 < 2 / len(actions) ** 0.5)
 
 
-def successive(history: History) -> tuple[Array, Array]:
-    """Returns the actions of all pairs of successive visits to a state, as two `[N, 2]` arrays."""
+def _successive(history: History, most_steps_apart: float = np.inf) -> tuple[Array, Array]:
+    """Returns the actions of pairs of successive visits to a state, as two `[N, 2]` arrays."""
     order = np.argsort(history.states, kind="stable")
     actions = history.actions[order]
-    is_same_state = np.diff(history.states[order]) == 0
-    return actions[:-1][is_same_state], actions[1:][is_same_state]
+    is_pair = (np.diff(history.states[order]) == 0) & (np.diff(order) <= most_steps_apart)
+    return actions[:-1][is_pair], actions[1:][is_pair]
 
 
-def explores(history: History) -> bool:
-    """Whether the first dimension often changes from one visit of a state to the next."""
-    before, after = successive(history)
-    return len(before) < _LEAST_STEPS or np.median(np.abs(after - before)[:, 0]) > _LEAST_NOISE
+def never_explores(history: History) -> bool:
+    """Compares visits to a state that are so close that updates have hardly moved the policy."""
+    before, after = _successive(history.part(0.3, 1), most_steps_apart=5)
+    changes = np.abs(after - before).max(axis=1)
+    return len(changes) >= _LEAST_STEPS and bool(np.quantile(changes, 0.75) < _LEAST_NOISE)
+
+
+def why_not_learnt(history: History) -> Finding | None:
+    """Returns the reason, if a run gave the learner no chance to show what it can learn."""
+    if _is_uniform(history.late().actions):
+        return Finding(
+            "unclear",
+            f"after {len(history):,} steps, the learner is still in its random warm-up. "
+            "Shorten that, or give it more steps",
+        )
+    if never_explores(history):
+        return Finding(
+            "unclear",
+            "the learner does not explore: in a state, it takes nearly the same action each "
+            "time. Add new noise to each action",
+        )
+    return None
 
 
 def judge_noise(history: History) -> Finding:
     """Looks at the change between visits to a state, which is mostly exploration noise."""
-    parts = [history.part(tenth / 10, (tenth + 1) / 10) for tenth in range(10)]
-    pairs = [successive(part) for part in parts if not is_uniform(part.actions)]
-    pairs = [pair for pair in pairs if len(pair[0]) >= _LEAST_STEPS]
-    if len(pairs) < 2 or not explores(history):
-        return Finding("unclear", "too few actions had noise in them")
-
-    # A clipped Gaussian lies on the bounds. Only a squashed one gathers just inside both.
+    if reason := why_not_learnt(history):
+        return reason
     jumps = []
-    for before, after in pairs:
-        at_edges = (np.abs([before, after]) > _EDGE) & (np.abs([before, after]) < 1)
-        jumps.append(np.mean(at_edges.all(axis=0) & (before * after < 0), axis=0).max())
-    if sorted(jumps)[-2] > 0.04:
+    changes = []
+    for tenth in range(10):
+        part = history.part(tenth / 10, (tenth + 1) / 10)
+        before, after = _successive(part)
+        if len(before) < _LEAST_STEPS or _is_uniform(part.actions):
+            continue
+        # A clipped Gaussian lies on the bounds. Only a squashed one gathers just inside both.
+        is_inside = np.maximum(np.abs(before), np.abs(after)) < 1
+        jumps.append(np.mean(is_inside & (np.abs(after - before) > 2 * _EDGE), axis=0).max())
+        changes.append((after - before)[is_inside.all(axis=1)])
+    if len(jumps) < 2:
+        return Finding("unclear", "the learner took too few steps after its warm-up")
+    if sorted(jumps)[-2] > _MOST_JUMPS:
         seen = f"{max(jumps):.0%} of a state's actions jump from one end of the range to the other"
         return failure(seen, "tanh correction")
-
-    changes = [
-        (after - before)[(np.abs([before, after]) < 1).all(axis=(0, 2))] for before, after in pairs
-    ]
     late = np.concatenate(changes[len(changes) // 2 :])
     if len(late) >= _LEAST_STEPS:
         agreement = np.mean(late[:, 0] * late[:, 1] > 0)
         if agreement > 0.8:
             seen = f"both dimensions of the action move the same way {agreement:.0%} of the time"
             return failure(seen, "shared noise")
-        # A Gaussian policy also starts with equal deviations, but not after a uniform warm-up.
-        narrow, wide = np.median(np.abs(late), axis=0) * HALF_WIDTH
-        if is_uniform(history.actions[:_LEAST_STEPS]) and 0.75 * wide < narrow < 1.25 * wide:
-            seen = "the noise is as large in the narrow dimension as in the wide one"
+        # The wide range is 3 times the narrow one. A Gaussian policy also starts with one deviation
+        # for both, but not after a uniform warm-up.
+        narrow, wide = np.median(np.abs(late), axis=0)
+        if _is_uniform(history.actions[:_LEAST_STEPS]) and 1.8 * wide < narrow < 4 * wide:
+            seen = f"the noise covers {narrow / wide:.1f} times as much of the narrower range"
             return failure(seen, "noise not scaled")
-    return Finding(
-        "pass", "the noise differs between dimensions, and does not gather at the bounds"
-    )
+    return Finding("pass", "the noise shows none of the usual faults")
 
 
 def reached(history: History, choices: Sequence[Choice]) -> Array:
