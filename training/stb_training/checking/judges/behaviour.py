@@ -124,7 +124,7 @@ class BehaviourCheck:
         for index, longer in enumerate(_LONGER):
             undecided = list(filter(self._is_open, names))
             watched = list(filter(self._is_open, self._watched)) if controls else []
-            if not (undecided or watched) or not (controls or self._passed(_CONTROLS[-1])):
+            if not (undecided or watched) or not (controls or all(map(self._passed, _CONTROLS))):
                 return
             run, history = self._run([*controls, *undecided], self._seed + index, longer, gamma)
             for name in undecided:
