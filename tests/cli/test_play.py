@@ -39,7 +39,7 @@ def test_a_game_has_the_environments_dice_and_ends_with_a_review(stb, keys):
     assert finished.err.count("Try again") == 3
     assert all(
         text in finished.err
-        for text in ("no open tile 99", "no other open tile 1", "best", "Review")
+        for text in ("no open tile 99", "no other open tile 1", "expected score", "Review")
     )
 
 
@@ -62,15 +62,16 @@ def test_watching_an_agent_play_any_game(stb, game):
 
 
 def test_friends_share_the_keyboard_with_an_agent_at_the_table(stb, keys):
-    keys(*[*map(str, range(1, 13)), "one", "raise", "fold"] * 200)
+    keys(*["h", *map(str, range(1, 13)), "one", "raise", "fold"] * 200)
     finished = stb(
         f"play --env {GAMBLING} --players 3 --humans 2 --against random --flip thai "
         "--one-die may_low_sum --seed 2 --json"
     )
     assert sum(finished.json["returns"]) == 0
+    assert "what duel would play. It is not exact" in finished.err
     assert all(
         text in finished.err
-        for text in ("Player 0> ", "Player 1> ", "Player 2 (random), with", "no hints")
+        for text in ("Player 0> ", "Player 1> ", "Player 2 (random), with", "no review")
     )
 
 

@@ -48,6 +48,9 @@ def advise(
         raise stb_env.StbError("--statistics are those of an agent; name it with --agent")
     adviser = None if agent is None else find_player(agent, allow_pickle=allow_pickle)
     game = game_from(rules, adviser)
+    totals = position.get("totals")
+    if isinstance(totals, list) and len(totals) > game.players > 1:
+        raise stb_env.StbError(f"{game} has {game.players} players; add --players {len(totals)}")
     coach = Coach(game, adviser, statistics)
     coach.source = agent or coach.source
     model = coach.model

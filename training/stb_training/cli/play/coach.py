@@ -5,21 +5,20 @@ value of the best action minus its own value.
 """
 
 from collections import Counter
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from stb_env import Evaluator, Game, Model, Node, PolicyLike, Solution, StbError, as_policy, solve
-from stb_env.errors import PolicyError
+from stb_env import Game, Model, Node, PolicyLike, Solution, StbError, as_policy, solve
+from stb_env.errors import PolicyError, TooLargeError
 from stb_env.utils.policy_output import check_policy_output, first_illegal
 from stb_env.utils.types import Array, Policy
 
 _ACTIONS_IN_HINT = 10
 _TIE = 1e-9  # a smaller loss is rounding error
-_STRONGEST_FIRST = ("duel", "lowest-score")
+_STRONGEST_FIRST = ("optimal", "duel", "lowest-score", "fewest-tiles")
 
 
 class Decision(NamedTuple):
@@ -71,20 +70,20 @@ class Coach:
     def __init__(
         self, game: Game, agent: PolicyLike | None = None, statistics: Path | None = None
     ) -> None:
-        # A solution solves further levels on demand, so one is enough to start.
-        self._solved_game = Game(game, levels=1) if game.levels else game
-        self._solvable = Evaluator(self._solved_game).solvable
+        self._solvable = _can_play("optimal", game)
         self.model = Model(game)
         self.decisions: list[Decision] = []
         self.exact = self._solvable and agent is None
         if agent is None:
-            agent = "optimal" if self.exact else _strongest_fixed_policy(game)
+            agent = next(name for name in _STRONGEST_FIRST if _can_play(name, game))
         self.source = name_of(agent)
         self._policy = as_policy(agent, game, statistics=statistics)
 
     @cached_property
     def solution(self) -> Solution:
-        return solve(self._solved_game)
+        game = self.model.game
+        # A solution solves further levels on demand, so one is enough to start.
+        return solve(game, levels=1) if game.levels else solve(game)
 
     def choice(self, node: Node) -> int:
         """Returns the most probable action of the advising policy."""
@@ -171,23 +170,28 @@ class Coach:
         return f"{_two_digits(loss)} {self._unit}"
 
 
-def _strongest_fixed_policy(game: Game) -> str:
-    for name in _STRONGEST_FIRST:
-        with suppress(StbError):  # it rests on a smaller game, which may be past the solver too
-            as_policy(name, game)
-            return name
-    return "fewest-tiles"
+def _can_play(name: str, game: Game) -> bool:
+    """Whether a fixed policy can play a game. Nothing is solved yet."""
+    if name == "duel" and game.players == 1:
+        return False
+    try:
+        as_policy(name, game)
+    except StbError as error:
+        if isinstance(error, TooLargeError) or (name == "optimal" and game.players > 2):
+            return False
+        raise
+    return True
 
 
 def _two_digits(number: float) -> str:
     if number >= 9.95:
         return f"{number:,.0f}"
-    return np.format_float_positional(number, 2, unique=False, fractional=False, trim="-")
+    return np.format_float_positional(number, 2, unique=False, fractional=False)
 
 
 def _percent(probability: float) -> str:
     """Never rounds an uncertain outcome to 0 or to 100."""
     percent = round(100 * probability, 9) + 0.0
-    return (
-        f"{100 - float(_two_digits(100 - percent)):.11g}" if percent > 99 else _two_digits(percent)
-    )
+    if percent > 99:
+        return f"{100 - float(_two_digits(100 - percent)):.11g}"
+    return _two_digits(percent)
