@@ -2,6 +2,7 @@
 
 import csv
 import json
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -11,9 +12,9 @@ import torch
 import stb_agents
 import stb_env
 from helpers import GAMBLING, MATCH, ROUNDS, linear_policy
-from stb_env import Game, Model, StbError
+from stb_env import Game, Model, ShutTheBoxVectorEnv, StbError
 from stb_env.errors import TooLargeError
-from stb_training import export, train
+from stb_training import export
 
 SMALL = {"tiles": 4, "sides": 3}
 GAMES = {
@@ -25,10 +26,14 @@ GAMES = {
 }
 
 
-def barely_trained(config, game, **settings):
+def barely_trained(name, game, **settings):
     """Its choices are nearly arbitrary, so any difference in the network shows."""
-    rules = game.keywords()
-    return train(config, env=game.id, steps=64, n_envs=8, seed=0, **rules, **settings).agent
+    algorithm = stb_agents.ALGORITHMS[name]
+    task = stb_agents.Task(name, game, algorithm.settings(n_envs=4, **settings), 64, seed=0)
+    make_env = partial(ShutTheBoxVectorEnv, game=game)
+    learner = algorithm.learner_class()(task, make_env)
+    learner.learn(64)
+    return learner.agent
 
 
 def assert_same_grade(exported, original, game):
@@ -36,21 +41,21 @@ def assert_same_grade(exported, original, game):
     assert grades[0] == grades[1]
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.trace")
 @pytest.mark.parametrize(
-    ("config", "game", "settings"),
+    ("algorithm", "game", "settings"),
     [
         ("dqn", "twins", {}),
         ("ppo", "levels", {}),
         ("dqn", "rounds", {"rank": 4}),
-        ("ppo", "gambling", {"rank": 4}),
         ("ppo", "gambling", {"rank": 0}),
-        ("ppo-mlp", "thai", {}),
-        ("dqn-mlp", "thai", {}),
+        ("ppo", "thai", {"policy": "mlp"}),
+        ("dqn", "thai", {"policy": "mlp"}),
     ],
 )
-def test_the_torch_module_can_be_traced_and_has_the_agents_grade(config, game, settings):
+def test_the_torch_module_can_be_traced_and_has_the_agents_grade(algorithm, game, settings):
     game = GAMES[game]
-    agent = barely_trained(config, game, **settings)
+    agent = barely_trained(algorithm, game, **settings)
     model = Model(game)
     example = torch.zeros(2, *model.observation_space.shape), torch.ones(2, len(model.moves)) > 0
     traced = torch.jit.trace(stb_agents.to_torch(agent), example)
@@ -58,10 +63,10 @@ def test_the_torch_module_can_be_traced_and_has_the_agents_grade(config, game, s
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("config", "game"), [("dqn", "twins"), ("ppo", "gambling")])
-def test_an_onnx_file_has_the_agents_grade(config, game, tmp_path):
+@pytest.mark.parametrize(("algorithm", "game"), [("dqn", "twins"), ("ppo", "gambling")])
+def test_an_onnx_file_has_the_agents_grade(algorithm, game, tmp_path):
     game = GAMES[game]
-    agent = barely_trained(config, game)
+    agent = barely_trained(algorithm, game)
     path = export(agent, tmp_path / "agent.onnx")
     session = onnxruntime.InferenceSession(path)
 

@@ -76,6 +76,7 @@ class _Afterstates(nn.Module):
         layout = model.observation_layout
         turn_parts = layout.keys() & {"tiles", "roll", "faces", "choosing_dice"}
         self._first_standing = max(layout[name].stop for name in turn_parts)
+        self._tile_count = len(tiles)
         self._has_levels = game.levels is not None
         # Of equal tiles the last shuts first. So the n-th stays open if, before the move, at least
         # n more copies were open than the move shuts.
@@ -91,7 +92,7 @@ class _Afterstates(nn.Module):
             self.register_buffer(name, torch.tensor(table, dtype=torch.float32))
 
     def forward(self, observations: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
-        open_copies = observations[:, : len(self.equal_tiles)] @ self.equal_tiles
+        open_copies = observations[:, : self._tile_count] @ self.equal_tiles
         still_open = (open_copies >= self.copies_needed[actions]).float()
         standings = observations[:, self._first_standing :]
         if self._has_levels:  # a shut tile costs nothing, whatever its points
