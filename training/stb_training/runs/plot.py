@@ -43,11 +43,6 @@ def style_curve_axes(axes: Axes, label: str, logarithmic: bool = True) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def above_zero(regrets: Sequence[float], floor: float) -> list[float]:
-    """A log scale has no place for perfect play, so it is drawn at `floor`."""
-    return [max(regret, floor) for regret in regrets]
-
-
 def height_of(grade: Mapping[str, Any]) -> float:
     """Curves show the regret or, in a game that cannot be solved, the value."""
     return grade["value"] if grade["regret"] is None else grade["regret"]
@@ -73,19 +68,19 @@ def plot_run(
     if "train_regret" in curve[0]:
         assert config.game.levels
         own = min(len(config.game.levels.drawn), CURVE_LEVELS)
-        lines = {
-            f"{name}: {CURVE_LEVELS} test levels": lines[name],
-            f"{own} training level{'s' * (own > 1)}": [p["train_regret"] or 0.0 for p in curve],
-        }
+        lines = {f"{name}: {CURVE_LEVELS} test levels": lines[name]}
+        own_name = "1 training level" if own == 1 else f"{own} training levels"
+        lines[own_name] = [point["train_regret"] or 0.0 for point in curve]
     levels = baseline_heights(result)
     heights = [*chain(*lines.values()), *levels.values()]
     label = f"mean return, {CURVE_EPISODES:,} episodes a point"
-    if solved:
+    if solved:  # a log scale has no place for perfect play, so that is drawn at `floor`
         floor = 1e-6 * (max(heights) or 1.0)
         label = f"{'exact' if curve[0]['exact'] else 'estimated'} regret"
-        label += f" (0 is drawn at {floor:.0e})" if min(heights) < floor else ""
-        lines = {name: above_zero(line, floor) for name, line in lines.items()}
-        levels = dict(zip(levels, above_zero(list(levels.values()), floor), strict=True))
+        if min(heights) < floor:
+            label += f" (0 is drawn at {floor:.0e})"
+        lines = {name: [max(y, floor) for y in line] for name, line in lines.items()}
+        levels = {name: max(level, floor) for name, level in levels.items()}
     steps = [point["steps"] for point in curve]
     for (name, line), colour, style in zip(lines.items(), COLOURS, ("o-", "s--"), strict=False):
         axes.plot(steps, line, style, color=colour, markersize=3.5, label=name)
