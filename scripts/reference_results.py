@@ -3,15 +3,15 @@
     python scripts/reference_results.py [FOLDER]
 
 FOLDER is a finished benchmark on all the games of `core`. Its algorithms are added to the
-reference results, where they replace those with the same names. The others are kept. Without a
-folder, only the manual is updated.
+reference results, where they replace those with the same names. An algorithm keeps its other stored
+seeds if the seeds in FOLDER have given the stored regrets again. Without a folder, only the manual
+is updated.
 """
 
 import json
 import re
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,10 +28,12 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def rounded(value, digits):
+    if isinstance(value, list):
+        return [rounded(item, 4) for item in value]
     return float(f"{value:.{digits}g}") if isinstance(value, float) else value
 
 
-def describe_algorithm(name, runs, plan):
+def describe_algorithm(name, runs, plan, rows):
     """Returns the notes and library versions of an algorithm's runs, and how to repeat them."""
     runs = [run for run in runs if run["algorithm"] == name]
     if any(run["versions"] != runs[0]["versions"] for run in runs):
@@ -39,7 +41,7 @@ def describe_algorithm(name, runs, plan):
     function = next(job for job in plan.jobs if job.algorithm == name).config.get("function", name)
     return {
         "argument": name if function == name else f"{name}={function}",
-        "seeds": 1 + max(run["seed"] for run in runs),
+        "seeds": 1 + max(row[2] for row in rows if row[0] == name),
         "notes": sorted({note for run in runs for note in run["notes"]}),
         "versions": runs[0]["versions"],
     }
@@ -58,15 +60,22 @@ def store_results(folder, path):
         sys.exit(f"{folder} does not have every algorithm on exactly the games of core")
 
     old = json.loads(path.read_bytes()) if path.exists() else {"algorithms": {}, "runs": []}
-    rows = [row for row in old["runs"] if row[0] not in names]
+    stored = {tuple(row[:3]): row for row in old["runs"]}
+    made = {}
     for run in runs:
         curve = [[rounded(point[column], 4) for column in POINT_COLUMNS] for point in run["curve"]]
-        rows.append([*(rounded(run[column], 6) for column in RUN_COLUMNS), curve])
+        row = [*(rounded(run[column], 6) for column in RUN_COLUMNS), curve]
+        made[tuple(row[:3])] = row
+    regret = RUN_COLUMNS.index("regret")
+    changed = {key[0] for key in made.keys() & stored if made[key][regret] != stored[key][regret]}
+    print(f"results that differ from the stored ones: {', '.join(sorted(changed)) or 'none'}")
+    rows = list(({key: stored[key] for key in stored if key[0] not in changed} | made).values())
     head = {
         "suite": core.name,
         "version": core.version,
         "games": core.games,
-        "algorithms": old["algorithms"] | {n: describe_algorithm(n, runs, plan) for n in names},
+        "algorithms": old["algorithms"]
+        | {n: describe_algorithm(n, runs, plan, rows) for n in names},
         "columns": [*RUN_COLUMNS, POINT_COLUMNS],
     }
     # One run a line keeps the file's diffs readable.
@@ -97,7 +106,7 @@ def correlation_table(correlations):
 def update_manual(folder):
     """Reports on a benchmark in `folder` that has only the fixed policies and the stored rows."""
     core = read_suite("core")
-    store.write_plan(folder, replace(core, jobs=[]))
+    store.write_plan(folder, core.model_copy(update={"jobs": []}))
     for name, game in core.games.items():
         store.write_result(folder, core.baseline_job(name), perform(game))
     summary = stb_training.report(folder)

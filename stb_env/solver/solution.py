@@ -20,6 +20,7 @@ from stb_env.solver.mistakes import first_best, least_loss
 from stb_env.solver.optimal_policy import BestReply, OptimalPolicy
 from stb_env.solver.perfect import perfect_values
 from stb_env.solver.values import Values
+from stb_env.utils.checks import check_choice
 from stb_env.utils.types import Array, GameKeywords, Policy
 
 
@@ -151,15 +152,23 @@ class Solution:
             return np.asarray(self._values.q_values(np.asarray(observations)[None])[0])
         return self._values.q_values(observations)
 
-    def losses(self, observations: ArrayLike) -> Array:
-        """What each action gives away against the best one.
+    def losses(
+        self, observations: ArrayLike, actions: ArrayLike | None = None, *, illegal: str = "forfeit"
+    ) -> Array:
+        """What each action gives away against the best one: V*(s) - Q*(s, a).
 
         Args:
             observations: `[N, D]`.
+            actions: `[N]`, to ask only about the action that was played in each.
+            illegal: what an illegal one of those stands for, `"forfeit"` or `"nearest"`.
 
         Returns:
             `[N, A]`: exactly 0 for the best actions, ties included, and infinity for illegal ones.
+                With `actions`, `[N]`.
         """
+        nearest = check_choice("illegal", illegal, ("forfeit", "nearest")) == "nearest"
+        if actions is not None:
+            return self._values.losses(np.asarray(observations), np.asarray(actions), nearest)
         q_values = self.q_values(observations)
         best = q_values.max(axis=1, keepdims=True)
         return np.where(is_tie(best, q_values, least_loss(self._engine)), 0.0, best - q_values)

@@ -17,7 +17,6 @@ from stb_env import StbError, evaluate
 from stb_training import benchmark
 from stb_training.benchmarking.report.summary import summarise
 from stb_training.benchmarking.suite import read_suite
-from stb_training.learners.sources import copy_code
 
 ODD_NAME = '=<script>alert("$x_1$")</script>|\\\x1b[2J/../\xe9'
 SHOWN = ODD_NAME.replace("\x1b", "\\x1b")
@@ -184,13 +183,16 @@ def test_every_table_says_what_sets_a_learner_apart_and_curves_are_tidy(home, lo
 @pytest.mark.slow
 def test_failures_are_reported_and_only_unfinished_runs_are_redone(home, local, monkeypatch):
     monkeypatch.chdir(home)
+    monkeypatch.syspath_prepend(home)
     folder = shutil.copytree(home / "local", home / "resumed")
     jobs = read_suite("mine.yaml", {"dqn": SUITE["algorithms"]["dqn"]}, ["six"]).jobs
-    lost, damaged = (folder / "jobs" / f"{job.id}.json" for job in jobs)
+    lost, damaged = (folder / "jobs" / f"{job.file_stem()}.json" for job in jobs)
     lost.unlink()
     damaged.write_text('{"form')
     kept = {
-        path: path.stat().st_mtime_ns for path in (folder / "jobs").iterdir() if path != damaged
+        path: path.stat().st_mtime_ns
+        for path in (folder / "jobs").rglob("*.json")
+        if path != damaged
     }
     assert summarise(folder)["unfinished"] == 1
 
@@ -200,7 +202,7 @@ def test_failures_are_reported_and_only_unfinished_runs_are_redone(home, local, 
     said = finished.stderr.decode()
     assert finished.returncode == 1 and b"\x1b" not in finished.stdout + finished.stderr
     assert [failure["error"] for failure in summarise(folder)["failures"]][1:] == [
-        "the process died with exit code 3",
+        "the process exited with status 3",
         "ValueError: \\x1b[31mred",
         "stopped at the timeout of 8 s",
     ]
@@ -224,6 +226,15 @@ ON_LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "disabled",
 }
+PLAIN_SCRIPT = """
+import sys, gymnasium
+
+env = gymnasium.make(sys.argv[1])
+while True:
+    env.reset()
+    while not env.step(1)[2]:
+        pass
+"""
 CONNECTED_SCRIPT = """
 import json, sys, time
 from bench_algorithms import steady
@@ -237,7 +248,7 @@ def stuck(*arguments):
 if __name__ == "__main__":
     import ray, stb_training
 
-    ray.init(sys.argv[1], log_to_driver=False)
+    ray.init(sys.argv[1], log_to_driver=False, runtime_env={"working_dir": "."})
     wanted = {"algorithms": {"own": own, "stuck": stuck}, "games": ["six"], "seeds": 1}
     summary = stb_training.benchmark("mine.yaml", out="own", ray="auto", timeout=8, **wanted)
     json.dump(summary | {"connected": ray.is_initialized()}, open("summary.json", "w"))
@@ -263,15 +274,20 @@ def away(home, tmp_path):
 
 @pytest.mark.slow
 def test_ray_gives_the_same_numbers_and_fails_one_run_at_a_time(away, local, ray_address):
-    (away / "broken").mkdir()  # a package that cannot be copied
-    (away / "broken" / "__init__.py").write_text("from bench_algorithms import steady")
-    (away / "broken" / "data").symlink_to("nowhere")
-    algorithms = SUITE["algorithms"] | {"broken": "broken:steady"}
+    (away / "script.py").write_text(PLAIN_SCRIPT)
+    algorithms = SUITE["algorithms"] | {
+        "script": {"command": [sys.executable, "script.py", "{env}"]},
+        "broken": {"command": [sys.executable, "missing.py", "{env}"]},
+    }
     (away / "mine.yaml").write_text(json.dumps(SUITE | {"algorithms": algorithms}))
     finished = command(away, "mine.yaml", "--json", "--ray", ray_address, **ON_LOOPBACK)
     on_ray = json.loads(finished.stdout)
     assert [failure["algorithm"] for failure in on_ray["failures"]] == ["broken"] * 4
-    assert untimed(on_ray) == untimed(local)
+    assert [run for run in untimed(on_ray) if run["algorithm"] != "script"] == untimed(local)
+    assert sum(run["algorithm"] == "script" for run in on_ray["runs"]) == 4
+    code = json.loads((away / "runs" / "mine" / "benchmark.json").read_bytes())["code"]
+    assert list(code["script"]["files"]) == ["script.py"]
+    assert not any("code changed" in row["notes"] for row in on_ray["leaderboard"])
 
 
 @pytest.mark.slow
@@ -285,17 +301,3 @@ def test_a_script_that_has_connected_to_ray_sends_its_code_and_stops_a_stuck_run
     (own,), (stuck,) = summary["runs"], summary["failures"]
     assert own["regret"] == next(r["regret"] for r in local["runs"] if r["algorithm"] == SHOWN)
     assert stuck["error"] == "stopped at the timeout of 8 s" and summary["connected"]
-
-
-def test_libraries_are_not_the_users_code_wherever_they_are(tmp_path, monkeypatch):
-    project, elsewhere = tmp_path / "project", tmp_path / "elsewhere"
-    folders = {"own_helper": project / "lib", "far": elsewhere, "installed": project / "packages"}
-    for name, folder in {"own_main": project, **folders}.items():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.py").write_text("import own_helper, far, installed, json")
-        monkeypatch.syspath_prepend(folder)
-    (project / "packages" / "installed-1.0.dist-info").mkdir()
-    monkeypatch.chdir(project)
-    (sent := tmp_path / "sent").mkdir()
-    copy_code("own_main:learn", sent)
-    assert {path.stem for path in sent.iterdir()} == {"own_main", "own_helper"}

@@ -6,7 +6,6 @@ import random
 import runpy
 import sys
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -101,25 +100,14 @@ def test_a_row_can_be_named_on_the_command_line(stb, tmp_path):
     stb("benchmark s.yaml --algorithm =ppo").assert_refused("empty name")
 
 
-def test_a_change_of_code_runs_a_function_anew_and_loses_nothing(tmp_path, performed, capsys):
-    (tmp_path / "edited").mkdir()  # a namespace package
-    main, helper = tmp_path / "edited" / "main.py", tmp_path / "edited" / "helper.py"
-    main.write_text(f"from {__name__} import plays\ndef later():\n    from . import helper\n")
-    helper.write_text("RATE = 1\n")
-
-    def runs(seeds=2):
-        performed.clear()
-        summary = benchmark({"games": GAMES}, algorithms=["edited.main:plays"], seeds=seeds)
-        return len(performed), summary["unfinished"]
-
-    assert runs() == (2, 0)
-    helper.write_text("RATE  =  1  # no change\nif __name__ == '__main__':\n    print(RATE)\n")
-    assert runs() == (0, 0)
-    helper.write_text("RATE = 2\n")
-    assert runs(seeds=1) == (1, 1)  # the other seed's result is of the old code
-    assert "the code of 'edited.main:plays' has changed" in capsys.readouterr().err
-    helper.write_text("RATE = 1\n")
-    assert runs() == (0, 0)
+def test_a_suite_extends_a_shipped_one():
+    core = read_suite("core")
+    mine = read_suite({"extends": "core", "algorithms": ["qlearning"]}, games=["classic"], seeds=1)
+    assert (mine.version, mine.games) == (1, {"classic": core.games["classic"]})
+    changed = {"classic": {"steps": 5}, **GAMES}
+    more = read_suite({"extends": "core", "algorithms": ["sb3-ppo"], "games": changed})
+    assert list(more.games) == [*core.games, "five"] and more.version is None
+    assert more.games["classic"] == core.games["classic"] | {"steps": 5}
 
 
 def damaged_copies(text, count):
@@ -160,7 +148,7 @@ def test_a_damaged_file_is_refused_or_run_again(tmp_path, stb):
                 outcomes["refused"] += 1
         path.write_bytes(text)
     assert min(outcomes["refused"], outcomes["due again"]) > 25
-    for path in (folder / "jobs").iterdir():
+    for path in (folder / "jobs").rglob("*.json"):
         path.write_text('{"format": 1, "curve": null}')
     assert len(benchmark(suite, out=folder)["runs"]) == 1
     (folder / "benchmark.json").write_text('{"format": 1, "name": "x", "games": {}, "jobs": null}')
@@ -235,14 +223,19 @@ def test_reference_results_are_added_and_replaced_by_algorithm(tmp_path):
     store_results(tmp_path / "first", path)
     store_results(tmp_path / "second", path)
     stored = json.loads(path.read_bytes())
-    assert Counter(run[0] for run in stored["runs"]) == {"a": 2, "b": 1, "c": 1}
+    assert Counter(run[0] for run in stored["runs"]) == {"a": 2, "b": 2, "c": 1}
     assert stored["algorithms"]["c"]["argument"] == f"c={__name__}:plays"
+    benchmark(suite, algorithms=["qlearning"], seeds=1, out="third")
+    path.write_text(path.read_text().replace('["a",', '["qlearning",'))
+    store_results(tmp_path / "third", path)  # other results, so the other seed no longer holds
+    assert [run[0] for run in json.loads(path.read_bytes())["runs"]].count("qlearning") == 1
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"seed": 3}, "did you mean 'seeds'"),
+        ({"extends": "cor"}, "core"),
         ({"seeds": 0}, "seeds must be at least 1"),
         ({"algorithms": []}, "a suite needs algorithms"),
         ({"algorithms": ["ppo", "ppo"]}, "twice"),
@@ -276,7 +269,8 @@ def test_a_folder_keeps_its_defaults_when_ours_change_and_refuses_a_users_change
     (job,) = (first := suite({"gamma": 0.9})).jobs
     older = job.config | {"n_envs": 1024}
     for chosen in None, job.chosen:  # the first two releases did not record it
-        store.write_plan(tmp_path, replace(first, jobs=[replace(job, config=older, chosen=chosen)]))
+        first.jobs = [job.model_copy(update={"config": older, "chosen": chosen})]
+        store.write_plan(tmp_path, first)
         jobs = store.merged_plan(tmp_path, suite({"gamma": 0.9}, seeds=2)).jobs
         assert [each.config for each in jobs] == [older, older | {"seed": 1}]
         with pytest.raises(StbError, match="n_envs=1024, not 8"):

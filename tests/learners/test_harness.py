@@ -29,7 +29,7 @@ def harness(steps, points=1):
 def run(algorithm, **game):
     """One job, in this process."""
     suite = {"algorithms": {"it": algorithm}, "games": {"g": SMALL | game}, "seeds": 1}
-    return perform(read_suite(suite).jobs[0].config)
+    return perform(read_suite(suite).jobs[0].config).to_dict()
 
 
 def test_steps_are_counted_in_every_kind_of_environment_and_in_copies():

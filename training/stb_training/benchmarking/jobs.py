@@ -1,171 +1,213 @@
-"""What a worker does. Arguments and results are plain values, so no disk need be shared."""
+"""What a worker does. A job's config and its result are plain values, so no disk is shared."""
 
 from __future__ import annotations
 
+import os
 import time
 import traceback
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import cache
-from typing import Any, NotRequired, cast, final
-
-from typing_extensions import TypedDict
+from functools import cache, partial
+from typing import Any
 
 import stb_env
 from stb_env import StbError
-from stb_env.utils.references import import_reference
-from stb_env.utils.tagged_space import tag_of
+from stb_env.utils.references import is_reference
 from stb_env.utils.types import PolicyLike
+from stb_training.benchmarking.formats import Baselines, Failure, Result, Trained
+from stb_training.benchmarking.online import OnlineRegret
 from stb_training.common.players import find_opponents
-from stb_training.learners.budget import AlgorithmFunction, Harness, builder_for
+from stb_training.learners import stock
+from stb_training.learners.budget import Harness, builder_for
 from stb_training.learners.config import game_of
+from stb_training.learners.kinds import Command, Function, SB3Class, find_learner
+from stb_training.learners.loop import torch_threads
+from stb_training.learners.server import ENV_ID, CouldNotRunError, run_command
+from stb_training.learners.sources import FileRecord
 from stb_training.runs.grader import BASELINES, Grader, describe_error
-from stb_training.runs.records import DIVERGED, Curve, CurvePoint, FinalGrade, Grade, Number
+from stb_training.runs.records import DIVERGED, CurvePoint
 
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "STB_THREADS"), "1"
-)
-"""The environment of a worker: runs go side by side, so each keeps to one core."""
-
-STOCK = {"sb3-maskable-ppo": "maskable_ppo", "sb3-ppo": "ppo", "sb3-dqn": "dqn"}
-"""The names by which suites know the functions of `stock`."""
+JobConfig = Mapping[str, Any]
+"""`Job.config`."""
 
 _EXACT_OVERESTIMATION_POSITIONS = 2**20
 
-Task = dict[str, Any]
-"""A job's config."""
+
+def learner_of(config: JobConfig) -> Function | Command:
+    """Returns the learner of a run. A config, a stock learner and a class become functions."""
+    settings = config.get("settings", {})
+    if config.get("function") in stock.LEARNERS:
+        return Function(stock.LEARNERS[config["function"]].function(settings), {})
+    source = config.get("command", config.get("function", config))
+    found = find_learner(source, settings, config.get("replace"), config.get("actions"))
+    return Function(stock.class_function(found), {}) if isinstance(found, SB3Class) else found
 
 
-@final
-class Failure(TypedDict):
-    error: str
-    traceback: NotRequired[str]
+def runs_users_code(config: JobConfig) -> bool:
+    return "command" in config or is_reference(config.get("function", ""))
 
 
-@final
-class BaselinesResult(TypedDict):
-    """The grades of a game's fixed policies."""
+def perform(
+    config: JobConfig, record: FileRecord | None = None, timeout: float | None = None
+) -> Result:
+    """Does one job. A failure is a result too.
 
-    optimal: FinalGrade
-    baselines: dict[str, Grade]
-
-
-class OverestimationRecord(TypedDict):
-    """It also has the other fields of `stb_env.Overestimation`."""
-
-    mean: Number
-
-
-@final
-class TrainedResult(TypedDict):
-    """One run. `nearest`, `afterstates` and `fixed_policy` say what it used, for the notes."""
-
-    final: FinalGrade
-    overestimation: OverestimationRecord | None
-    curve: Curve
-    versions: Mapping[str, str | None]
-    nearest: NotRequired[bool]
-    afterstates: NotRequired[bool]
-    fixed_policy: NotRequired[str | None]
-
-
-Result = Failure | BaselinesResult | TrainedResult
-
-
-def is_run(task: Task) -> bool:
-    """Otherwise it is a game, whose fixed policies are to be graded."""
-    return "seed" in task
-
-
-def find_function(name: str) -> AlgorithmFunction:
-    stock = f"stb_training.learners.stock:{STOCK.get(name)}"
-    return cast(AlgorithmFunction, import_reference(stock if name in STOCK else name))
-
-
-def perform(task: Task) -> Result:
-    """A failure is a result too, with `error`."""
+    Args:
+        config: without a seed, it is a game whose fixed policies are to be graded.
+        record: is told when training starts, and what a command reads.
+        timeout: for a command. Only the process that supervises this one can stop a function.
+    """
     try:
-        return _run(task) if is_run(task) else _baselines(task)
+        if "seed" not in config:
+            return _baselines(config)
+        learner = learner_of(config)
+        run = _Run(config, record or FileRecord())
+        if isinstance(learner, Command):
+            return run.of_command(learner, timeout)
+        return run.of_function(learner)
+    except CouldNotRunError as error:
+        return _command_failure(str(error).splitlines()[0].rstrip("."), error.output)
     except BaseException as error:
         return failure(error)
 
 
 def failure(error: BaseException) -> Failure:
-    return {"error": describe_error(error), "traceback": "".join(traceback.format_exception(error))}
+    text = "".join(traceback.format_exception(error))
+    return Failure(error=describe_error(error), traceback=text)
 
 
-def _grader(task: Task, illegal: str = "forfeit") -> Grader:
-    opponents = find_opponents(task.get("opponents"))
-    return Grader(game_of(task), task.get("seat"), opponents, illegal=illegal)
+def _command_failure(reason: str, output: str) -> Failure:
+    if lines := output.strip().splitlines():
+        reason += f"; its output ended with: {lines[-1].strip()[-300:]}"
+    return Failure(error=reason, traceback=output)
 
 
-def _baselines(task: Task) -> BaselinesResult:
-    grader = _grader(task)
-    grades = {name: grader.final(name, exploitability=False).grade.to_dict() for name in BASELINES}
-    return {
-        "optimal": grader.final("optimal", exploitability=False).grade.to_dict(),
-        "baselines": {
-            name: {key: grade[key] for key in ("value", "regret", "exact")}
-            for name, grade in grades.items()
-        },
-    }
+def _grader(config: JobConfig, illegal: str = "forfeit") -> Grader:
+    opponents = find_opponents(config.get("opponents"))
+    return Grader(game_of(config), config.get("seat"), opponents, illegal=illegal)
 
 
-def _run(task: Task) -> TrainedResult:
-    from stable_baselines3.common.utils import set_random_seed
+def _baselines(config: JobConfig) -> Baselines:
+    grader = _grader(config)
+    grades = {}
+    for name in BASELINES:
+        grade = grader.final(name, exploitability=False).grade
+        grades[name] = grade.model_dump(include={"value", "regret", "exact"})
+    optimal = grader.final("optimal", exploitability=False).grade.to_dict()
+    return Baselines.model_validate({"optimal": optimal, "baselines": grades})
 
-    from stb_training.learners.loop import config_function, torch_threads
-    from stb_training.runs.folder import library_versions
 
-    grader_for = cache(lambda illegal: _grader(task, illegal))
-    curve: dict[int, CurvePoint] = {}
+class _Run:
+    """One learner on one game, with one seed."""
 
-    def illegal(policy: PolicyLike) -> str:
-        tag = tag_of(policy)
-        return "nearest" if harness.nearest or (tag and tag["illegal"] == "nearest") else "forfeit"
+    def __init__(self, config: JobConfig, record: FileRecord) -> None:
+        self._record = record
+        self._grader = cache(partial(_grader, config))
+        evaluator = self._grader("forfeit").evaluator
+        self._plain = builder_for(
+            game_of(config), seat=evaluator.seat, opponents=evaluator.opponents
+        )
+        self._harness = Harness(
+            self._build, config["steps"], config["seed"], self._add_point, config["evaluations"]
+        )
+        self._online = OnlineRegret(evaluator.solution, self._harness)
+        self._curve: dict[int, CurvePoint] = {}
+        self._started = time.perf_counter()
 
-    def record(policy: PolicyLike, steps: int) -> None:
-        seconds = time.perf_counter() - started
-        curve[steps] = (
-            grader_for(illegal(policy))
-            .point(policy, steps, seconds, harness.dense_reward)
-            .to_dict()
+    def of_command(self, command: Command, timeout: float | None) -> Result:
+        harness = self._harness
+        budget = harness.steps
+        for script in filter(lambda word: word.endswith(".sh"), command.words):
+            self._record.note(os.path.realpath(script))  # a shell does not report what it reads
+
+        def should_stop(steps: int) -> bool:
+            self._record.start_training()
+            return steps > budget
+
+        run = run_command(
+            command.filled(env=ENV_ID, steps=budget, seed=harness.seed, gamma=1.0),
+            partial(harness.make_env, actions=stock.FORMS[command.actions]),
+            steps=budget,
+            seed=harness.seed,
+            timeout=timeout,
+            should_stop=should_stop,
+            replace=command.replace,
+            on_read=self._record.note,
+        )
+        if run.ending not in ("finished", "stopped"):
+            return _command_failure(f"the command {run.describe()}", run.output)
+        seconds = round(time.perf_counter() - self._started, 3)
+        # The script has libraries of its own.
+        return self._result(final=None, seconds=seconds, versions={"stb-env": stb_env.__version__})
+
+    def of_function(self, learner: Function) -> Trained:
+        from stable_baselines3.common.utils import set_random_seed
+
+        from stb_training.runs.folder import library_versions
+
+        harness = self._harness
+        set_random_seed(harness.seed)  # a worker's earlier jobs must leave no trace
+        with torch_threads(1):
+            returned = harness.run(learner.function, **learner.settings)
+            policy, grader = self._gradable(returned)
+            overestimation = None
+            if not harness.dense_reward and harness.actions in (None, "plain"):
+                overestimation = _overestimation(policy, grader.evaluator)
+            return self._result(
+                final=grader.final(policy, exploitability=False).grade.to_dict(),
+                versions=library_versions(),
+                overestimation=overestimation,
+                nearest=harness.nearest,
+                afterstates=harness.used_afterstates,
+                fixed_policy=_fixed_name(returned),
+            )
+
+    def _result(self, **fields: object) -> Trained:
+        online, online_curve = self._online.result()
+        if online is None and not self._curve:
+            raise StbError("the command played no episode to its end, so it has no score")
+        return Trained.model_validate(
+            {
+                "steps": self._harness.used,
+                "curve": list(self._curve.values()),
+                "online": online,
+                "online_curve": online_curve,
+                "actions": self._harness.actions or "plain",
+                **fields,
+            }
         )
 
-    function = find_function(task["function"]) if "function" in task else config_function(task)
-    table = grader_for("forfeit").evaluator
-    build = builder_for(game_of(task), seat=table.seat, opponents=table.opponents)
-    harness = Harness(build, task["steps"], task["seed"], record, task["evaluations"])
-    set_random_seed(task["seed"])  # a worker's earlier jobs must leave no trace
-    started = time.perf_counter()
-    with torch_threads(1):
-        policy = harness.run(function, **task.get("settings", {}))
-        grader = grader_for(illegal(policy))
-        return {
-            "final": grader.final(policy, exploitability=False).grade.to_dict(),
-            "overestimation": None
-            if harness.dense_reward
-            else _overestimation(policy, grader.evaluator),
-            "curve": list(curve.values()),
-            "nearest": illegal(policy) == "nearest",
-            "afterstates": harness.used_afterstates,
-            "fixed_policy": _fixed_name(policy),
-            "versions": library_versions(),
-        }
+    def _build(self, num_envs: int | None, **keywords: Any) -> Any:
+        self._record.start_training()
+        illegal = "nearest" if keywords.get("illegal") == "nearest" else "forfeit"
+        return self._online.watching(self._plain(num_envs, **keywords), illegal)
+
+    def _gradable(self, policy: PolicyLike) -> tuple[PolicyLike, Grader]:
+        """Returns it as a policy of the plain game, and the grader that suits how it trained."""
+        harness = self._harness
+        grader = self._grader("nearest" if harness.nearest else "forfeit")
+        # A model shows the form of its actions itself.
+        if harness.actions not in (None, "plain") and not hasattr(policy, "predict"):
+            form = stb_env.wrappers.action_form(harness.actions, grader.evaluator.game)
+            policy = policy if _fixed_name(policy) else form.as_plain(policy)
+        return policy, grader
+
+    def _add_point(self, policy: PolicyLike, steps: int) -> None:
+        seconds = time.perf_counter() - self._started
+        policy, grader = self._gradable(policy)
+        self._curve[steps] = grader.point(policy, steps, seconds, self._harness.dense_reward)
 
 
-def _overestimation(
-    policy: PolicyLike, evaluator: stb_env.Evaluator
-) -> OverestimationRecord | None:
+def _overestimation(policy: PolicyLike, evaluator: stb_env.Evaluator) -> dict[str, Any] | None:
     value_based = hasattr(stb_env.as_policy(policy, evaluator.game), "q_values")
     # Over a thousand levels it would take longer than a short run does.
     if not value_based or evaluator.game.levels or evaluator.size > _EXACT_OVERESTIMATION_POSITIONS:
         return None
     try:
-        found = asdict(evaluator.overestimation(policy))
+        found = evaluator.overestimation(policy)
     except StbError:  # Q-values that cannot be read do not cost a run its score
         return None
-    return cast(OverestimationRecord, found) if abs(found["mean"]) < DIVERGED else None
+    return asdict(found) if abs(found.mean) < DIVERGED else None
 
 
 def _fixed_name(policy: PolicyLike) -> str | None:

@@ -15,17 +15,19 @@ from stb_env.utils.extras import require_extra
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.threads import thread_count
 from stb_env.utils.types import PolicyLike
-from stb_training.benchmarking import store
+from stb_training.benchmarking import code, store
 from stb_training.benchmarking.cluster import check_cluster, run_on_ray
-from stb_training.benchmarking.local import run_locally
-from stb_training.benchmarking.plan import Job, Suite
+from stb_training.benchmarking.formats import Failure, Job, Result, Suite, Trained
+from stb_training.benchmarking.jobs import JobConfig, runs_users_code
 from stb_training.benchmarking.report.summary_types import Summary
 from stb_training.benchmarking.report.write import report
 from stb_training.benchmarking.suite import read_suite
-from stb_training.common.files import holds_files, lock_directory
+from stb_training.benchmarking.workers import IN_WORKER, run_locally
+from stb_training.common.files import lock_directory
+from stb_training.learners.sources import files_read_by, joint_digest
 
-_MOST_WINDOWS_WORKERS = 61  # there, one call can wait for only 63 handles
-_MOST_NAMED = 3  # of the jobs that are running
+_MOST_NAMED = 3  # of the jobs and files in a message
+_IN_MAIN = f"{code.MAIN}:"
 
 
 def benchmark(
@@ -43,13 +45,14 @@ def benchmark(
 ) -> Summary:
     """Runs what `out` does not hold yet, and writes the report.
 
-    Workers are spawned, so a script calls this under `if __name__ == "__main__":`.
+    Workers import your function, so a script that defines one calls this under
+    `if __name__ == "__main__":`.
 
     Args:
         suite: `"core"`, `"quick"`, `"full"`, a YAML file's path, or a dict.
         out: the results' folder; by default `runs/SUITE`.
-        algorithms: instead of the suite's: configs, functions or `"module:function"`, as a list,
-            or by name and with settings as in a suite.
+        algorithms: instead of the suite's: configs, functions, SB3 classes or `"module:name"`,
+            as a list; or by name and as in a suite, where a script is `{"command": [...]}`.
         games: only these games of the suite.
         seeds: how many, or which.
         steps: one budget for all games.
@@ -67,6 +70,8 @@ def benchmark(
             folder that is in use, damaged, or holds one of the names with other settings.
     """
     require_extra("train", "a benchmark")
+    if IN_WORKER in os.environ:
+        raise StbError('call benchmark under `if __name__ == "__main__":`, as workers import it')
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise StbError(f"timeout must be a positive number of seconds, not {short_repr(timeout)}")
     wanted = read_suite(suite, algorithms, games, seeds, steps)
@@ -75,65 +80,135 @@ def benchmark(
             raise StbError("workers counts local processes; on Ray, each free CPU takes a run")
         check_cluster(ray)
     workers = thread_count() if workers is None else check_int("workers", workers, 1, 1024)
-    if sys.platform == "win32" and sys.version_info < (3, 13):
-        workers = min(workers, _MOST_WINDOWS_WORKERS)
     folder = Path("runs", wanted.name) if out is None else Path(out).expanduser()
     store.merged_plan(folder, wanted)  # refuses before the folder is made
     with lock_directory(folder):
-        plan = store.merged_plan(folder, wanted)
-        if progress and holds_files(folder):
-            _name_changed_code(store.read_plan(folder), plan)
-        store.write_plan(folder, plan)
-        asked = {(job.algorithm, job.game, job.seed) for job in wanted.jobs}
-        runs = [job for job in plan.jobs if (job.algorithm, job.game, job.seed) in asked]
-        # Long runs first, so that no worker is left with one at the end; then seed by seed.
-        runs.sort(key=lambda job: (-plan.games[job.game]["steps"], job.seed))
-        jobs = [*map(plan.baseline_job, wanted.games), *runs]
-        due = [job for job in jobs if "error" in (store.read_result(folder, job) or {"error": ""})]
-        kept = len(runs) - sum(bool(job.algorithm) for job in due)
-        if kept and progress:
-            print(f"benchmark: keeping {kept} finished runs from {folder}", file=sys.stderr)
         try:
-            with ProgressBar("benchmark", len(jobs), progress, len(jobs) - len(due)) as bar:
-                _run_jobs(folder, due, workers, ray, timeout, bar)
+            _Session(folder, wanted, workers, ray, timeout, progress).run()
         except KeyboardInterrupt as interrupt:
             interrupt.add_note("finished runs are kept, and the same command goes on")
             raise
     return report(folder)
 
 
-def _name_changed_code(before: Suite, now: Suite) -> None:
-    known = {(job.algorithm, job.source) for job in now.jobs}
-    for name in {j.algorithm for j in before.jobs if (j.algorithm, j.source) not in known}:
-        print(f"benchmark: the code of {name!r} has changed, so it runs anew", file=sys.stderr)
+class _Session:
+    """One call of `benchmark`, in a folder that it has locked."""
 
-
-def _run_jobs(
-    folder: Path,
-    due: list[Job],
-    workers: int,
-    ray: str | None,
-    timeout: float | None,
-    bar: ProgressBar,
-) -> None:
-    def show(running: list[int]) -> None:
-        names = [
-            f"{job.algorithm} on {job.game}, seed {job.seed}"
-            if job.algorithm
-            else f"fixed policies on {job.game}"
-            for job in (due[index] for index in running[:_MOST_NAMED])
+    def __init__(
+        self,
+        folder: Path,
+        wanted: Suite,
+        workers: int,
+        ray: str | None,
+        timeout: float | None,
+        progress: bool,
+    ) -> None:
+        self._folder = folder
+        self._workers = workers
+        self._ray = ray
+        self._timeout = timeout
+        self._progress = progress
+        self._plan = store.merged_plan(folder, wanted)
+        asked = {(job.algorithm, job.game, job.seed) for job in wanted.jobs}
+        self._runs = [
+            job for job in self._plan.jobs if (job.algorithm, job.game, job.seed) in asked
         ]
-        more = f" and {len(running) - len(names)} more" * (len(running) > len(names))
-        bar.advance(0, printable(f"running {'; '.join(names)}{more}"))
+        # Long runs first, so that no worker is left with one at the end; then seed by seed.
+        self._runs.sort(key=lambda job: (-job.config["steps"], job.seed))
+        self._jobs = [*map(self._plan.baseline_job, wanted.games), *self._runs]
+        self._users = {job.algorithm: job for job in self._runs if runs_users_code(job.config)}
 
-    tasks = [job.config for job in due]
-    if ray is None or not tasks:
-        results = run_locally(tasks, workers, timeout, show)
-    else:
-        results = run_on_ray(tasks, ray, timeout, show)
-    with closing(results):
-        for index, result in results:
-            job = due[index]
-            store.write_result(folder, job, result)
-            verdict = "failed" if "error" in result else "done"
-            bar.advance(note=printable(f"{job.algorithm or 'baselines'} on {job.game}: {verdict}"))
+    def run(self) -> None:
+        self._take_current_code()
+        due = self._due(failed_too=True)
+        if kept := len(self._runs) - sum(bool(job.algorithm) for job in due):
+            self._say(f"keeping {kept} finished runs from {self._folder}")
+        self._perform(due)
+        # A run can show that earlier ones had other files, for example after an edit meanwhile.
+        if self._users and (due := self._due(failed_too=False)):
+            self._say(f"{len(due)} runs had another version of the code, so they run anew")
+            self._perform(due)
+            for name in {job.algorithm for job in self._due(failed_too=False)}:
+                self._say(f"files that {name!r} reads keep changing, so some runs do not count")
+
+    def _take_current_code(self) -> None:
+        for name in self._users.keys() & self._plan.code.keys():
+            before = self._plan.code[name].files
+            now = code.current(before, self._users[name])
+            if self._ray:  # a file that only the nodes have is taken to be unchanged
+                remote = [f for f in before if Path(f).is_absolute() and not now.files[f]]
+                now.files |= {file: before[file] for file in remote}
+            self._plan.code[name] = now
+            if changed := sorted(file for file in before if before[file] != now.files[file]):
+                self._say(f"the code of {name!r} has changed: {', '.join(changed[:_MOST_NAMED])}")
+
+    def _due(self, failed_too: bool) -> list[Job]:
+        self._renew_joint_digests()
+        store.write_plan(self._folder, self._plan)
+        due = []
+        for job in self._jobs:
+            result = store.read_result(self._folder, self._plan, job)
+            if result is None or (failed_too and isinstance(result, Failure)):
+                due.append(job)
+        return due
+
+    def _renew_joint_digests(self) -> None:
+        """A run with only a `source` counts if that covers all that its function now reads."""
+        for name in self._users.keys() & {job.algorithm for job in self._plan.jobs if job.source}:
+            files = files_read_by(self._users[name].config["function"])
+            if known := self._plan.code.get(name):
+                files |= {code.locate(file, known.roots) for file in known.files}
+            source = joint_digest(files)
+            for job in self._plan.jobs:
+                if job.algorithm == name and job.source:
+                    job.source = source
+
+    def _perform(self, due: list[Job]) -> None:
+        total = len(self._jobs)
+        with ProgressBar("benchmark", total, self._progress, total - len(due)) as bar:
+
+            def show(running: list[int]) -> None:
+                names = "; ".join(_describe(due[index]) for index in running[:_MOST_NAMED])
+                if len(running) > _MOST_NAMED:
+                    names += f" and {len(running) - _MOST_NAMED} more"
+                bar.advance(0, printable(f"running {names}"))
+
+            configs = [_for_worker(job.config) for job in due]
+            if self._ray is None or not due:
+                results = run_locally(configs, self._workers, self._timeout, show)
+            else:
+                results = run_on_ray(configs, self._ray, self._timeout, show)
+            with closing(results):
+                for index, result in results:
+                    self._store(due[index], result)
+                    verdict = "failed" if isinstance(result, Failure) else "done"
+                    bar.advance(note=printable(f"{_describe(due[index])}: {verdict}"))
+
+    def _store(self, job: Job, result: Result) -> None:
+        if isinstance(result, Trained) and job.algorithm in self._users:
+            if job.config.get("function", "").startswith(_IN_MAIN):
+                result.files = result.files | {code.MAIN: code.main_module()}
+            before = self._plan.code.get(job.algorithm)
+            if (now := code.updated(before, result.files, job)) != before:
+                self._plan.code = self._plan.code | {job.algorithm: now}
+                store.write_plan(self._folder, self._plan)
+        store.write_result(self._folder, job, result)
+
+    def _say(self, text: str) -> None:
+        if self._progress:
+            print(printable(f"benchmark: {text}"), file=sys.stderr)
+
+
+def _describe(job: Job) -> str:
+    if job.algorithm:
+        return f"{job.algorithm} on {job.game}, seed {job.seed}"
+    return f"fixed policies on {job.game}"
+
+
+def _for_worker(config: JobConfig) -> JobConfig:
+    """A worker has a `__main__` of its own, so it imports the running script by name."""
+    renamed = dict(config)
+    for key in "function", "opponents":
+        if str(config.get(key)).startswith(_IN_MAIN):
+            renamed[key] = config[key].replace(code.MAIN, code.main_module(), 1)
+    return renamed

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
 from pathlib import Path
 
+import stb_env
 from stb_env import StbError
 from stb_env.utils.checks import short_repr
-from stb_training.benchmarking import formats
-from stb_training.benchmarking.jobs import Result
-from stb_training.benchmarking.plan import Job, Suite
+from stb_training.benchmarking.formats import Baselines, Failure, Job, Result, Suite, Trained
+from stb_training.benchmarking.jobs import runs_users_code
 from stb_training.common.files import DamagedFileError, holds_files, read_json, write_json
 from stb_training.learners.config import Config, game_of
+from stb_training.runs.records import damaged
 
 PLAN_FILE = "benchmark.json"
 _RESULTS_FOLDER = "jobs"
@@ -20,7 +20,11 @@ _RESULTS_FOLDER = "jobs"
 def read_plan(folder: Path) -> Suite:
     if not (folder / PLAN_FILE).exists():
         raise StbError(f"{folder} is not a benchmark's folder: it has no {PLAN_FILE}")
-    return formats.checked_plan(read_json(folder / PLAN_FILE), folder / PLAN_FILE)
+    return Suite.read(read_json(folder / PLAN_FILE), folder / PLAN_FILE)
+
+
+def write_plan(folder: Path, suite: Suite) -> None:
+    write_json(folder / PLAN_FILE, suite.to_dict())
 
 
 def merged_plan(folder: Path, suite: Suite) -> Suite:
@@ -41,20 +45,25 @@ def merged_plan(folder: Path, suite: Suite) -> Suite:
                 "use another name or another --out"
             )
     earlier = {(job.algorithm, job.game): job for job in stored.jobs}
-    code = {job.algorithm: job.source for job in suite.jobs}
-    jobs = {
-        # Every run of a function whose code has changed is due again; its old file stays.
-        (job.algorithm, job.game, job.seed): replace(
-            job, source=job.source and code.get(job.algorithm, job.source)
-        )
-        for job in stored.jobs
-    }
+    learners = {job.algorithm: _learner_keys(job) for job in stored.jobs}
+    jobs = {(job.algorithm, job.game, job.seed): job for job in stored.jobs}
     for job in suite.jobs:
-        before = earlier.get((job.algorithm, job.game))
-        continued = _continued(folder, before, job) if before else job
-        jobs.setdefault((job.algorithm, job.game, job.seed), continued)
+        if before := earlier.get((job.algorithm, job.game)):
+            job = _continued(folder, before, job)
+        elif job.algorithm in learners:  # a new game for an old name
+            what = f"algorithm {job.algorithm!r}"
+            _refuse_difference(folder, what, learners[job.algorithm], _learner_keys(job))
+        jobs.setdefault((job.algorithm, job.game, job.seed), job)
     opponents = stored.opponents | suite.opponents
-    return Suite(stored.name, games, list(jobs.values()), stored.version, opponents)
+    return stored.model_copy(
+        update={"games": games, "jobs": list(jobs.values()), "opponents": opponents}
+    )
+
+
+def _learner_keys(job: Job) -> dict[str, object]:
+    """Returns what must be the same in all of a row's games."""
+    keys = "algorithm", "function", "settings", "command", "replace", "actions"
+    return {key: job.config.get(key) for key in keys}
 
 
 def _continued(folder: Path, before: Job, job: Job) -> Job:
@@ -70,21 +79,27 @@ def _continued(folder: Path, before: Job, job: Job) -> Job:
     # An older plan does not say what the user chose, so only today's choices can be compared.
     earlier = before.chosen or job.chosen
     keys = (job.chosen.keys() | earlier.keys()) & job.config.keys()
-    _refuse_change(
-        folder, what, stored, Config.from_flat(stored).flat() | {k: job.config[k] for k in keys}
-    )
+    chosen = {key: job.config[key] for key in keys}
+    _refuse_change(folder, what, stored, Config.from_flat(stored).flat() | chosen)
     if earlier["extends"] != job.chosen["extends"]:
         _refuse_change(folder, what, stored, job.config)
-    return replace(before, seed=job.seed, config=stored)
+    return before.model_copy(update={"seed": job.seed, "config": stored})
 
 
 def _refuse_change(
     folder: Path, what: str, before: dict[str, object], now: dict[str, object]
 ) -> None:
+    """Keys that the stored config does not have yet are at their defaults."""
     if before == now:
         return
-    before = Config.from_flat(before).flat() if "algorithm" in before else before
-    before = game_of(before).keywords() | before
+    if "algorithm" in before:
+        before = Config.from_flat(before).flat()
+    _refuse_difference(folder, what, game_of(before).keywords() | before, now)
+
+
+def _refuse_difference(
+    folder: Path, what: str, before: dict[str, object], now: dict[str, object]
+) -> None:
     for key in before | now:
         if before.get(key) != now.get(key):
             raise StbError(
@@ -93,22 +108,62 @@ def _refuse_change(
             )
 
 
-def write_plan(folder: Path, suite: Suite) -> None:
-    write_json(folder / PLAN_FILE, asdict(suite))
-    (folder / _RESULTS_FOLDER).mkdir(exist_ok=True)
+def read_result(folder: Path, suite: Suite, job: Job) -> Result | None:
+    """None for a job that has not run with the plan's version of the user's code.
 
-
-def read_result(folder: Path, job: Job) -> Result | None:
-    """None for a job that has not run. A damaged file reads as a failure, which is run again."""
-    path = folder / _RESULTS_FOLDER / f"{job.id}.json"
-    if not path.exists():
-        return None
-    try:
-        return formats.checked_result(read_json(path), job, path)
-    except DamagedFileError as error:
-        return {"error": str(error)}
+    A damaged file reads as a failure, which is run again.
+    """
+    code = suite.code.get(job.algorithm)
+    failure = None
+    for path in sorted(_versions_folder(folder, job).glob("*.json")):
+        result = _read(path, job)
+        if isinstance(result, Failure):
+            failure = result
+        elif isinstance(result, Trained) and code and result.files.items() <= code.files.items():
+            return result
+    if not _path(folder, job).exists():
+        return failure
+    result = _read(_path(folder, job), job)
+    if code and not job.source and isinstance(result, Trained):
+        return failure  # it has no record of its code, and newer runs have
+    return result
 
 
 def write_result(folder: Path, job: Job, result: Result) -> None:
+    """A run of the user's code does not replace those of other versions, which may come back."""
+    path = _path(folder, job)
+    if isinstance(result, Trained) and runs_users_code(job.config):
+        if path.exists() and isinstance(_read(path, job), Failure):
+            path.unlink()
+        path = _versions_folder(folder, job) / f"{job.file_stem(result.files)}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
     head = {"algorithm": job.algorithm, "game": job.game, "seed": job.seed}
-    write_json(folder / _RESULTS_FOLDER / f"{job.id}.json", {**head, **result})
+    write_json(path, head | result.to_dict())
+
+
+def _path(folder: Path, job: Job) -> Path:
+    return folder / _RESULTS_FOLDER / f"{job.file_stem(job.source)}.json"
+
+
+def _versions_folder(folder: Path, job: Job) -> Path:
+    return folder / _RESULTS_FOLDER / job.file_stem()
+
+
+def _read(path: Path, job: Job) -> Result:
+    try:
+        values = read_json(path)
+        if "error" in values:
+            return Failure.read(values, path)
+        result: Trained | Baselines
+        if job.algorithm:
+            result = Trained.read(values, path)
+            mistakes = result.final.mistakes if result.final else []
+        else:
+            result = Baselines.read(values, path)
+            mistakes = result.optimal.mistakes
+        actions = len(stb_env.Model(game_of(job.config)).moves)
+        if any(max(mistake.action, mistake.best_action) >= actions for mistake in mistakes):
+            raise damaged(path, "it names an action that the game does not have")
+    except DamagedFileError as error:
+        return Failure(error=str(error))
+    return result

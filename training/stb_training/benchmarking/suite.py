@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import math
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -14,13 +14,19 @@ from typing import Any
 import stb_env
 from stb_agents import ALGORITHMS
 from stb_env import StbError
-from stb_env.utils.checks import check_int, check_ints, is_list, short_repr, unknown_name
-from stb_env.utils.references import is_reference
-from stb_training.benchmarking.jobs import STOCK, find_function
-from stb_training.benchmarking.plan import Job, Suite
+from stb_env.utils.checks import (
+    check_choice,
+    check_int,
+    check_ints,
+    is_list,
+    short_repr,
+    unknown_name,
+)
+from stb_training.benchmarking.code import MAIN, main_module
+from stb_training.benchmarking.formats import Job, Suite
 from stb_training.common.parsing import read_yaml
 from stb_training.common.players import SELF_PLAY
-from stb_training.learners import sources
+from stb_training.learners import sources, stock
 from stb_training.learners.config import (
     SHIPPED,
     find_file,
@@ -30,13 +36,16 @@ from stb_training.learners.config import (
     run_settings,
     shipped_names,
 )
+from stb_training.learners.kinds import ACTIONS, Command, SB3Class, find_learner, is_config
 
 SUITES = SHIPPED / "suites"
 MAX_SEEDS = 1_000
 MAX_GRID = 100
 
-_SUITE_KEYS = ("algorithms", "games", "seeds", "version")
+_SUITE_KEYS = ("algorithms", "extends", "games", "seeds", "version")
 _GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *stb_env.Game.KEYWORDS)
+
+_SOURCE_KEYS = ("config", "function", "command")
 
 Entry = dict[str, Any]
 
@@ -56,6 +65,8 @@ def read_suite(
         name, values, folder = path.stem, read_yaml(path), path.parent
     for key in values.keys() - _SUITE_KEYS:
         raise unknown_name("suite key", key, _SUITE_KEYS)
+    if "extends" in values:
+        values = _extended(values)
     listed = _by_name("games", values.get("games"), "env")
     games = [games] if isinstance(games, str) else games
     for wanted in games or ():
@@ -79,10 +90,28 @@ def read_suite(
             raise StbError(f"algorithm {given!r}: {error}") from error
     version = check_int("version", values["version"], 1) if "version" in values else None
     by_game = [job for game in settled for own in jobs.values() for job in own if job.game == game]
-    opponents = {n: sources.opponent_digest(game.get("opponents")) for n, game in settled.items()}
-    return Suite(
-        name, settled, by_game, version, {n: code for n, code in opponents.items() if code}
-    )
+    opponents = {}
+    for game_name, game in settled.items():
+        for opponent in _as_list(game.get("opponents")):
+            if digest := sources.opponent_digest(opponent, game_of(game)):
+                opponents[game_name] = digest
+    return Suite(name=name, games=settled, jobs=by_game, version=version, opponents=opponents)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _extended(values: Entry) -> Entry:
+    """Keys replace those of the shipped suite, but games are added to its own, or change them."""
+    base = check_choice("extends", values["extends"], shipped_names(SUITES))
+    inherited = read_yaml(find_file(base, "suite", SUITES))
+    games = _by_name("games", inherited["games"], "env")
+    if "games" in values:
+        inherited.pop("version", None)
+        for game, entry in _by_name("games", values["games"], "env").items():
+            games[game] = games.get(game, {}) | entry
+    return inherited | values | {"games": games}
 
 
 def _by_name(what: str, entries: object, key: str) -> dict[str, Entry]:
@@ -133,9 +162,12 @@ def _game_entry(name: str, entry: Entry, steps: object) -> Entry:
 def _grid(name: str, entry: Entry) -> Iterator[tuple[str, Entry]]:
     """A name and an entry for each combination of the values under `grid`."""
     entry = dict(entry)
-    if "function" in entry and "config" in entry:
-        raise StbError("it has both a function and a config")
-    entry.setdefault("config", entry.pop("function", name))
+    given = [key for key in _SOURCE_KEYS if key in entry]
+    if len(given) > 1:
+        raise StbError(f"it has both a {given[0]} and a {given[1]}")
+    if given == ["command"] and not isinstance(entry["command"], list | tuple):
+        raise StbError('command takes a list of words, as in [python, ppo.py, --env-id, "{env}"]')
+    entry["config"] = entry.pop(given[0]) if given else name
     grid = entry.pop("grid", {})
     if not isinstance(grid, Mapping) or not all(is_list(v) and len(v) for v in grid.values()):
         raise StbError(f"grid takes a list of values for each setting, not {short_repr(grid)}")
@@ -152,45 +184,60 @@ def _jobs(
     name: str, entry: Entry, games: dict[str, Entry], seeds: list[int], folder: Path
 ) -> Iterator[Job]:
     settings = dict(entry)
-    given = settings.pop("config")
-    source = sources.reference_to(given) if callable(given) else str(given).strip()
-    function, digest = None, ""
-    if source in STOCK or is_reference(source):
-        function = _function_config(source, settings)
-        digest = "" if source in STOCK else sources.digest(source)
+    source = settings.pop("config")
+    if callable(source):
+        source = sources.reference_to(source)
+    elif not isinstance(source, list | tuple):
+        source = str(source).strip()
+    learner = None
+    if not is_config(source) or source in stock.LEARNERS:
+        learner = _learner_keys(source, settings)
     else:
         settings = parsed(settings)
         for key in settings.keys() & {*_GAME_KEYS, "seed", "threads"}:
             raise StbError(f"{key} is the suite's to set, so that every algorithm gets the same")
     # An algorithm's name picks a config by the game, where it has several.
-    tuned = source in ALGORITHMS and any(one.startswith(f"{source}-") for one in shipped_names())
+    tuned = not learner and source in ALGORITHMS
+    tuned = tuned and any(one.startswith(f"{source}-") for one in shipped_names())
     for game_name, game in games.items():
-        task = {key: value for key, value in game.items() if key != "kind"}
+        keys = {key: value for key, value in game.items() if key != "kind"}
         chosen = None
-        if function:
-            config = function | task
+        if learner:
+            flat = learner | keys
         else:
-            overrides = settings | task | {"threads": 1}
-            learner = read_config(source, overrides, folder, own_game=False)
-            if learner.run.init:
+            config = read_config(source, settings | keys | {"threads": 1}, folder, own_game=False)
+            if config.run.init:
                 raise StbError("a benchmark trains from scratch, so it takes no init")
-            config, chosen = learner.flat(), learner.chosen
+            flat, chosen = config.flat(), config.chosen
+        shared = {"algorithm": name, "game": game_name, "tuned": tuned, "chosen": chosen}
         for seed in seeds:
-            yield Job(name, game_name, seed, config | {"seed": seed}, digest, tuned, chosen)
+            yield Job(**shared, seed=seed, config=flat | {"seed": seed})
 
 
-def _function_config(name: str, settings: Entry) -> Entry:
-    function = find_function(name)
+def _learner_keys(source: Any, settings: Entry) -> Entry:
+    """Returns the keys by which a worker finds a command, a class or a function, once tried."""
     for key in settings.keys() & {"steps", "seed"}:
         raise StbError(f"{key} is the suite's to set, so that every algorithm gets the same")
-    try:
-        inspect.signature(function).bind("make_env", "steps", "seed", "checkpoint", **settings)
-    except TypeError as error:
-        raise StbError(
-            f"it cannot be called as fn(make_env, steps, seed, checkpoint, **settings): {error}"
-        ) from None
     try:
         settings = json.loads(json.dumps(settings, allow_nan=False))
     except (TypeError, ValueError) as error:
         raise StbError(f"settings must be plain numbers, text and lists: {error}") from None
-    return {"function": name} | ({"settings": settings} if settings else {})
+    if isinstance(source, list | tuple):
+        replace, actions = settings.pop("replace", None), settings.pop("actions", None)
+        command = find_learner(source, settings, replace, actions)
+        assert isinstance(command, Command)
+        if shutil.which(command.words[0]) is None:
+            raise StbError(f"cannot run {command.words[0]!r}: there is no such program")
+        words, ids = list(command.words), list(command.replace)
+        return {"command": words, "replace": ids, "actions": command.actions}
+    keys = {"function": source}
+    if source in stock.LEARNERS:
+        if settings:  # trying the class takes seconds, to import torch
+            stock.LEARNERS[source].function(settings)
+    elif isinstance(found := find_learner(source, settings), SB3Class):
+        if "actions" in settings:
+            keys["actions"] = check_choice("actions", settings.pop("actions"), ACTIONS)
+        stock.class_function(SB3Class(found.algorithm, settings, keys.get("actions")))
+    if source.startswith(f"{MAIN}:"):
+        main_module()  # refuses a notebook
+    return keys | ({"settings": settings} if settings else {})

@@ -17,10 +17,21 @@ SOME_RUNS_FAILED = 1
 
 def benchmark(
     suite: Annotated[str, typer.Argument(help="core, quick, full, or a suite's YAML file.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(help="After --, a script to run instead of the suite's.")
+    ] = None,
+    *,
+    name: Annotated[str | None, option("NAME", "The name of the command's row.", "--name")] = None,
+    replace: Annotated[
+        list[str] | None, option("ID", "An id in the command's script that stands for the game.")
+    ] = None,
+    actions: Annotated[
+        str | None, option("KIND", "discrete or continuous, for a command or an SB3 class.")
+    ] = None,
     out: Annotated[Path | None, option("DIR", "The results folder; by default runs/SUITE.")] = None,
     algorithm: Annotated[
         list[str] | None,
-        option("[NAME=]ALGORITHM", "Run this config or module:function instead of the suite's."),
+        option("[NAME=]ALGORITHM", "A config, module:function or SB3 class to run instead."),
     ] = None,
     settings: Annotated[
         list[str] | None, option("KEY=VALUE", "A setting for each --algorithm.", "--set")
@@ -36,18 +47,33 @@ def benchmark(
     """Run algorithms on a suite of games, and rank them by regret.
 
     --algorithm, --game and --set may be repeated. Setting one key several times runs a grid.
-    Repeating a command runs only what the results folder does not have yet.
+    In a script's command, {env} becomes an id for gym.make; {steps}, {seed} and {gamma} are
+    optional. Running it again does only what the results folder does not have yet.
 
     Examples:
-      stb benchmark core --algorithm my_module:train
+      stb benchmark core --name "my PPO" -- python ppo.py --env-id "{env}" --steps "{steps}"
+      stb benchmark core --algorithm stable_baselines3:A2C
       stb benchmark core --algorithm "my DQN=my_module:train" --game classic --seeds 5
       stb benchmark quick --algorithm dqn --set n_envs=64 --set n_envs=256
     """
+    entries = _suite_entries(algorithm or [], settings or [])
+    if command:
+        name = _default_name(command) if name is None else name
+        if name in entries:
+            raise StbError(f"the name {name!r} is given twice")
+        entries[name] = {"command": command, "replace": replace or []}
+    elif name is not None or replace:
+        raise StbError("--name and --replace are for a command, which goes after --")
+    if actions is not None:
+        if not entries:
+            raise StbError("--actions needs a command or an --algorithm to apply to")
+        for entry in [entries[name]] if name else entries.values():
+            entry["actions"] = actions
     with stdout_to_stderr():  # A user's module may print while it is imported.
         summary = stb_training.benchmark(
             suite,
             out=out,
-            algorithms=_suite_entries(algorithm or [], settings or []) or None,
+            algorithms=entries or None,
             games=game or None,
             seeds=seeds,
             steps=None if steps is None else read_scalar(steps),
@@ -60,14 +86,20 @@ def benchmark(
         raise typer.Exit(SOME_RUNS_FAILED)
 
 
-def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, object]:
+def _default_name(command: list[str]) -> str:
+    """Returns the name of the command's script, or else of its program."""
+    scripts = [word for word in command if word.endswith((".py", ".sh"))]
+    return Path(scripts[0] if scripts else command[0]).name
+
+
+def _suite_entries(algorithms: list[str], settings: list[str]) -> dict[str, dict[str, object]]:
     """Returns a suite entry for each algorithm, with the values of `--set` as its grid."""
     if settings and not algorithms:
         raise StbError("--set needs an --algorithm to apply to")
     grid: dict[str, list[object]] = {}
     for key, text in map(read_assignment, settings):
         grid.setdefault(key, []).append(read_scalar(text))
-    entries: dict[str, object] = {}
+    entries: dict[str, dict[str, object]] = {}
     for given in algorithms:
         # A file's own name may contain "=", and so may a row's name.
         named = "=" in given and not Path(given).is_file()

@@ -16,7 +16,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 import stb_agents
 import stb_env
-from stb_env import StbError
+from stb_env import StbError, wrappers
 from stb_env.utils.checks import check_choice, check_int, unknown_name
 from stb_env.utils.types import Array, Info, PolicyLike
 
@@ -27,6 +27,10 @@ AlgorithmFunction = Callable[..., stb_env.PolicyLike]
 """`fn(make_env, steps, seed, checkpoint, **settings) -> policy`."""
 
 _OWN_KEYWORDS = ("autoreset_mode", "dense_reward", "illegal", "render_mode")
+_FORMS: dict[str, tuple[Any, Any]] = {
+    "binary": (wrappers.BinaryActions, wrappers.VectorBinaryActions),
+    "continuous": (wrappers.ContinuousActions, wrappers.VectorContinuousActions),
+}
 _LEAST_OVERSHOOT = 8_192
 _ELSEWHERE = "steps in another process cannot be counted; use make_env(num_envs=N)"
 
@@ -73,14 +77,22 @@ class Harness:
         record: Callable[[PolicyLike, int], None] = lambda policy, steps: None,
         points: int = 1,
     ) -> None:
-        self.steps, self.seed, self.used = steps, seed, 0
-        self.make_env, self.checkpoint = MakeEnv(self, build), Checkpoint(self)
+        self.steps = steps
+        self.seed = seed
+        self.used = 0
+        self.make_env = MakeEnv(self, build)
+        self.checkpoint = Checkpoint(self)
+        self.actions: str | None = None
+        """The form of the actions in the algorithm's environments, once it has made one."""
         self.nearest = False
         """Whether the algorithm asked for `illegal="nearest"`, and so is to be graded that way."""
-        self.dense_reward = self.used_afterstates = False
-        self._record, self._due = record, list(grid_steps(steps, points))
+        self.dense_reward = False
+        self.used_afterstates = False
+        self.is_counting = True
+        self._record = record
+        self._due = list(grid_steps(steps, points))
         self._watched: PolicyLike | None = None
-        self._counting, self._process = True, os.getpid()
+        self._process = os.getpid()
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copy of an environment spends the same budget."""
@@ -99,17 +111,18 @@ class Harness:
         self._check_budget()  # the function may have caught the error
         if policy is None:
             raise StbError("the algorithm returned None; it must return its final policy")
-        self._counting = False
+        self.is_counting = False
         self.record(policy, self.used)
         return policy
 
     def record(self, policy: PolicyLike, steps: int) -> None:
         """Grading may step copies of a model's environment, at no cost to the algorithm."""
-        counting, self._counting = self._counting, False
+        counting = self.is_counting
+        self.is_counting = False
         try:
             self._record(policy, steps)
         finally:
-            self._counting = counting
+            self.is_counting = counting
 
     def watch(self, policy: PolicyLike) -> None:
         self._watched = policy
@@ -119,7 +132,7 @@ class Harness:
         """Called before a step, when a watched policy has learnt from nothing past its point."""
         if os.getpid() != self._process:
             raise StbError(_ELSEWHERE)
-        if not self._counting:
+        if not self.is_counting:
             return
         while self._watched is not None and self._due and self._due[0] < self.used + steps:
             self.record(self._watched, self._due.pop(0))
@@ -153,27 +166,47 @@ class MakeEnv:
     """An algorithm's `make_env`."""
 
     def __init__(self, harness: Harness, build: Build) -> None:
-        self._harness, self._build = harness, build
+        self._harness = harness
+        self._build = build
         self._seeds = np.random.SeedSequence(harness.seed)
         self._game: stb_env.Game | None = None
 
-    def __call__(self, num_envs: int | None = None, api: str = "gymnasium", **keywords: Any) -> Any:
+    def __call__(
+        self,
+        num_envs: int | None = None,
+        api: str = "gymnasium",
+        actions: str = "plain",
+        **keywords: Any,
+    ) -> Any:
         """A single environment or, given `num_envs`, a vector one. Each has dice of its own.
 
         Args:
             num_envs: how many games side by side.
             api: `"gymnasium"`, or `"sb3"` for a `VecEnv`.
+            actions: `"binary"` or `"continuous"`, for a learner without masks.
             keywords: `autoreset_mode`, `dense_reward`, `illegal` and `render_mode`.
         """
         for key in keywords.keys() - _OWN_KEYWORDS:
-            raise unknown_name("keyword of make_env", key, ("num_envs", "api", *_OWN_KEYWORDS))
+            known = "num_envs", "api", "actions", *_OWN_KEYWORDS
+            raise unknown_name("keyword of make_env", key, known)
+        actions = check_choice("actions", actions, ("plain", *_FORMS))
+        if self._harness.actions not in (None, actions):
+            raise StbError(
+                f"the algorithm has made environments with {self._harness.actions} actions and "
+                f"with {actions} ones, so it is not known which its policy is for"
+            )
         if check_choice("api", api, ("gymnasium", "sb3")) == "sb3":
             if "autoreset_mode" in keywords:
                 raise StbError("an SB3 VecEnv restarts games in one way; leave out autoreset_mode")
             count = 1 if num_envs is None else num_envs
-            return stb_agents.BoxVecEnv(self(count, autoreset_mode="Disabled", **keywords))
+            envs = self(count, actions=actions, autoreset_mode="Disabled", **keywords)
+            return stb_agents.BoxVecEnv(envs)
         count = 1 if num_envs is None else check_int("num_envs", num_envs, 1)
         env = self._build(num_envs, **keywords)
+        if actions in _FORMS:
+            single, vector = _FORMS[actions]
+            env = single(env) if num_envs is None else vector(env)
+        self._harness.actions = actions
         self._harness.nearest |= keywords.get("illegal") == "nearest"
         self._harness.dense_reward |= bool(keywords.get("dense_reward"))
         dice = self._seeds.spawn(1)[0].generate_state(count, np.uint64).tolist()
@@ -213,7 +246,7 @@ class VectorCountSteps(VectorWrapper):
         self._ended = np.zeros(env.num_envs, np.bool_)
 
     def action_masks(self) -> Array:
-        masks: Array = self.unwrapped.action_masks()  # type: ignore[attr-defined]
+        masks: Array = self.env.action_masks()  # type: ignore[attr-defined]
         return masks
 
     @property

@@ -41,32 +41,36 @@ def start(settings: dict[str, Any]) -> None:
         os.register_at_fork(before=_before_fork, after_in_child=_connection.forget)
     sys.addaudithook(_report_exception)
     if settings["reports_files"]:
-        watch_files(lambda path: _connection.tell("read", path))
+        watch_files(lambda path, is_written: _connection.tell("read", path, is_written))
     _run_hidden_sitecustomize()
 
 
-def watch_files(report: Callable[[str], None]) -> None:
-    """From now on, reports each file that this process reads or imports, once.
+def watch_files(report: Callable[[str, bool], None]) -> None:
+    """From now on, reports each file that this process opens or imports, and whether to write it.
 
-    It leaves out Python's own files, installed packages, and files that the process wrote first.
+    Each is reported once, before it happens. Python's own files and installed packages are not.
     """
     installed = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
     ignored = tuple(os.path.realpath(folder) + os.sep for folder in installed)
     seen = set()
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
+        if event == "import" and arguments[1]:  # an extension module, which C opens
+            arguments = arguments[1], "rb", os.O_RDONLY
+        elif event == "os.rename":
+            arguments = arguments[1], "wb", os.O_WRONLY
+        elif event != "open" or isinstance(arguments[0], int):
             return
         path = Path(os.fsdecode(arguments[0]))
-        if path.parent.name == "__pycache__" and path.name.endswith(".pyc"):
+        is_written = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        if path.suffix == ".pyc" and path.parent.name == "__pycache__" and not is_written:
             path = path.parent.with_name(path.name.split(".")[0] + ".py")
         name = os.path.realpath(path)
-        if name in seen or name.startswith(ignored):
+        if (name, is_written) in seen or name.startswith(ignored):
             return
-        seen.add(name)
-        is_written = arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if not is_written and path.is_file():
-            report(name)
+        if is_written or os.path.isfile(name):  # noqa: PTH113
+            seen.add((name, is_written))
+            report(name, is_written)
 
     sys.addaudithook(hook)
 

@@ -91,7 +91,7 @@ def run_command(
     timeout: float | None,
     should_stop: Callable[[int], bool],
     replace: Sequence[str] = (),
-    on_read: Callable[[str], None] | None = None,
+    on_read: Callable[[str, bool], None] | None = None,
     max_episode_steps: int = 10_000,
 ) -> CommandRun:
     """Runs a command, in which `ENV_ID` and the ids in `replace` stand for `make_env()`.
@@ -109,7 +109,7 @@ def run_command(
         timeout: the most seconds.
         should_stop: is asked after each step, with the number of steps so far.
         replace: more ids, such as one that is written in the script.
-        on_read: is given the path of each of the user's files that the command reads.
+        on_read: is given each file that the command opens, and whether it is for writing.
         max_episode_steps: the time limit in the environment's spec.
 
     Raises:
@@ -206,7 +206,7 @@ class _Server:
         make_env: Callable[[], gymnasium.Env[Any, Any]],
         seed: int,
         should_stop: Callable[[int], bool],
-        on_read: Callable[[str], None] | None,
+        on_read: Callable[[str, bool], None] | None,
     ) -> None:
         self.steps = 0
         self.slots: dict[object, _Slot] = {}

@@ -1,29 +1,98 @@
-"""Finds a user's own code, to notice when it changes and to send it to a cluster.
+"""Records which of the user's files a learner or an opponent reads, to notice when they change.
 
-That is a function's module and what it imports from inside its folder or the current one, except
-for installed packages.
+The user's files are all that Python opens or imports, except for libraries and caches.
 """
 
 from __future__ import annotations
 
 import ast
 import hashlib
-import importlib.util
-import shutil
+import math
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache, partial
+from importlib import resources
 from pathlib import Path
 
 import stb_agents
+import stb_env
 from stb_env import StbError, policies
 from stb_env.utils.checks import short_repr
 from stb_env.utils.references import import_reference, is_reference
+from stb_training.common.players import SELF_PLAY
+from stb_training.learners.client import watch_files
+from stb_training.learners.process import Channel, Worker
 
-MAIN_ELSEWHERE = "stb_main_script"
-"""The name of the running script's copy, since another process has a `__main__` of its own."""
+EDITED = "edited"
+"""In place of a digest: the file changed while the run was under way."""
 
 _OWN_PACKAGES = ("stb_env", "stb_agents", "stb_training", "stb_configs")
+_OWN_FOLDERS = [Path(str(resources.files(package))).resolve() for package in _OWN_PACKAGES]
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share")
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages", "__pycache__", ".cache", ".git"}
+_LIBRARY_SUFFIXES = (".dist-info", ".egg-info", ".nbi", ".nbc")  # the last two are numba's
+_TRIAL_EPISODES = 8
+
+
+class FileRecord:
+    """The files that a process has read, with their digests at that moment.
+
+    Args:
+        is_script: whether the code in `if __name__ == "__main__":` blocks runs too.
+    """
+
+    def __init__(self, is_script: bool = False) -> None:
+        self._is_script = is_script
+        self._read: dict[Path, str] = {}
+        self._written: set[Path] = set()
+        self._training_since = math.inf
+
+    def note(self, name: str, is_written: bool = False) -> None:
+        """The callback of `watch_files`."""
+        path = Path(name)
+        if is_written:
+            self._written.add(path)
+        elif path not in self._written and _is_users(path) and not self._is_saved_model(path):
+            self.add(path)
+
+    def add(self, path: Path) -> None:
+        self._read.setdefault(path, file_digest(path, self._is_script))
+
+    def start_training(self) -> None:
+        self._training_since = min(self._training_since, time.time())
+
+    def finish(self) -> dict[Path, str]:
+        """Returns the digests, without the files that the run itself has rewritten or removed."""
+        self._training_since = math.inf
+        digests = {}
+        for path, digest in list(self._read.items()):
+            now = file_digest(path, self._is_script)
+            if now and now == digest:
+                digests[path] = digest
+            elif now and path not in self._written:
+                digests[path] = EDITED
+        return digests
+
+    def _is_saved_model(self, path: Path) -> bool:
+        """Libraries such as torch write without Python's `open`, so only the time shows it."""
+        with suppress(OSError):
+            return path.suffix != ".py" and path.stat().st_mtime > self._training_since
+        return True
+
+
+def file_digest(path: Path, is_script: bool = False) -> str:
+    """Changes with a file's content, but not with comments or layout. It is empty for no file."""
+    try:
+        return _digest(_content(path, is_script))
+    except OSError:
+        return ""
+
+
+def joint_digest(paths: Iterable[Path]) -> str:
+    """One digest of several files, wherever they are."""
+    return _digest(repr(sorted(_content(path) for path in set(paths) if path.is_file())))
 
 
 def reference_to(function: object) -> str:
@@ -34,117 +103,77 @@ def reference_to(function: object) -> str:
     return reference
 
 
-def digest(reference: str) -> str:
-    """Changes with the code, and not with its comments, layout or `__main__` block."""
-    name = reference.partition(":")[0]
-    file = getattr(sys.modules[name], "__file__", None)
-    if file is None:
-        raise StbError("workers cannot import a function that has no file; put it in a module")
-    code = sorted(map(_code, {Path(file), *_imported(name).values()}))
-    return hashlib.sha256(repr(code).encode()).hexdigest()[:20]
+def module_file(reference: str) -> Path | None:
+    """Imports `module:function`, and returns the module's file if it has one."""
+    import_reference(reference)
+    file = getattr(sys.modules[reference.partition(":")[0]], "__file__", None)
+    return Path(file).resolve() if file else None
 
 
-def opponent_digest(opponents: str | list[str] | None) -> str:
-    """Changes with an opponent's code or weights. It is empty for a fixed policy."""
-    name = opponents[0] if isinstance(opponents, list) else opponents
-    if name is None or name in policies.NAMES:
+def files_read_by(reference: str, opponent_in: stb_env.Game | None = None) -> set[Path]:
+    """Returns what a new process reads to import a function and, given a game, to play against it.
+
+    Of a function in the running script, only that script is known, since it may not be imported.
+    """
+    own = module_file(reference)
+    files = {own} if own else set()
+    if own and not reference.startswith("__main__:"):
+        with Worker(partial(_send_files, reference, opponent_in)) as worker, suppress(EOFError):
+            files |= worker.receive()
+    return files
+
+
+def opponent_digest(name: str | None, game: stb_env.Game | None = None) -> str:
+    """Changes with a player's weights, or its code and files. It is empty for a fixed policy.
+
+    Given the `game`, it also covers what a function only reads once it plays.
+    """
+    if name is None or name == SELF_PLAY or name in policies.NAMES:
         return ""
     if is_reference(name):
-        import_reference(name)
-        return digest(name)
+        return joint_digest(files_read_by(name, game))
+    if Path(name).suffix.lower() == ".zip":
+        return file_digest(Path(name))
     weights = stb_agents.load(name)._weights()
-    content = b"".join(weights[key].tobytes() for key in sorted(weights))
-    return hashlib.sha256(content).hexdigest()[:20]
+    return _digest(b"".join(weights[key].tobytes() for key in sorted(weights)))
 
 
-def copy_code(reference: str, folder: Path) -> None:
-    """Makes `reference` importable from `folder` alone. Packages come whole, with their data."""
-    name = reference.partition(":")[0]
-    # The modules next to it come too, for imports that are only decided at run time.
-    for home in _homes(name.partition(".")[0], name):
-        for neighbour in home.parent.glob("*.py"):
-            shutil.copyfile(neighbour, folder / neighbour.name)
-    for top in {module.partition(".")[0] for module in _imported(name)}:
-        for home in _homes(top, name):
-            if home.is_dir():
-                left_out = shutil.ignore_patterns("__pycache__", ".*")
-                shutil.copytree(home, folder / top, ignore=left_out, dirs_exist_ok=True)
-            else:
-                copy = f"{MAIN_ELSEWHERE}.py" if top == "__main__" else home.name
-                shutil.copyfile(home, folder / copy)
+def _send_files(reference: str, opponent_in: stb_env.Game | None, channel: Channel) -> None:
+    record = FileRecord()
+    watch_files(record.note)
+    with suppress(Exception):  # the caller meets the same error when it uses the function
+        import_reference(reference)
+        if opponent_in is not None:
+            evaluator = stb_env.Evaluator(opponent_in, opponents=reference, progress=False)
+            evaluator.returns("random", _TRIAL_EPISODES)
+    channel.send(set(record.finish()))
 
 
-def _imported(first: str) -> dict[str, Path]:
-    """Read from the source, so that imports inside functions count."""
-    found, waiting, seen = {}, [first], {""}
-    while waiting:
-        name = waiting.pop()
-        if name in seen:
-            continue
-        seen.add(name)
-        waiting.append(name.rpartition(".")[0])
-        if file := _file_of(name, first):
-            found[name] = file
-            waiting += _imports(file, name if file.stem == "__init__" else name.rpartition(".")[0])
-    return found
+def _is_users(path: Path) -> bool:
+    for part in path.parts:
+        if part in _LIBRARY_FOLDERS or part.endswith(_LIBRARY_SUFFIXES):
+            return False
+    return not any(map(path.is_relative_to, [*_SYSTEM_FOLDERS, *_OWN_FOLDERS]))
 
 
-def _imports(file: Path, package: str) -> Iterator[str]:
-    for node in ast.walk(_tree(file)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{base}.{alias.name}" for alias in node.names)
+def _content(path: Path, is_script: bool = False) -> str:
+    if path.suffix == ".py":
+        return _code(path.read_bytes(), is_script)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _file_of(name: str, first: str) -> Path | None:
-    top, *parts = name.split(".")
-    for home in _homes(top, first):
-        path = home.joinpath(*parts)
-        for file in (path / "__init__.py", path.with_suffix(".py") if parts else path):
-            if file.is_file():
-                return file
-    return None
-
-
-def _homes(top: str, first: str) -> list[Path]:
-    """Returns the file or folders of a top-level module, if it belongs to the code of `first`."""
-    folders = {Path.cwd(), *(place.parent for place in _places(first.partition(".")[0]))}
-    if top in _OWN_PACKAGES or top in sys.stdlib_module_names:
-        return []
-    inside = [place for place in _places(top) if not folders.isdisjoint(place.parents)]
-    return [place for place in inside if not _has_installed_packages(place.parent)]
-
-
-def _has_installed_packages(folder: Path) -> bool:
-    return folder != Path.cwd() and any(folder.glob("*.dist-info"))
-
-
-def _places(top: str) -> list[Path]:
-    places: Sequence[str | None]
-    if top == "__main__":
-        places = [getattr(sys.modules[top], "__file__", None)]
-    else:
-        try:
-            spec = importlib.util.find_spec(top)
-        except ValueError:  # a module made at run time
-            spec = None
-        if spec is None:
-            return []
-        places = spec.submodule_search_locations or [spec.origin if spec.has_location else None]
-    return [Path(place).absolute() for place in places if place]
-
-
-def _tree(file: Path) -> ast.Module:
+@lru_cache(maxsize=1024)
+def _code(source: bytes, is_script: bool) -> str:
     try:
-        return ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):  # compiled, or never really imported
-        return ast.Module([], [])
+        statements = list(map(ast.unparse, ast.parse(source).body))
+    except (SyntaxError, ValueError):  # it may be for a later Python
+        return source.hex()
+    if not is_script:
+        statements = [s for s in statements if not s.startswith("if __name__ == '__main__':")]
+    return "\n".join(statements)
 
 
-def _code(file: Path) -> str:
-    statements = map(ast.unparse, _tree(file).body)
-    code = "\n".join(s for s in statements if not s.startswith("if __name__ == '__main__':"))
-    return code or file.read_bytes().hex()
+def _digest(content: str | bytes) -> str:
+    data = content.encode() if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:20]

@@ -152,7 +152,8 @@ def digests_of(config: Config) -> dict[str, str]:
 
 
 def _opponents_digest(config: Config) -> str:
-    return ",".join(map(opponent_digest, changeable_opponents(config.run.opponents)))
+    names = changeable_opponents(config.run.opponents)
+    return ",".join(opponent_digest(name, config.game) for name in names)
 
 
 def check_opponents(folder: Path, advice: str) -> None:

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from stb_env.utils.types import Json
-from stb_training.benchmarking import store
-from stb_training.benchmarking.jobs import Failure, TrainedResult
-from stb_training.benchmarking.plan import Job, Suite
+from stb_training.benchmarking import code, store
+from stb_training.benchmarking.formats import Baselines, Failure, Job, Suite, Trained
 from stb_training.benchmarking.report import ranking
 from stb_training.benchmarking.report.summary_types import GameSummary
 from stb_training.benchmarking.suite import SUITES, read_suite
@@ -21,7 +20,7 @@ from stb_training.runs.records import CRITIC_COLUMNS
 _LEAST_SCALE = 1e-12  # If random play has less regret than this, no decision matters.
 RUN_COLUMNS = (
     *("algorithm", "game", "seed", "steps", "seconds", "value", "regret", "illegal_probability"),
-    "overestimation",
+    *("overestimation", "online", "online_curve"),
 )
 POINT_COLUMNS = ("steps", "regret", "exact", *CRITIC_COLUMNS)
 """A stored run is a list: its `RUN_COLUMNS`, and then its curve, with these columns per point."""
@@ -95,51 +94,55 @@ def local_results(
     games: dict[str, GameSummary] = {}
     failures = []
     for name, entry in suite.games.items():
-        result = store.read_result(folder, suite.baseline_job(name))
-        if result and "baselines" in result:
-            game = cast(GameSummary, {**entry, **pick(result, "optimal", "baselines")})
+        result = store.read_result(folder, suite, suite.baseline_job(name))
+        if isinstance(result, Baselines):
+            game = cast(GameSummary, entry | pick(result.to_dict(), "optimal", "baselines"))
             if ranking.regret_of("random", game) > _LEAST_SCALE:
                 games[name] = game
                 continue
-            result = {"error": "random play is perfect in this game, so regret has no scale"}
-        if result and "error" in result:
-            failures.append(_failure(Job("baselines", name, 0, {}), result))
-    unscored = []
+            result = Failure(error="random play is perfect in this game, so regret has no scale")
+        if isinstance(result, Failure):
+            failures.append(_failure("baselines", name, 0, result))
+    a_job_of = {job.algorithm: job for job in suite.jobs if job.algorithm in suite.code}
+    changed = {name: code.changed_files(suite.code[name], job) for name, job in a_job_of.items()}
+    runs = []
     unfinished = 0
     for job in suite.jobs:
-        result = store.read_result(folder, job)
-        if result and "error" in result:
-            failures.append(_failure(job, result))
-        elif result and "final" in result and job.game in games:
-            unscored.append(_local_run(job, result))
+        result = store.read_result(folder, suite, job)
+        if isinstance(result, Failure):
+            failures.append(_failure(job.algorithm, job.game, job.seed, result))
+        elif isinstance(result, Trained) and job.game in games:
+            runs.append(_local_run(job, result, changed.get(job.algorithm, set())))
         else:
             unfinished += 1
-    return games, unscored, failures, unfinished
+    return games, runs, failures, unfinished
 
 
-def _failure(job: Job, result: Failure) -> dict[str, str | int]:
-    where: dict[str, str | int] = {"algorithm": job.algorithm, "game": job.game, "seed": job.seed}
-    return where | {"error": result["error"], "traceback": result.get("traceback", "")}
+def _failure(algorithm: str, game: str, seed: int, result: Failure) -> dict[str, str | int]:
+    where: dict[str, str | int] = {"algorithm": algorithm, "game": game, "seed": seed}
+    return where | {"error": result.error, "traceback": result.traceback}
 
 
-def _local_run(job: Job, result: TrainedResult) -> dict[str, Any]:
+def _local_run(job: Job, result: Trained, changed_files: set[str]) -> dict[str, Any]:
     """Flattens a job's result to the keys that stored runs also have."""
     named_as_algorithm = job.algorithm == job.config.get("algorithm")
     notes = {
-        "knows moves": result.get("afterstates"),
+        "knows moves": result.afterstates,
         "tuned per game": named_as_algorithm if job.tuned is None else job.tuned,
-        "nearest": result.get("nearest"),
+        "nearest": result.nearest,
+        result.actions: result.actions != "plain",
+        "code changed": not changed_files.isdisjoint(result.files),
     }
+    final = result.final.to_dict() if result.final else {"score_distribution": {}, "mistakes": []}
+    copied = {"steps", "seconds", "online", "online_curve", "fixed_policy", "versions"}
     return {
-        **pick(vars(job), "algorithm", "game", "seed"),
+        **job.model_dump(include={"algorithm", "game", "seed"}),
         "stored": False,
         "notes": notes_of(job.config) + [note for note in notes if notes[note]],
-        **pick(result["curve"][-1], "steps", "seconds"),
-        **pick(result["final"], "value", "regret", "illegal_probability"),
-        **pick(result["final"], "score_distribution", "mistakes"),
-        **pick(result, "fixed_policy", "versions"),
-        "overestimation": result["overestimation"] and result["overestimation"]["mean"],
-        "curve": [pick(point, *POINT_COLUMNS) for point in result["curve"]],
+        **result.model_dump(mode="json", include=copied),
+        **pick(final, "value", "regret", "illegal_probability", "score_distribution", "mistakes"),
+        "overestimation": result.overestimation and result.overestimation.mean,
+        "curve": [pick(point.to_dict(), *POINT_COLUMNS) for point in result.curve],
     }
 
 
