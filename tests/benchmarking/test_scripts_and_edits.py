@@ -154,7 +154,7 @@ def test_a_record_tells_an_edit_from_what_the_run_writes():
     paths["updated"].write_text("2")
     paths["edited"].write_text("2")
     paths["removed"].unlink()
-    digests = record.finish()
+    digests = record.digests()
     assert digests.keys() == {paths["kept"], paths["edited"]}
     assert digests[paths["edited"]] == EDITED != digests[paths["kept"]]
 

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from stb_env import StbError
 from stb_env.utils.extras import require_extra
-from stb_env.utils.references import is_reference
 from stb_training.benchmarking.code import search_roots
 from stb_training.benchmarking.formats import Result
 from stb_training.benchmarking.jobs import JobConfig, failure, perform, runs_users_code
 from stb_training.benchmarking.workers import POLL_SECONDS, WORKER_VARIABLES, run_locally
-from stb_training.common.redirection import stdout_to_stderr
+from stb_training.common.players import changeable_opponents
+from stb_training.common.redirection import environment, stdout_to_stderr
 
 
 def check_cluster(address: str) -> None:
@@ -42,8 +42,8 @@ def run_on_ray(
 ) -> Generator[tuple[int, Result]]:
     """Yields each job's index and result as it finishes, and tells `show` what is next."""
     # Under `uv run`, Ray's hook would install the project anew. The nodes have it already.
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    ray: Any = importlib.import_module("ray")
+    with environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+        ray: Any = importlib.import_module("ray")
     connected_here = not ray.is_initialized()
     if connected_here:
         _connect(ray, address, uploads=any(map(_needs_users_files, configs)))
@@ -72,7 +72,7 @@ def run_on_ray(
 
 
 def _connect(ray: Any, address: str, uploads: bool) -> None:
-    runtime_env = {"working_dir": str(Path.cwd()), "excludes": ["/runs/"]} if uploads else None
+    runtime_env = {"working_dir": str(Path.cwd())} if uploads else None
     try:
         with stdout_to_stderr():
             ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level="ERROR")
@@ -82,7 +82,7 @@ def _connect(ray: Any, address: str, uploads: bool) -> None:
 
 
 def _needs_users_files(config: JobConfig) -> bool:
-    return runs_users_code(config) or is_reference(str(config.get("opponents")))
+    return runs_users_code(config) or bool(changeable_opponents(config.get("opponents")))
 
 
 def _uploaded_roots(is_script: bool) -> list[str]:

@@ -31,9 +31,8 @@ def locate(name: str, roots: Sequence[str]) -> Path:
     return next((path for path in paths if os.path.isfile(path)), Path(name))  # noqa: PTH113
 
 
-def by_name(digests: Mapping[Path, str], is_script: bool) -> Digests:
+def by_name(digests: Mapping[Path, str], roots: Sequence[str]) -> Digests:
     """Gives each file the shortest name that `locate` finds it by."""
-    roots = search_roots(is_script)
     named = {}
     for path, digest in digests.items():
         names = [path.relative_to(root).as_posix() for root in roots if path.is_relative_to(root)]

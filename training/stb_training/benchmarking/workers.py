@@ -100,25 +100,21 @@ class _JobWorker(Worker):
 
 
 def _serve(channel: Channel) -> None:
-    imported = FileRecord()
-    watch_files(imported.note)
+    # Taken now, since a function may change its search path or its folder.
+    roots = {is_script: code.search_roots(is_script) for is_script in (False, True)}
+    own_files = FileRecord()
+    watch_files(own_files.note)
     while True:
         config, timeout = channel.receive()
-        if "seed" in config and "command" not in config:
+        is_script = "command" in config
+        if "seed" in config and not is_script:
             importlib.import_module("stable_baselines3")  # not on the run's clock
             channel.send(None)
-        channel.send(perform_recorded(config, imported, timeout))
-
-
-def perform_recorded(config: JobConfig, imported: FileRecord, timeout: float | None) -> Result:
-    """`perform`, with the files that the run has read. `imported` watches this process."""
-    is_script = "command" in config
-    record = FileRecord(is_script=True) if is_script else imported
-    result = perform(config, record, timeout)
-    is_recorded = isinstance(result, Trained) and runs_users_code(config)
-    if is_recorded and not is_script and (own := module_file(config["function"])):
-        record.add(own)  # even if it is installed
-    digests = record.finish()
-    if isinstance(result, Trained) and is_recorded:
-        result.files = code.by_name(digests, is_script)
-    return result
+        record = FileRecord(is_script=True) if is_script else own_files
+        result = perform(config, record, timeout)
+        if isinstance(result, Trained) and runs_users_code(config):
+            if not is_script and (file := module_file(config["function"])):
+                record.add(file)  # even if it is installed
+            result.files = code.by_name(record.digests(), roots[is_script])
+        own_files.stop_training()
+        channel.send(result)

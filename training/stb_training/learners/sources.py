@@ -63,9 +63,11 @@ class FileRecord:
     def start_training(self) -> None:
         self._training_since = min(self._training_since, time.time())
 
-    def finish(self) -> dict[Path, str]:
-        """Returns the digests, without the files that the run itself has rewritten or removed."""
+    def stop_training(self) -> None:
         self._training_since = math.inf
+
+    def digests(self) -> dict[Path, str]:
+        """Returns the digests, without the files that the run itself has rewritten or removed."""
         digests = {}
         for path, digest in list(self._read.items()):
             now = file_digest(path, self._is_script)
@@ -146,7 +148,7 @@ def _send_files(reference: str, opponent_in: stb_env.Game | None, channel: Chann
         if opponent_in is not None:
             evaluator = stb_env.Evaluator(opponent_in, opponents=reference, progress=False)
             evaluator.returns("random", _TRIAL_EPISODES)
-    channel.send(set(record.finish()))
+    channel.send(set(record.digests()))
 
 
 def _is_users(path: Path) -> bool:
