@@ -1,6 +1,6 @@
 """Tabular Q-learning as a script that knows nothing of stb-env. To check it for bugs:
 
-stb check -- python examples/q_learning_script.py {env} {steps} {gamma} {seed}
+stb check -- python examples/q_learning_script.py "{env}" "{steps}" "{gamma}" "{seed}"
 """
 
 import sys

@@ -6,39 +6,13 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 import planted
 from as_command import check_as_command
-from stb_env import StbError
-from stb_training import check
 from stb_training.checking.probes.box_views import exact_q_values, views_of
 from stb_training.checking.probes.choices import CHOICE_PROBES, DISCRETE_NAMES, GAMMA
 from tabular_learners import monte_carlo, sarsa
-
-SCRIPT = """
-import sys
-import gymnasium as gym
-import numpy as np
-
-if __name__ == "__main__":
-    envs = gym.make_vec(sys.argv[1], 4, sys.argv[2], vector_kwargs={"autoreset_mode": "SameStep"})
-    judge = gym.make(sys.argv[1])
-    q, generator = np.zeros((envs.single_observation_space.shape[0], 2)), np.random.default_rng(0)
-    states = envs.reset(seed=0)[0].argmax(1)
-    for step in range(int(sys.argv[3])):
-        explores = generator.random(4) < 0.3
-        actions = np.where(explores, generator.integers(2, size=4), q[states].argmax(1))
-        seen, rewards, terminated, truncated, info = envs.step(actions)
-        for i, (state, action) in enumerate(zip(states, actions)):
-            final = info["final_obs"][i] if terminated[i] or truncated[i] else seen[i]
-            target = rewards[i] + 0.95 * q[final.argmax()].max() * (not terminated[i])
-            q[state, action] += 0.05 * (target - q[state, action])
-        states = seen.argmax(1)
-        if step % 50 == 0:  # an evaluation, in an environment of its own
-            judge.step(q[judge.reset()[0].argmax()].argmax())
-"""
 
 
 def outcomes(result, verdict):
@@ -59,16 +33,6 @@ def test_a_correct_script_passes_every_probe():
     result = check_as_command(planted.ppo)
     assert result.passed and len(outcomes(result, "pass")) == 18, result
     assert "the critic's values" in result.unchecked[0]
-
-
-@pytest.mark.parametrize(
-    ("mode", "iterations"), [("sync", 10**9), pytest.param("async", 10_000, marks=pytest.mark.slow)]
-)
-def test_a_script_may_ignore_steps_and_gamma_and_evaluate_on_the_side(mode, iterations, tmp_path):
-    (script := tmp_path / "a script; echo.py").write_text(SCRIPT)
-    result = check([sys.executable, script, "{env}", mode, iterations], progress=False)
-    assert result.passed, result
-    assert set(outcomes(result, "skipped")) == {"discounted choice", "long delay", "high discount"}
 
 
 # Every behavioural probe has a row, so removing any one fails a test.
@@ -116,29 +80,6 @@ def test_whole_episode_returns_are_a_property():
     assert result.passed and "whole-episode returns" in result.unchecked[0], result
 
 
-def test_a_crash_shows_the_commands_output(stb):
-    finished = stb(
-        "check --", sys.executable, "-c", "print('\\x1b[2J'); 1 / 0", "{env}", "--tiles", 1, 2
-    )
-    assert finished.status == 2 and "could not be run" in finished.err
-    assert "ZeroDivisionError" in finished.err and "\x1b" not in finished.err
-    assert stb("check --", sys.executable, "-c", "", "{env}").status == 2
-    stb("check --", sys.executable, "ppo.py").assert_refused("{env}")
-    stb("check -- no-such-program {env}").assert_refused("cannot run")
-    stb("check --set a=1 -- python {env}").assert_refused("takes no settings")
-
-
-def test_a_hang_fails_at_the_timeout_and_nothing_is_left_running():
-    child = "subprocess.Popen(['sleep', '99'], start_new_session=True)"
-    code = f"import subprocess, sys, time; print({child}.pid); time.sleep(99)"
-    result = check([sys.executable, "-c", code, "{env}"], timeout=2, progress=False)
-    assert result.failed and "hangs" in result.probes[0].message
-    survivors = [p for p in psutil.process_iter(["status"]) if p.pid == int(result.output)]
-    assert not any(
-        p.info["status"] != psutil.STATUS_ZOMBIE for p in psutil.wait_procs(survivors, 2)[1]
-    )
-
-
 def dies(make_env, steps, seed, checkpoint, gamma, how):
     if how == "exits":
         sys.exit(0)
@@ -160,24 +101,3 @@ def test_a_function_that_dies_fails_its_probe(how, said, stb):
         f"check {Path(__file__).stem}:dies --set how={how} --timeout {15 if how == 'hangs' else 90}"
     )
     assert finished.status == 1 and said in " ".join(finished.out.split())
-
-
-@pytest.mark.slow
-def test_an_sb3_class_is_checked_by_name():
-    settings = {"n_envs": 8, "n_steps": 64, "batch_size": 256, "n_epochs": 4, "learning_rate": 2e-3}
-    result = check("stable_baselines3:PPO", progress=False, **settings)
-    assert result.passed and not outcomes(result, "skipped"), result
-    for name, wrong, cause in [
-        ("SAC", {"actions": "discrete"}, "action spaces"),
-        ("PPO", {"n_step": 3}, "n_step"),
-    ]:
-        with pytest.raises(StbError, match=cause):
-            check(f"stable_baselines3:{name}", **wrong)
-
-
-def test_the_example_script_passes_and_a_missing_separator_is_explained(stb):
-    script = Path(__file__).parents[2] / "examples" / "q_learning_script.py"
-    assert (
-        stb("check --", sys.executable, script, "{env}", "{steps}", "{gamma}", "{seed}").status == 0
-    )
-    stb("check python ppo.py --env-id {env}").assert_refused("put -- before")

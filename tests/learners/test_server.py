@@ -1,4 +1,4 @@
-"""The client and server that give a stranger's script its environment."""
+"""The client and server that give a script its environment. STB_TEST_PYTHON picks its Python."""
 
 import os
 import sys
@@ -188,10 +188,11 @@ def test_an_existing_sitecustomize_runs_and_the_users_files_are_reported(
         env = gym.make(ID); env.reset(); env.step(0)
     """
     for _ in "compiled", "cached":
-        read = []
-        assert serve(code, on_read=read.append).status == 0
-        names = {Path(path).name for path in read if Path(path).is_relative_to(tmp_path.resolve())}
-        assert names == {"script.py", "settings.txt", "helper.py", "sitecustomize.py"}
+        opened = []
+        assert serve(code, on_read=lambda *file: opened.append(file)).status == 0  # noqa: B023
+        own = [(Path(path).name, is_written) for path, is_written in opened if ".pyc" not in path]
+        names = "script.py", "settings.txt", "helper.py", "sitecustomize.py"
+        assert {(name, False) for name in names} | {("log.txt", True)} <= set(own)
 
 
 def test_only_a_client_with_the_key_is_served(tmp_path_factory):

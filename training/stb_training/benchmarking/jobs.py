@@ -66,7 +66,7 @@ def perform(
             return run.of_command(learner, timeout)
         return run.of_function(learner)
     except CouldNotRunError as error:
-        return _command_failure(str(error).splitlines()[0].rstrip("."), error.output)
+        return Failure(error=str(error), traceback=error.run.output)
     except BaseException as error:
         return failure(error)
 
@@ -74,12 +74,6 @@ def perform(
 def failure(error: BaseException) -> Failure:
     text = "".join(traceback.format_exception(error))
     return Failure(error=describe_error(error), traceback=text)
-
-
-def _command_failure(reason: str, output: str) -> Failure:
-    if lines := output.strip().splitlines():
-        reason += f"; its output ended with: {lines[-1].strip()[-300:]}"
-    return Failure(error=reason, traceback=output)
 
 
 def _grader(config: JobConfig, illegal: str = "forfeit") -> Grader:
@@ -135,7 +129,7 @@ class _Run:
             on_read=self._record.note,
         )
         if run.ending not in ("finished", "stopped"):
-            return _command_failure(f"the command {run.describe()}", run.output)
+            return Failure(error=f"the command {run.describe_with_output()}", traceback=run.output)
         seconds = round(time.perf_counter() - self._started, 3)
         # The script has libraries of its own.
         return self._result(final=None, seconds=seconds, versions={"stb-env": stb_env.__version__})

@@ -3,49 +3,115 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import TransformObservation
+
+from stb_env.errors import StbError
 from stb_env.utils.progress import ProgressBar
 from stb_training.checking.judges.behaviour import BehaviourCheck
+from stb_training.checking.probes.choices import LONG_EPISODE
 from stb_training.checking.probes.plain_envs import ProbeRun
 from stb_training.checking.result import CheckResult, CrashError
 from stb_training.learners.kinds import Command, SB3Class
 from stb_training.learners.sb3_classes import try_class
-from stb_training.learners.server import ENV_ID, run_command
+from stb_training.learners.server import ENV_ID, CommandRun, CouldNotRunError, run_command
 
 
 def check_command(
     learner: Command | SB3Class, seed: int, steps: int | None, timeout: float, progress: bool
 ) -> CheckResult:
+    """Its arguments are those of `check`."""
     if isinstance(learner, SB3Class):
         with tempfile.TemporaryDirectory(prefix="stb-check-") as folder:
             command = try_class(learner).command(Path(folder))
             return check_command(command, seed, steps, timeout, progress)
-    outputs = []
+    trainer = _Trainer(learner, timeout, progress)
+    check = BehaviourCheck(trainer.train, seed, steps, learner.actions, learner.takes("gamma"))
+    return replace(check.result(), output=trainer.output)
 
-    def train(run: ProbeRun) -> None:
+
+@dataclass
+class _Trainer:
+    """Runs a command once for each run of the check."""
+
+    command: Command
+    timeout: float
+    progress: bool
+    output: str = ""
+
+    def train(self, run: ProbeRun) -> None:
         def should_stop(taken: int) -> bool:
             bar.move_to(taken)
             return run.is_over
 
-        with ProgressBar(run.label, run.budget, progress) as bar:
-            ended = run_command(
-                learner.filled(env=ENV_ID, steps=run.budget, seed=run.seed, gamma=run.gamma),
-                run.make_env,
-                steps=run.budget,
-                seed=run.seed,
-                timeout=timeout,
-                should_stop=should_stop,
-                replace=learner.replace,
-            )
-        outputs.append(ended.output)
+        try:
+            with ProgressBar(run.label, run.budget, self.progress) as bar:
+                ended = self._run(run, run.make_env, should_stop)
+        except CouldNotRunError as error:
+            self._refuse_fixed_inputs(run, error.run)
+            raise
+        self.output = ended.output
         if ended.ending in ("crashed", "hung"):
+            self._refuse_fixed_inputs(run, ended)
             raise CrashError(ended.describe())
         run.has_four_values = ended.has_four_values
         run.is_handicapped = ended.ending == "timeout"
         if ended.status or ended.ending == "timeout":
             run.notes.append(f"The learner {ended.describe()}. Those steps were judged.")
 
-    result = BehaviourCheck(train, seed, steps, learner.actions, learner.takes("gamma")).result()
-    return replace(result, output=outputs[-1])
+    def _run(
+        self,
+        run: ProbeRun,
+        make_env: Callable[[], gymnasium.Env[Any, Any]],
+        should_stop: Callable[[int], bool],
+    ) -> CommandRun:
+        return run_command(
+            self.command.filled(env=ENV_ID, steps=run.budget, seed=run.seed, gamma=run.gamma),
+            make_env,
+            steps=run.budget,
+            seed=run.seed,
+            timeout=self.timeout,
+            should_stop=should_stop,
+            replace=self.command.replace,
+            max_episode_steps=2 * LONG_EPISODE,  # never reached, but scripts read it
+        )
+
+    def _refuse_fixed_inputs(self, run: ProbeRun, failed: CommandRun) -> None:
+        """Raises if the script gets much further with observations of the replaced id's size.
+
+        The check cannot go on with those: its dozens of states are too hard to tell apart in
+        a few numbers, so a correct learner would not pass.
+        """
+        space = _observation_space(self.command.replace)
+        if space is None or failed.ending != "crashed":
+            return
+
+        def make_env() -> gymnasium.Env[Any, Any]:
+            return TransformObservation(run.make_env(), lambda _: np.zeros(space.shape), space)
+
+        try:
+            steps = self._run(run, make_env, lambda taken: taken > 2 * failed.steps).steps
+        except CouldNotRunError as error:
+            steps = error.run.steps
+        if steps > 2 * failed.steps:
+            raise StbError(
+                "the command could not be run: its script fixes the number of inputs. It works "
+                f"with {self.command.replace[0]}'s observations of shape {space.shape}, but not "
+                "with the probes'. Have it read that number from env.observation_space.shape"
+            )
+
+
+def _observation_space(ids: tuple[str, ...]) -> gymnasium.spaces.Box | None:
+    """Returns the observation space of the first id, if our own Gymnasium can make that."""
+    try:
+        with gymnasium.make(gymnasium.registry[ids[0]]) as env:
+            space = env.observation_space
+    except (LookupError, ImportError, gymnasium.error.Error):
+        return None
+    return space if isinstance(space, gymnasium.spaces.Box) else None

@@ -137,6 +137,8 @@ def run(arguments: Sequence[str]) -> int:
         return USER_ERROR
     except (stb_env.StbError, OSError) as error:
         _print_line("error", str(error))
+        for note in getattr(error, "__notes__", []):
+            print(printable(note), file=sys.stderr)
         return USER_ERROR
     except Exception as error:
         # Older versions of Typer have no public base class for usage errors.

@@ -76,10 +76,8 @@ def watch_files(report: Callable[[str, bool], None]) -> None:
 
 
 def _report_exception(event: str, arguments: tuple[Any, ...]) -> None:
-    # Another version of a library lacks a module, an attribute or an argument.
-    kinds = ImportError, AttributeError, TypeError
-    if event == "sys.excepthook" and issubclass(arguments[1], kinds):
-        _connection.tell("incompatible")
+    if event == "sys.excepthook":
+        _connection.tell("raised", [kind.__name__ for kind in arguments[1].__mro__])
 
 
 def _run_hidden_sitecustomize() -> None:
@@ -194,16 +192,23 @@ class _Forwarding:
         self.action_space = self._space(_settings["actions"])
         self._key: object = None
         self._mask: bytes | None = None
+        self._final: Any = None  # the last observation and mask, once it has terminated
+        self._upcoming: Any = None  # those of the next reset, if the server has sent them ahead
 
     def reset(self, *, seed: int | None = None, options: object = None) -> Any:
         super().reset(seed=seed)  # type: ignore[misc]
         return self._reset(seed)
 
     def step(self, action: Any) -> Any:
-        message = "step", self._own_key(), self._plain(action)
-        observation, mask, reward, terminated, truncated = _connection.ask(*message)
-        observation, info = self._show(observation, mask)
-        return observation, reward, terminated, truncated, info
+        if self._final:
+            _connection.ask("step", self._own_key(), None)  # it only counts against the budget
+            shown, outcome = self._final, (0.0, True, False)
+        else:
+            reply = _connection.ask("step", self._own_key(), self._plain(action))
+            shown, outcome, self._upcoming = reply
+        self._final = shown if outcome[1] else None
+        observation, info = self._show(*shown)
+        return observation, *outcome, info
 
     def action_masks(self) -> Any:
         import numpy as np
@@ -247,8 +252,11 @@ class _Forwarding:
         return key
 
     def _reset(self, seed: int | None) -> tuple[Any, dict[str, Any]]:
-        seed = None if seed is None else int(seed)
-        return self._show(*_connection.ask("reset", self._own_key(), seed))
+        shown = self._upcoming
+        if seed is not None or shown is None:
+            shown = _connection.ask("reset", self._own_key(), None if seed is None else int(seed))
+        self._final = self._upcoming = None
+        return self._show(*shown)
 
     def _space(self, description: Any) -> Any:
         import numpy as np

@@ -34,10 +34,15 @@ from stb_training.learners.process import Child, describe_exit
 ENV_ID = "StbServed-v0"
 """What `{env}` stands for."""
 
+Ending = Literal["finished", "stopped", "timeout", "hung", "crashed"]
+
 _POLL_SECONDS = 0.05
 _FIRST_STEPS = 100  # a crash in these has nothing to do with what the script has learnt
-_WHOLE_BUDGET = 0.9  # scripts round their budget down to whole rollouts
+_BUDGET_MARGIN = 0.1  # scripts round their budget to whole rollouts
 _OUTPUT_LINES = 20
+_LINE_CHARACTERS = 200
+# Another version of a library lacks a module, an attribute or an argument.
+_VERSION_ERRORS = {"ImportError", "AttributeError", "TypeError"}
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,15 @@ class CommandRun:
 
     Attributes:
         ending: `"finished"` if it exited with 0 or had used its budget, `"stopped"` by
-            `should_stop`, `"timeout"` while it was still taking steps, `"hung"` or `"crashed"`.
+            `should_stop`, `"timeout"` while it was still taking steps or after its budget,
+            `"hung"` or `"crashed"`.
         steps: the steps that its environments took.
         status: its exit status, if it ended by itself.
         output: the end of what it printed.
         has_four_values: whether it used the `step` of Gym before 0.26, which has no `truncated`.
     """
 
-    ending: Literal["finished", "stopped", "timeout", "hung", "crashed"]
+    ending: Ending
     steps: int
     status: int | None
     output: str
@@ -70,16 +76,25 @@ class CommandRun:
             return f"reached the timeout after {steps}"
         return f"was stopped after {steps}"
 
+    def describe_with_output(self) -> str:
+        """Adds the last line of the output, which usually names the error."""
+        lines = self.output.strip().splitlines()
+        if not lines:
+            return self.describe()
+        return f"{self.describe()} ({printable(lines[-1].strip()[:_LINE_CHARACTERS])})"
+
 
 class CouldNotRunError(StbError):
     """A command ended before it had begun to train, or does not suit its libraries."""
 
-    def __init__(self, reason: str, output: str = "") -> None:
-        lines = [f"    {printable(line)}" for line in output.splitlines()[-_OUTPUT_LINES:]]
-        if lines:
-            lines.insert(0, "Its output ended with:")
-        super().__init__("\n".join([reason, *lines]))
-        self.output = output
+    def __init__(self, run: CommandRun, advice: str) -> None:
+        super().__init__(f"the command could not be run: it {run.describe_with_output()}.{advice}")
+        lines = run.output.strip().splitlines()
+        if len(lines) > 1:
+            self.add_note("Its output ended with:")
+            for line in lines[-_OUTPUT_LINES:]:
+                self.add_note(f"    {printable(line)}")
+        self.run = run
 
 
 def run_command(
@@ -134,22 +149,38 @@ def run_command(
             status, is_idle = _wait(child, server, timeout)
     if server.error is not None:
         raise server.error
-
-    ending: Any = "crashed"
     if server.is_stopped:
-        ending, status = "stopped", None
-    elif status is None:
-        ending = "hung" if is_idle else "timeout"
-    elif status == 0 or server.steps >= _WHOLE_BUDGET * steps:
-        ending = "finished"
+        status = None
+    ending = _ending(server, status, is_idle, steps)
     run = CommandRun(ending, server.steps, status, child.output, server.has_four_values)
-    is_early = server.steps <= _FIRST_STEPS + len(server.slots)
-    if not run.steps or (ending == "crashed" and (is_early or server.is_incompatible)):
-        reason = f"the command could not be run: it {run.describe()}."
-        if not run.steps and not status:
-            reason += f" Does it make {' or '.join(replace) or 'the id in {env}'} with gym.make?"
-        raise CouldNotRunError(reason, run.output)
-    return run
+    is_early = run.steps <= _FIRST_STEPS + len(server.slots)
+    is_incompatible = bool(server.exceptions & _VERSION_ERRORS)
+    if run.steps and not (ending == "crashed" and (is_early or is_incompatible)):
+        return run
+    advice = ""
+    if not status:
+        advice = f" Does it make {' or '.join(replace) or 'the id in {env}'} with gym.make?"
+    elif replace and server.slots and not is_incompatible:
+        advice = (
+            " If it fixes the number of inputs or actions, have it read them from the spaces: "
+            f"observations have shape {example.observation_space.shape}, and actions are "
+            f"{example.action_space}."
+        )
+    raise CouldNotRunError(run, advice)
+
+
+def _ending(server: _Server, status: int | None, is_idle: bool, budget: int) -> Ending:
+    if server.is_stopped:
+        return "stopped"
+    has_used_budget = server.steps >= (1 - _BUDGET_MARGIN) * budget
+    if status is None:
+        return "hung" if is_idle and not has_used_budget else "timeout"
+    # Under next-step autoreset, a script counts resets as steps. Then only an assertion or an exit
+    # of its own tells the end of training from a crash that happens to come at that count.
+    is_deliberate = status == 1 and (not server.exceptions or "AssertionError" in server.exceptions)
+    if is_deliberate and abs(server.steps + server.episodes - budget) <= _BUDGET_MARGIN * budget:
+        return "finished"
+    return "finished" if status == 0 or has_used_budget else "crashed"
 
 
 def _describe(space: gymnasium.Space[Any]) -> object:
@@ -189,8 +220,7 @@ class _Slot:
 
     env: gymnasium.Env[Any, Any]
     is_seeded: bool = False
-    has_terminated: bool = False
-    shown: tuple[bytes, bytes | None] | None = None  # the last observation and mask
+    was_given_seed: bool = False  # at its last reset
 
 
 class _Server:
@@ -209,9 +239,10 @@ class _Server:
         on_read: Callable[[str, bool], None] | None,
     ) -> None:
         self.steps = 0
+        self.episodes = 0  # that have ended
         self.slots: dict[object, _Slot] = {}
         self.is_stopped = False
-        self.is_incompatible = False
+        self.exceptions: set[str] = set()  # the names of uncaught ones, and of their base classes
         self.has_four_values = False
         self.error: BaseException | None = None
         self.key = os.urandom(32)
@@ -227,7 +258,7 @@ class _Server:
             "reset": self._reset,
             "copy": self._copy,
             "read": on_read or print,
-            "incompatible": lambda: setattr(self, "is_incompatible", True),
+            "raised": self.exceptions.update,
             "four values": lambda: setattr(self, "has_four_values", True),
         }
         socket = None if sys.platform == "win32" else str(folder / "socket")
@@ -279,32 +310,34 @@ class _Server:
 
     def _reset(self, key: object, seed: int | None) -> object:
         slot = self.slots[key]
+        slot.was_given_seed = seed is not None
         if seed is None and not slot.is_seeded:
             self._unseeded_resets += 1
             seed = -1 - self._unseeded_resets
         if seed is not None:
             seed = hash((self._seed, seed)) % 2**63
         slot.is_seeded = True
-        slot.has_terminated = False
-        slot.shown = _to_bytes(slot.env, *slot.env.reset(seed=seed))
-        return slot.shown
+        return _to_bytes(slot.env, *slot.env.reset(seed=seed))
 
-    def _step(self, key: object, action: int | list[float]) -> object:
-        slot = self.slots[key]
-        if slot.shown is None:
-            self._reset(key, None)  # the script unpickled it from another run, or is of an old Gym
-        outcome = 0.0, True, False
-        if not slot.has_terminated:
-            space = slot.env.action_space
-            played = action if isinstance(action, int) else np.array(action, space.dtype)
-            observation, reward, terminated, truncated, info = slot.env.step(played)
-            outcome = float(reward), bool(terminated), bool(truncated)
-            slot.has_terminated = bool(terminated)
-            slot.shown = _to_bytes(slot.env, observation, info)
+    def _step(self, key: object, action: int | list[float] | None) -> object:
+        reply = None if action is None else self._play(key, action)
         self.steps += 1
         self.is_stopped = self._should_stop(self.steps)
-        assert slot.shown is not None
-        return *slot.shown, *outcome
+        return reply
+
+    def _play(self, key: object, action: int | list[float]) -> object:
+        slot = self.slots[key]
+        if not slot.is_seeded:
+            self._reset(key, None)  # the script has unpickled it from another run
+        played = (
+            action if isinstance(action, int) else np.array(action, slot.env.action_space.dtype)
+        )
+        observation, reward, terminated, truncated, info = slot.env.step(played)
+        shown = _to_bytes(slot.env, observation, info)
+        self.episodes += bool(terminated or truncated)
+        # Episodes are short, so sending the next start ahead saves up to half of the messages.
+        upcoming = self._reset(key, None) if terminated and not slot.was_given_seed else None
+        return shown, (float(reward), bool(terminated), bool(truncated)), upcoming
 
 
 def _to_bytes(
