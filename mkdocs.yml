@@ -37,6 +37,7 @@ nav:
   - Guides:
       - evaluation.md
       - models.md
+      - no-masks.md
       - checking.md
       - estimators.md
       - training.md
@@ -45,6 +46,7 @@ nav:
       - ground-truth.md
       - generalisation.md
       - datasets.md
+      - export.md
       - libraries.md
       - jax.md
   - Reference:
