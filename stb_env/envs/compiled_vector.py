@@ -52,7 +52,7 @@ class CompiledVectorEnv(Configured, VectorEnv[Array, Array, Array]):
             "render_fps": RENDER_FPS,
         }
         self.single_observation_space = self._engine.observation_space()
-        self.single_action_space = settings.action_space()
+        self.single_action_space = self._engine.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 

@@ -4,9 +4,7 @@ import sys
 
 import gymnasium
 
-from stb_env.game.games import GAMES
-
-FORM_IDS = {"ShutTheBoxBinary-v0": "binary", "ShutTheBoxContinuous-v0": "continuous"}
+from stb_env.game.games import FORM_IDS, GAMES
 
 
 def register_games() -> None:

@@ -6,30 +6,28 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from stb_env.errors import StbError
 from stb_env.evaluation.checked_policy import CheckedPolicy
 from stb_env.evaluation.report import Report
 from stb_env.evaluation.sampling import check_time_limit
 from stb_env.game.engine import engine_for
-from stb_env.game.games import Game, GameLike, as_game, base_env
+from stb_env.game.games import Game, GameLike, as_game
 from stb_env.game.levels import TEST_LEVELS
-from stb_env.policies.adapted import AdaptedPolicy
-from stb_env.policies.adapter import adapt
+from stb_env.policies.adapter import AdaptedPolicy, adapt, game_for
 from stb_env.policies.opponents import (
-    ENV_KEYWORDS,
     check_seating,
     default_opponent,
     seat_opponents,
 )
-from stb_env.policies.preprocessing.setup import read_environment
+from stb_env.policies.preprocessing.setup import Setup
 from stb_env.policies.preprocessing.statistics import Statistics
-from stb_env.stepping.settings import Settings, read_illegal, read_seat
+from stb_env.stepping.settings import Settings, read_dense_reward, read_illegal, read_seat
 from stb_env.utils.steadiness import UnsteadyPolicyError
 from stb_env.utils.types import PolicyLike, Seated
 
-_CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", *ENV_KEYWORDS)
+_CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", "illegal", "seat", "opponents")
 
 Result = TypeVar("Result")
 
@@ -39,15 +37,15 @@ class Arena:
 
     def __init__(
         self,
-        game: GameLike,
+        game: GameLike | Setup | None,
         seat: int | str | None,
         opponents: Seated,
         illegal: str,
+        dense_reward: bool | None,
         rules: Mapping[str, object],
     ) -> None:
-        rules = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
-        self.setup = read_environment(game)
-        self.game = as_game(self.setup.checked_game() or game, rules, also=_CALLERS_KEYWORDS)
+        self.setup = game_for(None, game)
+        self.game = as_game(self.setup.checked_game(), rules, also=_CALLERS_KEYWORDS)
         graded = self.game
         if graded.levels and not graded.levels.count:
             graded = Game(graded, levels=len(TEST_LEVELS), start_level=TEST_LEVELS.start)
@@ -55,20 +53,35 @@ class Arena:
         self.illegal = read_illegal(illegal)
         if self.illegal == "raise" and self.setup.illegal == "nearest":
             self.illegal = "nearest"
+        if dense_reward is not None:
+            self.setup = replace(self.setup, dense_reward=dense_reward)
+        dense_reward = self.setup.dense_reward
+        self.dense_reward = dense_reward is not None and read_dense_reward(dense_reward, self.game)
         check_seating(self.game, seat, opponents)
-        defaults: dict[str, Any] = {}
+        self.seat, self.opponents = seat, opponents
         if self.game.players > 1:
-            settings = getattr(base_env(game), "settings", None)
-            defaults = {"seat": 0, "opponents": default_opponent(self.game)}
-            defaults |= settings.seating() if settings else {}
-        self.seat = defaults.get("seat") if seat is None else seat
-        self.opponents = defaults.get("opponents") if opponents is None else opponents
+            self._complete_seating()
         self.seat_index = read_seat(self.seat, self.game.players)
+
+    def _complete_seating(self) -> None:
+        own = self.setup.seating
+        if own is None and (self.seat is None or self.opponents is None):
+            raise StbError(
+                "the seats or opponents of this vector environment differ between its members, or "
+                "cannot be read from other processes; pass seat= and opponents="
+            )
+        own = own or {"seat": 0, "opponents": default_opponent(self.game)}
+        if self.seat is None:
+            self.seat = own["seat"]
+        if self.opponents is None:
+            self.opponents = own["opponents"]
 
     @cached_property
     def settings(self) -> Settings:
         opponents = seat_opponents(self.opponents, self.engine) if self.game.players > 1 else None
-        return Settings(self.engine, seat=self.seat_index, opponents=opponents)
+        return Settings(
+            self.engine, dense_reward=self.dense_reward, seat=self.seat_index, opponents=opponents
+        )
 
     def check_players(self) -> None:
         if self.game.players > 2:
@@ -92,8 +105,7 @@ class Arena:
     def with_sources(self, report: Report, player: CheckedPolicy) -> Report:
         """Adds to a report what its grade was based on."""
         policy = player.policy
-        transforms = policy.setup.transforms if isinstance(policy, AdaptedPolicy) else ()
-        names = tuple(transform.name for transform in transforms)
+        names = policy.setup.names if isinstance(policy, AdaptedPolicy) else ()
         return replace(report, preprocessing=names, game_source=self.setup.source)
 
 

@@ -23,23 +23,23 @@ from stb_env.evaluation.overestimation import GreedyOnEstimates, measure_overest
 from stb_env.evaluation.report import Report
 from stb_env.evaluation.results import HeadToHead, Overestimation
 from stb_env.evaluation.sampling import estimate, sample_returns, simulate_seats
-from stb_env.game.games import DEFAULT_ID, GameLike
+from stb_env.game.games import GameLike
 from stb_env.game.play import RANDOM_SEAT
-from stb_env.policies.adapted import learnt_dense_rewards
-from stb_env.policies.adapter import adapt, resolve
-from stb_env.policies.opponents import (
-    seat_opponents,
-)
+from stb_env.game.turn import score_in
+from stb_env.policies.adapter import adapt, learnt_dense_rewards, resolve
+from stb_env.policies.opponents import seat_opponents
+from stb_env.policies.preprocessing.setup import Setup
 from stb_env.policies.preprocessing.statistics import Statistics
 from stb_env.policies.sb3 import is_sb3_model
 from stb_env.solver.graph_values import first_turns
 from stb_env.solver.limits import check_gradable, check_solvable, is_gradable
+from stb_env.solver.optimal_policy import OptimalPolicy
 from stb_env.solver.perfect import perfect_values
 from stb_env.solver.solution import Solution
 from stb_env.solver.values import Values
 from stb_env.stepping.other_seats import Opponents
 from stb_env.stepping.settings import Settings
-from stb_env.utils.checks import check_int
+from stb_env.utils.checks import check_bool, check_int
 from stb_env.utils.types import Array, GameKeywords, PolicyLike, Seated
 
 MAX_EPISODES = 10**8
@@ -54,12 +54,14 @@ class Evaluator:
 
     Args:
         game: an id, a `Game`, a `Rules`, or an environment, whose wrappers, seat and opponents
-            are used.
+            are used. By default ShutTheBox-v0, except for a model that records no game.
         seat: in a multiplayer game, the policy's seat, or `"random"` for the mean over the seats.
         opponents: in a multiplayer game, the other players; by default as in `gym.make`.
         illegal: `"raise"` refuses a masked-out choice; `"forfeit"` and `"nearest"` grade it as
             those environments would. Instead of `"raise"`, `"nearest"` holds where `game` or the
             model's own environment has it.
+        dense_reward: whether returns are those of dense rewards, which add the starting score. By
+            default as in `game`, if that is an environment. The regret is the same.
         progress: whether slow work shows progress on standard error.
         **rules: keywords that override those of `game`.
 
@@ -69,24 +71,26 @@ class Evaluator:
 
     def __init__(
         self,
-        game: GameLike = DEFAULT_ID,
+        game: GameLike | Setup | None = None,
         *,
         seat: int | str | None = None,
         opponents: Seated = None,
         illegal: str = "raise",
+        dense_reward: bool | None = None,
         progress: bool = True,
         **rules: Unpack[GameKeywords],
     ) -> None:
-        self._arena = Arena(game, seat, opponents, illegal, rules)
+        self._arena = Arena(game, seat, opponents, illegal, dense_reward, rules)
         self._engine = self._arena.engine
         self._seat = self._arena.seat_index
-        self._progress = progress
+        self._progress = check_bool("progress", progress)
         self.game = self._arena.game
         """The game. With `levels=0`, policies are graded on the test levels."""
         self.seat = self._arena.seat
         """The policy's seat; None for one player."""
         self.opponents = self._arena.opponents
         """As they were given; None for one player."""
+        self.dense_reward = self._arena.dense_reward
 
     @property
     def solvable(self) -> bool:
@@ -101,6 +105,12 @@ class Evaluator:
     @cached_property
     def solution(self) -> Solution:
         """Perfect play; in a multiplayer game, the best response to the opponent."""
+        others = self._arena.settings.opponents if self.game.players > 2 else None
+        if others and any(type(policy) is not OptimalPolicy for policy in others.policies):
+            raise StbError(
+                f"a best response needs two players, not {self.game.players}; for perfect play by "
+                "everyone, pass solve the game instead of an environment"
+            )
         return Solution(self._values, self._seat, is_reply=self.game.players > 1)
 
     def evaluate(
@@ -135,36 +145,46 @@ class Evaluator:
             StbError: if the game is not `solvable`.
         """
         self._require_solvable()
-        player, progress = self._arena.checked(policy, deterministic, statistics), self._progress
-        if exploitability:
+        check_bool("mistakes", mistakes)
+        check_int("seed", seed, 0)
+        if check_bool("exploitability", exploitability):
             self._require_two_players()
+        player = self._arena.checked(policy, deterministic, statistics)
+        progress = self._progress
+        own = None
+        if exploitability or not (self.game.one_turn or episodes is not None):
+            own = outcome_probabilities(player, progress)
+        gain = self._exploit([own]) if own and exploitability else None
         if episodes is not None:
-            gain = (
-                self._exploit([outcome_probabilities(player, progress)]) if exploitability else None
-            )
             how = self._arena.settings, self._values, *_sampling(episodes, seed), progress
             report = played([player], lambda: estimate(player, *how))
-            return self._arena.with_sources(replace(report, exploitability=gain), player)
-        if self.game.one_turn:
-            report = grade_turn(player, mistakes, progress)
-        else:
-            own = outcome_probabilities(player, progress)
+        elif own:
             report = grade_contest(
                 own, self._opponent, self._values, self._seat, mistakes, progress
             )
-            if exploitability:
-                report = replace(report, exploitability=self._exploit([own]))
+        else:
+            report = grade_turn(player, mistakes, progress)
         player.confirm()
-        return self._arena.with_sources(report, player)
+        if self.dense_reward:
+            tables, states = self._engine.tables, self._values.states.tolist()
+            start = float(np.mean([score_in(tables, state, tables.full) for state in states]))
+            value, optimal_value = report.value + start, report.optimal_value + start
+            report = replace(report, value=value, optimal_value=optimal_value)
+        return self._arena.with_sources(replace(report, exploitability=gain), player)
 
     def exploitability(
-        self, policy: PolicyLike | list[PolicyLike], *, deterministic: bool = True
+        self,
+        policy: PolicyLike | list[PolicyLike],
+        *,
+        deterministic: bool = True,
+        statistics: Statistics = None,
     ) -> float:
         """What a perfect counter-strategy gains over the game's value, averaged over both seats.
 
         Args:
             policy: what is countered; or a list of two, one for each seat.
             deterministic: whether a model or loaded agent plays greedily.
+            statistics: as for `as_policy`.
 
         Returns:
             The gain, which is 0 for perfect play.
@@ -177,7 +197,7 @@ class Evaluator:
         listed = list(policy) if isinstance(policy, list | tuple) else [policy]
         if isinstance(policy, list | tuple) and len(listed) != 2:
             raise StbError(f"exploitability takes one policy or a list of two, not {len(listed)}")
-        players = [self._arena.checked(one, deterministic) for one in listed]
+        players = [self._arena.checked(one, deterministic, statistics) for one in listed]
         return self._exploit([outcome_probabilities(player, self._progress) for player in players])
 
     def _require_two_players(self) -> None:
@@ -200,6 +220,7 @@ class Evaluator:
         deterministic: bool = True,
         episodes: int | None = None,
         seed: int = 0,
+        statistics: Statistics = None,
     ) -> HeadToHead:
         """Puts a policy in each seat in turn, with the opponents in the others.
 
@@ -209,6 +230,7 @@ class Evaluator:
             episodes: simulate this many games, shared evenly among the seats. Where the game is
                 not `solvable`, 20,000 by default.
             seed: for those games.
+            statistics: the policy's, as for `as_policy`.
 
         Returns:
             The policy's expected return.
@@ -218,7 +240,9 @@ class Evaluator:
         """
         if self.game.players == 1:
             raise StbError(f"{self.game.id} is a game for one player, so it has no head-to-head")
-        player, progress = self._arena.checked(policy, deterministic), self._progress
+        check_int("seed", seed, 0)
+        player = self._arena.checked(policy, deterministic, statistics)
+        progress = self._progress
         opponents = seat_opponents(self.opponents, self._engine, deterministic)
         others = [
             CheckedPolicy(one, self._engine, self._arena.illegal, "the opponent")
@@ -262,15 +286,13 @@ class Evaluator:
                 f"over-estimation needs an agent with Q-values, and {agent!r} has none"
             )
         greedy = GreedyOnEstimates(adapted.q_values if is_model else adapted, is_model)
-        player, visits = (
-            CheckedPolicy(greedy, self._engine),
-            np.full(self._values.turn_count, 1 / self._values.turn_count),
-        )
+        player = CheckedPolicy(greedy, self._engine)
+        visits = np.full(self._values.turn_count, 1 / self._values.turn_count)
         if not self.game.one_turn:
             own = outcome_probabilities(player, self._progress)
             both = [own, self._opponent] if self._opponent else [own]
             visits = follow_play(own.graph, both, first_turns(self._seat), self._progress)[0][0]
-        dense = learnt_dense_rewards(adapted)
+        dense = bool(learnt_dense_rewards(adapted))
         found = measure_overestimation(greedy, dense, player, self._values, visits, self._progress)
         player.confirm()
         return found

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Unpack
 
+from stb_env.errors import StbError
 from stb_env.evaluation.evaluator import Evaluator
 from stb_env.evaluation.report import Report
 from stb_env.evaluation.results import HeadToHead, Overestimation
@@ -27,6 +29,7 @@ def evaluate(
     seed: int = 0,
     mistakes: bool = True,
     statistics: Statistics = None,
+    dense_reward: bool | None = None,
     progress: bool = True,
     **rules: Unpack[GameKeywords],
 ) -> Report:
@@ -35,8 +38,9 @@ def evaluate(
     Args:
         policy: a function `(observations, masks) -> actions or probabilities`, an SB3 model,
             a loaded agent, a name from `stb_env.policies`, or `"module:function"`.
-        game: an id, a `Game`, a `Rules` or an environment. By default the game that the policy
-            was made for, else ShutTheBox-v0.
+        game: an id, a `Game`, a `Rules` or an environment. By default a model's live
+            environment, or the game that one of this package's agents or models records; for a
+            function, ShutTheBox-v0. Another library's saved model or bare policy needs it.
         deterministic: whether a model or loaded agent plays greedily.
         illegal: `"forfeit"` or `"nearest"` grades masked-out choices as that environment would.
             A model from an environment with `"nearest"` is graded so by default.
@@ -48,6 +52,7 @@ def evaluate(
         seed: for those episodes.
         mistakes: False skips the list of mistakes, which saves time in big games.
         statistics: for a model that was trained on normalised observations; see `as_policy`.
+        dense_reward: as for `Evaluator`.
         progress: whether slow work shows progress on standard error.
         **rules: keywords that override those of `game`.
 
@@ -64,9 +69,14 @@ def evaluate(
         >>> round(stb_env.evaluate("fewest-tiles").regret, 3)
         0.166
     """
-    game = game_for(policy, game)
     evaluator = Evaluator(
-        game, seat=seat, opponents=opponents, illegal=illegal, progress=progress, **rules
+        game_for(policy, game),
+        seat=seat,
+        opponents=opponents,
+        illegal=illegal,
+        dense_reward=dense_reward,
+        progress=progress,
+        **rules,
     )
     return evaluator.evaluate(
         policy,
@@ -84,6 +94,7 @@ def exploitability(
     *,
     deterministic: bool = True,
     illegal: str = "raise",
+    statistics: Statistics = None,
     progress: bool = True,
     **rules: Unpack[GameKeywords],
 ) -> float:
@@ -94,6 +105,7 @@ def exploitability(
         game: as for `evaluate`; failing the policy's own, ShutTheBoxMatch-v0.
         deterministic: as for `evaluate`.
         illegal: as for `evaluate`.
+        statistics: as for `evaluate`.
         progress: as for `evaluate`.
         **rules: keywords that override those of `game`.
 
@@ -108,9 +120,10 @@ def exploitability(
         >>> round(stb_env.exploitability("optimal", tiles=6, limit=10), 9)
         0.0
     """
-    game = game_for(policy, game, _MATCH)
-    evaluator = Evaluator(game, illegal=illegal, progress=progress, **rules)
-    return evaluator.exploitability(policy, deterministic=deterministic)
+    _refuse_seating(rules, "exploitability", "is against a best response in both seats")
+    given = game_for(policy, game, _MATCH)
+    evaluator = Evaluator(given, illegal=illegal, progress=progress, **rules)
+    return evaluator.exploitability(policy, deterministic=deterministic, statistics=statistics)
 
 
 def head_to_head(
@@ -122,6 +135,7 @@ def head_to_head(
     illegal: str = "raise",
     episodes: int | None = None,
     seed: int = 0,
+    statistics: Statistics = None,
     progress: bool = True,
     **rules: Unpack[GameKeywords],
 ) -> HeadToHead:
@@ -136,6 +150,7 @@ def head_to_head(
         episodes: simulate this many games, shared evenly among the seats. Where there is no
             exact result, 20,000 by default.
         seed: for those games.
+        statistics: the policy's, as for `evaluate`.
         progress: as for `evaluate`.
         **rules: keywords that override those of `game`.
 
@@ -150,9 +165,12 @@ def head_to_head(
         >>> stb_env.head_to_head("fewest-tiles", "random", tiles=6, limit=10).value > 0
         True
     """
-    game = game_for(policy, game, _MATCH)
-    evaluator = Evaluator(game, opponents=opponents, illegal=illegal, progress=progress, **rules)
-    return evaluator.head_to_head(policy, deterministic=deterministic, episodes=episodes, seed=seed)
+    _refuse_seating(rules, "head_to_head", "plays every seat in turn")
+    given = game_for(policy, game, _MATCH)
+    evaluator = Evaluator(given, opponents=opponents, illegal=illegal, progress=progress, **rules)
+    return evaluator.head_to_head(
+        policy, deterministic=deterministic, episodes=episodes, seed=seed, statistics=statistics
+    )
 
 
 def overestimation(
@@ -167,11 +185,11 @@ def overestimation(
 
     Args:
         agent: a loaded agent or an SB3 model with Q-values, or a function
-            `(observations, masks) -> Q-values[N, A]` in units of the plain, undiscounted return.
+            `(observations, masks) -> Q-values[N, A]` in units of the undiscounted return.
         game: as for `evaluate`.
         statistics: as for `evaluate`.
         progress: as for `evaluate`.
-        **keywords: the game's, and in a multiplayer game `seat` and `opponents`.
+        **keywords: the game's, `dense_reward`, and in a multiplayer game `seat` and `opponents`.
 
     Returns:
         Means over the decisions that its greedy play meets.
@@ -179,6 +197,13 @@ def overestimation(
     Raises:
         StbError: as `evaluate` does, and if the agent has no Q-values.
     """
-    return Evaluator(game_for(agent, game), progress=progress, **keywords).overestimation(
-        agent, statistics=statistics
-    )
+    if "illegal" in keywords:
+        raise StbError("overestimation takes no illegal=: it follows the best legal action")
+    evaluator = Evaluator(game_for(agent, game), progress=progress, **keywords)
+    return evaluator.overestimation(agent, statistics=statistics)
+
+
+def _refuse_seating(keywords: Mapping[str, object], function: str, reason: str) -> None:
+    """`Evaluator` would accept these keywords, and the result would not depend on them."""
+    for name in keywords.keys() & {"seat", "opponents"}:
+        raise StbError(f"{function} takes no {name}=: it {reason}")

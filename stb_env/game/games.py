@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
+from gymnasium.vector import AsyncVectorEnv
+
 from stb_env.errors import StbError
 from stb_env.game.levels import LAST_LEVEL, TEST_LEVELS, Levels, level_points, read_levels
 from stb_env.game.rules import RULE_KEYWORDS, Rules
 from stb_env.utils.checks import check_bool, check_int, is_list, short_repr, unknown_name
-from stb_env.utils.tagged_space import tag_of
 
 DEFAULT_ID = "ShutTheBox-v0"
 LEVELS_ID = "ShutTheBoxLevels-v0"
@@ -43,6 +44,9 @@ GAMES: dict[str, dict[str, object]] = {
     LEVELS_ID: {"levels": 0, "start_level": 0},
 }
 """Each id's defaults. Beyond the rules of a turn, a game takes only the keywords listed here."""
+
+FORM_IDS = {"ShutTheBoxBinary-v0": "binary", "ShutTheBoxContinuous-v0": "continuous"}
+"""The ids of ShutTheBox-v0 with other forms of actions, and the names of those forms."""
 
 _RANGES = {
     "players": (2, MAX_PLAYERS),
@@ -88,7 +92,8 @@ class Game:
     Games are immutable and hashable, and are compared by value.
 
     Args:
-        game: an id, a `Rules`, another game, an environment, or a model that was trained in one.
+        game: an id, a `Rules`, another game, an environment, or a model that has a live
+            environment or records its game.
         **keywords: the keywords of `Rules` and of the id, which override those of `game`.
 
     Raises:
@@ -216,6 +221,8 @@ def _id_and_keywords(game: GameLike) -> tuple[str, dict[str, Any]]:
         return DEFAULT_ID, game.keywords()
     if isinstance(game, str):
         game = game.removeprefix("stb_env:")
+        if game in FORM_IDS:
+            return DEFAULT_ID, {}
         if (game_id := game if game in GAMES else f"{game}-v0") not in GAMES:
             raise unknown_name("game", game, GAMES)
         return game_id, {}
@@ -240,10 +247,24 @@ def _check_keywords(game_id: str, names: Iterable[str], also: tuple[str, ...]) -
 
 def own_game(thing: object) -> Game | None:
     """Returns the game of an environment, an agent or a model, or None if it records none."""
-    if isinstance(found := getattr(base_env(thing), "game", None), Game):
-        return found
-    tag = tag_of(thing)
-    return Game(tag["id"], **tag["keywords"]) if tag else None
+    if hasattr(thing, "predict") and (live := own_game(getattr(thing, "env", None))):
+        return live
+    base = base_env(thing)
+    games = ask_workers(base, "game") if in_other_processes(base) else [getattr(base, "game", None)]
+    return next((game for game in games if isinstance(game, Game)), None)
+
+
+def in_other_processes(env: object) -> bool:
+    """Whether it is Gymnasium's `AsyncVectorEnv` or SB3's `SubprocVecEnv`."""
+    return isinstance(env, AsyncVectorEnv) or "remotes" in getattr(env, "__dict__", ())
+
+
+def ask_workers(vector: Any, name: str, call: bool = False) -> list[Any]:
+    """Returns an attribute, or a method's result, from each worker; nothing if one lacks it."""
+    ask = vector.call if isinstance(vector, AsyncVectorEnv) else vector.env_method
+    if vector.closed or not all(ask("has_wrapper_attr", name)):  # an error would end the worker
+        return []
+    return list(ask(name) if call else ask("get_wrapper_attr", name))
 
 
 def base_env(env: object) -> Any:

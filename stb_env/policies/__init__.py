@@ -14,6 +14,8 @@ may and the open tiles add up to at most `sides`.
 
 from __future__ import annotations
 
+from stb_env.policies.adapter import game_of
 from stb_env.policies.names import NAMES, make
+from stb_env.policies.preprocessing.layers import wrapper_names
 
-__all__ = ["NAMES", "make"]
+__all__ = ["NAMES", "game_of", "make", "wrapper_names"]

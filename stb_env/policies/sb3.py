@@ -7,14 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from stb_env.errors import PolicyError
 from stb_env.game.engine import Engine
-from stb_env.policies.adapted import ESTIMATES
+from stb_env.policies.action_forms import ActionForm
 from stb_env.policies.preprocessing.transforms import Observations
 from stb_env.utils.policy_output import to_array
 from stb_env.utils.types import Array
 
+ESTIMATES = ("q_values", "values")
 _LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "stb_agents.")
 
 
@@ -22,15 +24,24 @@ def is_sb3_model(player: object) -> bool:
     return hasattr(player, "predict") and hasattr(player, "observation_space")
 
 
+def _in_words(actions: spaces.Space[Any]) -> str:
+    return (
+        f"{actions.n} actions" if isinstance(actions, spaces.Discrete) else f"actions in {actions}"
+    )
+
+
 class Sb3Model:
     """A model's answers, as functions of the observations that it was trained on."""
 
-    def __init__(self, model: Any, engine: Engine) -> None:
-        actions = getattr(model.action_space, "n", None)
-        if actions != engine.tables.actions:
+    def __init__(self, model: Any, engine: Engine, form: ActionForm | None) -> None:
+        expected = form.action_space if form else engine.action_space()
+        if model.action_space != expected:
             raise PolicyError(
-                f"the model has {actions} actions, but {engine.game} has {engine.tables.actions}"
+                f"the model has {_in_words(model.action_space)}, but {engine.game} has "
+                f"{_in_words(expected)}"
             )
+        self._is_continuous = isinstance(expected, spaces.Box)
+        self._has_form = form is not None
         self._model, self._network = model, getattr(model, "policy", model)
         self._masked = "action_masks" in inspect.signature(model.predict).parameters
         self.is_stock = getattr(model.predict, "__module__", "").startswith(_LIBRARIES)
@@ -41,6 +52,9 @@ class Sb3Model:
         """Those of `q_values`, `values` and `reset` that the model has."""
         if self.is_recurrent:
             return {"reset": self._forget}
+        if self._has_form:  # its Q-values are not those of the game's actions
+            has_values = hasattr(self._network, "predict_values") and not self._is_continuous
+            return {"values": self._values} if has_values else {}
         found = {
             name: getattr(self._model, name) for name in ESTIMATES if hasattr(self._model, name)
         }
@@ -54,8 +68,8 @@ class Sb3Model:
         return self._predict(observations, masks, True)
 
     def stochastic(self, observations: Observations, masks: Array) -> Any:
-        """Its probabilities; a recurrent model samples."""
-        if self.is_recurrent:
+        """Its probabilities; a recurrent or a continuous model samples."""
+        if self.is_recurrent or self._is_continuous:
             return self._predict(observations, masks, False)
         if hasattr(self._network, "get_distribution"):
             asked = self._network.get_distribution(

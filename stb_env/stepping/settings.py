@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from stb_env.rendering.viewer import RENDER_MODES
 from stb_env.stepping.other_seats import Opponents
 from stb_env.utils.checks import check_bool, check_choice, check_int, short_repr
 from stb_env.utils.policy_output import nearest_legal
-from stb_env.utils.tagged_space import Tag, TaggedDiscrete
-from stb_env.utils.types import GameKeywords
 from stb_env.utils.warn import warn
 
 FORFEITS_BEFORE_WARNING = 50  # more than the random actions of an environment checker cause
@@ -36,14 +34,6 @@ class Settings:
     render_mode: str | None = None
     game: Game | None = None  # the engine's, as the user gave it
     warns_of_forfeits: bool = False  # only in the environments that users make
-
-    def action_space(self) -> TaggedDiscrete:
-        game = self.game or self.engine.game
-        keywords = cast(GameKeywords, game._keywords_as_given())
-        tag = Tag(
-            id=game.id, keywords=keywords, illegal=self.illegal, dense_reward=self.dense_reward
-        )
-        return TaggedDiscrete(self.engine.tables.actions, tag)
 
     def seating(self) -> dict[str, Any]:
         """`seat` and `opponents` as they were given; nothing for one player."""

@@ -6,7 +6,6 @@ and the opponents act inside `reset` and `step`. Without opponents, the agent co
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -52,7 +51,7 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
         OneGame.__init__(self, self.settings.engine)
         self.render_mode = self.settings.render_mode
         self.observation_space = self._engine.observation_space()
-        self.action_space = settings.action_space()
+        self.action_space = self._engine.action_space()
         # The generator that last seeded the state's random streams; a new one reseeds them.
         self._keyed_from: np.random.Generator | None = None
         plain = not self.settings.dense_reward and self.render_mode != "human"
@@ -151,15 +150,6 @@ class SingleEnv(OneGame, Configured, gymnasium.Env[Array, Any]):
                 `"turn_over"` before a turn is scored.
         """
         self._listener, self._memo = listener, None
-
-    def _visit(self, visitor: Callable[[Any], Any]) -> Any:
-        """Calls `visitor` on a worker process's environment, with all its wrappers.
-
-        A vector environment can only call methods in its workers, and a method does not see the
-        wrappers around it. The worker loops of SB3 and Gymnasium both keep the wrapped environment
-        in a local variable `env`, so this method reads it from the caller's stack frame.
-        """
-        return visitor(sys._getframe(1).f_locals["env"])
 
     def _play(self, action: int) -> None:
         engine, state = self._engine, self._state

@@ -71,6 +71,19 @@ class Configured(GameTraits):
     def dense_reward(self) -> bool:
         return self.settings.dense_reward
 
+    @property
+    def settings_summary(self) -> dict[str, Any]:
+        """What a grade needs from another process, which can send opponents only by name."""
+        seating = self.settings.seating()
+        given = seating.get("opponents", "")
+        listed = given if isinstance(given, list | tuple) else [given]
+        return {
+            "game": self.game,
+            "illegal": self.settings.illegal,
+            "dense_reward": self.dense_reward,
+            "seating": seating if all(isinstance(each, str) for each in listed) else None,
+        }
+
 
 class OneGame(GameTraits):
     """An environment that holds one game, and can show it."""

@@ -6,6 +6,8 @@ import inspect
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 import cloudpickle
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from stb_env.errors import PolicyError
 from stb_env.game.games import Game
-from stb_env.policies.adapter import adapt, resolve
+from stb_env.policies.adapter import adapt, learnt_dense_rewards, resolve
 from stb_env.policies.preprocessing.setup import Setup
 from stb_env.policies.preprocessing.statistics import Statistics
 from stb_env.policies.sb3 import is_sb3_model
@@ -40,6 +42,11 @@ class Adapter:
         statistics = self.statistics if model is self.owner else None
         return adapt(model, self.game, self.passed, False, statistics)
 
+    def function(self, critic: Policy) -> Policy:
+        """Applies the wrappers of the game's observations to a critic that is a function."""
+        self.passed.check_preprocessing()
+        return partial(self.passed.estimate, critic)
+
     def __reduce__(self) -> tuple[object, ...]:
         """A copy has no model. It needs cloudpickle for the lambdas of wrappers."""
         return _unpickled, (self.game, cloudpickle.dumps(self.passed))
@@ -62,8 +69,12 @@ def estimates_of(critic: CriticLike, adapt: Adapter, observations: Array, masks:
             "a critic is a model with values or q_values, a function that gives them, or an "
             f"array, not {short_repr(critic)}"
         )
-    # Adapting a function as if it were a policy applies the game's observation wrappers to it.
-    estimate = function if is_model else adapt(_with_masks(function))
+    if is_model and learnt_dense_rewards(cast(Policy, source)) != adapt.passed.dense_reward:
+        raise PolicyError(
+            f"these values are for dense_reward={adapt.passed.dense_reward}, and the critic "
+            "learnt the other kind of reward; pass ground_truth that dense_reward"
+        )
+    estimate = function if is_model else adapt.function(_with_masks(function))
     parts = [slice(first, first + _BATCH_ROWS) for first in range(0, len(masks), _BATCH_ROWS)]
     answers = (estimate(observations[part].copy(), masks[part].copy()) for part in parts)
     return np.concatenate(list(map(_checked, answers, (masks[part] for part in parts))))

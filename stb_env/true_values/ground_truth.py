@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
 
@@ -18,15 +18,14 @@ from stb_env.game.engine import engine_for
 from stb_env.game.games import Game, GameLike
 from stb_env.game.state_numbers import as_observations
 from stb_env.game.tables import PASS
-from stb_env.policies.adapted import learnt_dense_rewards
-from stb_env.policies.adapter import game_for
+from stb_env.policies.adapter import game_for, learnt_dense_rewards
 from stb_env.stepping.settings import read_dense_reward
 from stb_env.true_values.critics import Adapter, CriticLike, estimates_of
 from stb_env.true_values.episodes import PolicyChain
 from stb_env.true_values.estimator_error import EstimatorError
 from stb_env.true_values.game_graph import Decisions, game_graph
 from stb_env.true_values.gradient import Estimator, PolicyGradient
-from stb_env.utils.checks import short_repr
+from stb_env.utils.checks import check_bool, short_repr
 from stb_env.utils.mdp import TabularMDP
 from stb_env.utils.policy_output import as_probabilities, to_array
 from stb_env.utils.types import Array, GameKeywords, PolicyLike, Seated
@@ -84,14 +83,13 @@ def ground_truth(
     """
     if isinstance(gamma, bool) or not isinstance(gamma, numbers.Real) or not 0 <= float(gamma) <= 1:
         raise StbError(f"gamma must be a number from 0 to 1, not {short_repr(gamma)}")
-    arena = Arena(game_for(policy, game), seat, opponents, illegal, rules)
+    arena = Arena(game_for(policy, game), seat, opponents, illegal, dense_reward, rules)
     player = arena.checked(policy, deterministic, statistics)
-    passed = arena.setup
-    if dense_reward is None:
-        dense_reward = (
-            passed.dense_reward if passed.is_of_environment else learnt_dense_rewards(player.policy)
-        )
-    dense_reward = read_dense_reward(dense_reward, arena.game)
+    dense_reward = arena.dense_reward
+    if arena.setup.dense_reward is None:
+        dense_reward = read_dense_reward(bool(learnt_dense_rewards(player.policy)), arena.game)
+    passed = replace(arena.setup, dense_reward=dense_reward, seating={})
+    check_bool("progress", progress)
     graph = game_graph(engine_for(arena.game), arena.seat_index, dense_reward, progress)
     opponent_policy = np.empty(0)
     if seated := arena.settings.opponents:

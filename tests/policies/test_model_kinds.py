@@ -11,7 +11,7 @@ import pytest
 import torch
 from gymnasium import wrappers
 from sb3_contrib import MaskablePPO
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecNormalize
 
@@ -158,7 +158,7 @@ def test_statistics_are_left_untouched_and_may_come_in_any_form(tmp_path):
     loaded = VecNormalize.load(tmp_path / "live.pkl", DummyVecEnv([plain]))
     assert evaluate(reloaded(model), loaded, opponents="optimal").value == value
     for statistics in (live, loaded, tmp_path / "live.pkl"):
-        assert evaluate(reloaded(model), statistics=statistics).value == value
+        assert evaluate(reloaded(model), GAME, statistics=statistics).value == value
     assert pickle.dumps(live) == before and live.training
 
     inner = wrappers.NormalizeObservation(plain())
@@ -167,9 +167,9 @@ def test_statistics_are_left_untouched_and_may_come_in_any_form(tmp_path):
     np.savez(tmp_path / "rms.npz", mean=inner.obs_rms.mean, var=inner.obs_rms.var)
     (tmp_path / "rms.pkl").write_bytes(pickle.dumps(inner.obs_rms))
     for statistics in (inner, inner.obs_rms, tmp_path / "rms.npz", str(tmp_path / "rms.pkl")):
-        assert evaluate(reloaded(model), statistics=statistics).value == value
+        assert evaluate(reloaded(model), GAME, statistics=statistics).value == value
     assert inner.obs_rms.count == count and inner.update_running_mean
-    with pytest.raises(StbError, match="statistics have seen nothing"):
+    with pytest.raises(StbError, match="cannot occur"):
         evaluate(reloaded(model), wrappers.NormalizeObservation(plain()))
     with pytest.raises(StbError, match="the statistics have shape"):
         evaluate(lambda _, masks: masks.argmax(axis=1), NINE, statistics=inner)
@@ -208,7 +208,7 @@ def test_overestimation_reads_statistics_rewards_and_quantiles():
 
     assert overestimation(model).mean == pytest.approx(overestimation(truth, GAME).mean, abs=1e-6)
     with pytest.raises(StbError, match="statistics="):
-        overestimation(reloaded(model))
+        overestimation(reloaded(model), GAME)
     model, _ = KINDS["quantiles"]()
     means = overestimation(lambda o, m: model.quantile_net(torch.tensor(o)).mean(dim=1), GAME)
     assert overestimation(model) == means
@@ -227,7 +227,7 @@ def test_a_model_of_dense_rewards_is_held_against_dense_returns(game):
     greedy = ground_truth(lambda o, m: believed[truth.index(o)].argmax(1), env)
     weights = greedy.visits * ~greedy.masks[:, 0]
     excess = np.average(believed.max(1) - greedy.optimal_values, weights=weights)
-    for form in (model, reloaded(model), as_policy(reloaded(model))):
+    for form in (model, as_policy(reloaded(model), env)):
         assert ground_truth(form, deterministic=True).value == truth.value
         assert overestimation(form).mean == pytest.approx(excess)
     plain = ground_truth(model, gym.make(game.id, **game.keywords()), deterministic=True)
@@ -297,7 +297,7 @@ def test_a_users_sb3_wrapper_that_only_watches_is_graded_through_and_left_alone(
 
 
 @pytest.mark.slow
-def test_a_model_in_other_processes_is_read_there():
+def test_wrappers_in_other_processes_need_an_environment_in_this_one():
     def wrap(env):
         return wrappers.TransformObservation(env, lambda o: 1 - o, env.observation_space)
 
@@ -305,23 +305,28 @@ def test_a_model_in_other_processes_is_read_there():
     rules = {"objective": "shut"}
     env = make_vec_env(f"stb_env:{NINE}", wrapper_class=wrap, env_kwargs=rules, **spawn)
     model = trained(env)
-    assert evaluate(model) == evaluate(by_hand(model, lambda o: 1 - o), **rules)
+    with pytest.raises(StbError, match=r"TransformObservation cannot be tested.*in this process"):
+        evaluate(model)
+    here = wrap(gym.make(NINE, **rules))
+    assert evaluate(model, here) == evaluate(by_hand(model, lambda o: 1 - o), **rules)
+    with pytest.raises(StbError, match="cannot occur"):
+        evaluate(model, here.unwrapped)
     env.close()
-    with pytest.raises(StbError, match="another wrapper"):
+    with pytest.raises(StbError, match="does not record its game"):
         evaluate(model)
 
 
-def test_a_reloaded_model_knows_its_game_or_says_that_it_does_not():
-    model = reloaded(trained(gym.make(NINE, objective="shut")))
-    report = evaluate(model)
-    assert report.game == Game(model) == Game(objective="shut") and report.value > 0
-    assert "objective='shut'" in repr(report) and report.to_dict()["game"] == str(report.game)
-    model.action_space = gym.spaces.Discrete(63)
-    with pytest.warns(UserWarning, match="assuming ShutTheBox-v0"):
-        assert evaluate(model).value < 0
+def test_the_game_and_its_seating_are_read_from_other_processes():
+    envs = gym.make_vec(GAME.id, 2, "async", **GAME.keywords(), seat=1, opponents="random")
+    assert evaluate("random", envs) == evaluate("random", GAME, seat=1, opponents="random")
+    assert Game(envs) == GAME
+    envs.close()
+
+
+def test_a_reloaded_model_needs_the_wrappers_that_shaped_its_observations():
     through = MaskablePPO("MultiInputPolicy", MaskInObservation(gym.make(NINE)), seed=0)
     with pytest.raises(StbError, match="wrapped environment as the game"):
-        evaluate(reloaded(through))
+        evaluate(reloaded(through), NINE)
     assert evaluate(reloaded(through), through.get_env()) == evaluate(through)
 
 
@@ -377,11 +382,11 @@ def test_the_command_loads_a_zip_only_when_allowed(stb):
     model, truth = model_kinds.vec_normalize()
     model.save("model.zip"), model.get_env().save("statistics.pkl")
     stb("evaluate model.zip").assert_refused("pickle", "--allow-pickle")
-    stb("evaluate model.zip --allow-pickle").assert_refused("statistics=")
-    graded = stb("evaluate model.zip --allow-pickle --statistics statistics.pkl --json").json
+    stb("evaluate model.zip --allow-pickle").assert_refused("--env")
+    command = f"evaluate model.zip --allow-pickle {FLAGS}"
+    stb(command).assert_refused("--statistics")
+    graded = stb(command, "--statistics", "statistics.pkl", "--json").json
     assert (graded["value"], graded["game"]) == (evaluate(truth, GAME).value, str(GAME))
-    PPO("MlpPolicy", gym.make(NINE, tiles=6, illegal="nearest"), seed=0).save("stock.zip")
-    assert "tiles=6" in stb("evaluate stock.zip --allow-pickle").out
 
 
 def test_solve_points_to_the_best_response_where_an_environment_has_opponents():

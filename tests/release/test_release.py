@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from sb3_contrib import MaskablePPO
 
 import stb_agents
-from stb_env import evaluate
+from stb_env import StbError, evaluate
 from stb_training import benchmark, load_run, report, resume
 
 FOLDER = Path(__file__).parent
@@ -115,8 +115,11 @@ def test_a_run_of_another_game_opens_and_grades_the_same(name, facts):
 
 
 @since_39269fa
-def test_a_saved_model_of_another_library_is_graded_in_the_game_that_it_carries(facts):
-    graded = evaluate(MaskablePPO.load("zips/MaskablePPO.zip"))
+def test_a_saved_model_of_another_library_loads_and_needs_its_game_named(facts):
+    model = MaskablePPO.load("zips/MaskablePPO.zip")
+    with pytest.raises(StbError, match="does not record its game"):
+        evaluate(model)
+    graded = evaluate(model, "ShutTheBox-v0", points=[5, 4, 3, 2, 1], **RULES)
     assert graded.regret == pytest.approx(facts["regrets"]["zips/MaskablePPO.zip"], abs=1e-12)
 
 
@@ -144,7 +147,9 @@ def test_runs_with_init_expected_backups_or_a_trained_opponent_open_and_go_on(na
 
 @since_b623c52
 def test_a_saved_model_of_ours_is_graded_in_its_own_game(facts):
-    graded = evaluate(stb_agents.MaskedPPO.load("zips/reversed.zip"))
+    model = stb_agents.MaskedPPO.load("zips/reversed.zip")
+    assert model.dense_reward is False and not hasattr(model.action_space, "stb_env")
+    graded = evaluate(model)
     assert graded.regret == pytest.approx(facts["regrets"]["zips/reversed.zip"], abs=1e-12)
 
 

@@ -6,8 +6,8 @@
 import io
 import random
 import sys
-import warnings
 from collections import Counter
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -16,7 +16,8 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from stb_env import StbError, evaluate
+from stb_agents import MaskedDQN, MaskedPPO
+from stb_env import Game, StbError, evaluate
 
 UNBOUNDED = gym.spaces.Box(-np.inf, np.inf, (17,))
 # Each keeps the space unbounded, so that SB3 lets a model move between any two stacks.
@@ -36,7 +37,8 @@ class Stack:
         self.illegal = dice.choice(["forfeit", "nearest"])
         self.functions = [] if is_plain else dice.sample(sorted(FUNCTIONS), dice.randrange(3))
         self.is_plain, self.scales_rewards = is_plain, dice.random() < 0.2
-        self.env = DummyVecEnv([self.single] * 2)
+        self.game = Game(**self.rules)
+        self.env = self.inner = DummyVecEnv([self.single] * 2)
         if dice.random() < 0.4:
             self.env = VecNormalize(
                 self.env, norm_obs=dice.random() < 0.8, clip_obs=dice.choice([1.5, 10])
@@ -56,7 +58,7 @@ class Stack:
                 observations = FUNCTIONS[name](observations)
             if isinstance(self.env, VecNormalize):
                 observations = self.env.normalize_obs(observations)
-            keywords = {"action_masks": masks} if isinstance(model, MaskablePPO) else {}
+            keywords = {} if type(model) in (PPO, DQN) else {"action_masks": masks}
             return model.predict(observations, deterministic=True, **keywords)[0]
 
         return evaluate(policy, illegal=self.illegal, mistakes=False, **self.rules).value
@@ -68,15 +70,22 @@ def reloaded(model, env=None):
     return type(model).load(file, env)
 
 
+@mock.patch("stb_env.policies.preprocessing.setup.TRIAL_STEPS", 100)  # these wrappers need no more
 def outcome(seed):
-    """Returns "right", "refused", "warned" or "wrong", and the history in words."""
+    """Returns "right", "refused" or "wrong", whether a refusal is a fault, and the history.
+
+    Only the grade in the environment of the last training is right. A warning excuses nothing.
+    """
     dice = random.Random(seed)
-    kind, is_plain = dice.choice([PPO, MaskablePPO, DQN]), dice.random() < 0.4
-    small = (
-        {"buffer_size": 100} if kind is DQN else {"n_steps": 16, "batch_size": 32, "n_epochs": 1}
-    )
+    kind = dice.choice([PPO, MaskablePPO, DQN, MaskedPPO, MaskedDQN])
+    is_plain = dice.random() < 0.4
+    small = {"n_steps": 16, "batch_size": 32, "n_epochs": 1}
+    if kind in (DQN, MaskedDQN):
+        small = {"buffer_size": 100}
     stack = Stack(dice, is_plain)
-    model, history = kind("MlpPolicy", stack.env, seed=seed, **small).learn(32), [kind.__name__]
+    model = kind("MlpPolicy", stack.env, seed=seed, policy_kwargs={"net_arch": [16]}, **small)
+    history = [kind.__name__]
+    model.learn(64)
     for _ in range(dice.randrange(3)):
         stack = Stack(dice, is_plain)
         history.append(dice.choice(["load into another", "set_env"]))
@@ -84,30 +93,74 @@ def outcome(seed):
             model.set_env(stack.env)
         else:
             model = reloaded(model, stack.env)
-        model.learn(32)
-    truth, keywords = stack.true_value(model), {}
-    if dice.random() < 0.6:
-        model = reloaded(model)
-        history.append(dice.choice(["reload", "statistics", "environment", "policy"]))
-        if history[-1] == "statistics" and isinstance(stack.env, VecNormalize):
-            keywords = {"statistics": stack.env}
-        elif history[-1] == "environment":
-            keywords = {"game": stack.env}
-        elif history[-1] == "policy":
-            model = model.policy
-    illegal = "forfeit" if stack.illegal == "forfeit" else "raise"
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            value = evaluate(model, mistakes=False, illegal=illegal, **keywords).value
-        except StbError:
-            return "refused", history
-    if caught:
-        return "warned", history
-    return "right" if abs(value - truth) < 1e-9 else "wrong", history
+        model.learn(64)
+    truth = stack.true_value(model)
+    history.append(dice.choice(sorted(CALLS)))
+    call, is_common = CALLS[history[-1]]
+    model, keywords = call(model, stack)
+    try:
+        value = evaluate(model, mistakes=False, illegal=stack.illegal, **keywords).value
+    except StbError as error:
+        return "refused", is_common(model, stack), [*history, str(error)[:80]]
+    return "right" if abs(value - truth) < 1e-9 else "wrong", False, history
 
+
+def always(model, stack):
+    return True
+
+
+def never(model, stack):
+    return False
+
+
+def if_unwrapped(model, stack):
+    return stack.is_plain and stack.inner is stack.env
+
+
+def if_ours_and_unwrapped(model, stack):
+    return hasattr(model, "game") and if_unwrapped(model, stack)
+
+
+def if_only_normalised(model, stack):
+    return stack.is_plain
+
+
+def statistics_of(stack):
+    return stack.env if isinstance(stack.env, VecNormalize) else False
+
+
+def fresh_statistics(stack):
+    env = VecNormalize(stack.inner)
+    env.reset()
+    return env
+
+
+# How a model reaches `evaluate`, and when that is a common workflow, which must not be refused.
+CALLS = {
+    "live": (lambda m, s: (m, {}), always),
+    "live, game": (lambda m, s: (m, {"game": s.game}), always),
+    "live, environment": (lambda m, s: (m, {"game": s.env}), always),
+    "live, no normaliser": (lambda m, s: (m, {"game": s.inner}), if_unwrapped),
+    "live, fresh statistics": (lambda m, s: (m, {"game": fresh_statistics(s)}), never),
+    "saved": (lambda m, s: (reloaded(m), {}), if_ours_and_unwrapped),
+    "saved, game": (lambda m, s: (reloaded(m), {"game": s.game}), if_unwrapped),
+    "saved, statistics": (
+        lambda m, s: (reloaded(m), {"game": s.game, "statistics": statistics_of(s)}),
+        if_only_normalised,
+    ),
+    "saved, environment": (lambda m, s: (reloaded(m), {"game": s.env}), always),
+    "saved, no normaliser": (lambda m, s: (reloaded(m), {"game": s.inner}), if_unwrapped),
+    "saved, fresh statistics": (lambda m, s: (reloaded(m), {"game": fresh_statistics(s)}), never),
+    "loaded into its environment": (lambda m, s: (reloaded(m, s.env), {}), always),
+    "loaded into fresh statistics": (lambda m, s: (reloaded(m, fresh_statistics(s)), {}), never),
+    "policy": (lambda m, s: (m.policy, {}), never),
+    "policy, game": (lambda m, s: (m.policy, {"game": s.game}), never),
+    "policy, environment": (lambda m, s: (m.policy, {"game": s.env}), always),
+}
 
 if __name__ == "__main__":
     found = [outcome(seed) for seed in range(int(sys.argv[1]))]
-    print(Counter(verdict for verdict, _ in found))
-    print([(seed, history) for seed, (verdict, history) in enumerate(found) if verdict == "wrong"])
+    print(Counter(verdict for verdict, _, _ in found))
+    for seed, (verdict, is_fault, history) in enumerate(found):
+        if verdict == "wrong" or is_fault:
+            print(seed, verdict, history)

@@ -65,7 +65,9 @@ def reloaded_without_statistics():
 def reloaded_with_statistics():
     model, truth = vec_normalize()
     model.get_env().save(f"{FOLDER.name}/statistics.pkl")
-    return stb_env.as_policy(reloaded(model), statistics=f"{FOLDER.name}/statistics.pkl"), truth
+    return stb_env.as_policy(
+        reloaded(model), GAME, statistics=f"{FOLDER.name}/statistics.pkl"
+    ), truth
 
 
 def reloaded_with_only_rewards_normalised():
@@ -105,7 +107,8 @@ def nearest_by_hand(choose):
 
 def unmasked():
     model = DQN("MlpPolicy", plain(illegal="nearest"), buffer_size=100, seed=0).learn(20)
-    return reloaded(model), nearest_by_hand(model.q_net)
+    policy = stb_env.as_policy(reloaded(model), plain(illegal="nearest"))
+    return policy, nearest_by_hand(model.q_net)
 
 
 def quantiles():

@@ -28,7 +28,6 @@ from stb_env.utils.policy_output import (
 )
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.steadiness import SteadinessProbe, UnsteadyPolicyError
-from stb_env.utils.tagged_space import tag_of
 from stb_env.utils.types import Array, Policy, PolicyLike
 from stb_training.common.episode_file import write_episodes
 from stb_training.common.redirection import environment
@@ -88,14 +87,14 @@ def dataset(
         raise StbError(
             f"error_rate must be a probability from 0 to 1, not {short_repr(error_rate)}"
         )
-    if keywords.get("dense_reward", (tag := tag_of(game)) and tag["dense_reward"]):
-        raise StbError(
-            "a dataset holds the plain reward, as its reference scores do; pass dense_reward=False"
-        )
     illegal = check_choice(
         "illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest")
     )
     given = stb_env.Evaluator(game, **keywords)
+    if given.dense_reward:
+        raise StbError(
+            "a dataset holds the plain reward, as its reference scores do; pass dense_reward=False"
+        )
     seating: dict[str, Any] = (
         {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
     )

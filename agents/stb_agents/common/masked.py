@@ -15,7 +15,9 @@ from stb_agents.common.legal import LegalPairs
 from stb_agents.common.networks import AfterstatePolicy, MaskedPolicy
 from stb_agents.common.observations import Observations
 from stb_agents.common.stepping import Step
+from stb_agents.migration import upgrade_model
 from stb_env import Game, Model, StbError
+from stb_env.policies import wrapper_names
 from stb_env.utils.types import Array
 
 
@@ -28,6 +30,11 @@ class MaskedAlgorithm(BaseAlgorithm):
     policy: MaskedPolicy
     game: Game
     """The training game, saved with the model. It is unset for environments outside stb-env."""
+    dense_reward: bool
+    """Whether the rewards that it was last trained on were dense."""
+    observation_wrappers: list[str]
+    reward_wrappers: list[str]
+    """The wrappers of its last training. A grade is refused if one that it needs is left out."""
     budget: int | None = None
     """The total steps of a run that calls `learn` many times. Schedules then span all the calls."""
 
@@ -112,6 +119,7 @@ class MaskedAlgorithm(BaseAlgorithm):
                 f"derive the policy from one of {type(self).__name__}.policy_aliases, "
                 f"not {self.policy_class}"
             )
+        upgrade_model(self)
         if self.env is not None:
             self._read_game(self.env)
         # SB3's `load` compares `policy_kwargs` with the user's, so they are restored below.
@@ -134,6 +142,8 @@ class MaskedAlgorithm(BaseAlgorithm):
                 "the environment has no action_masks(); sb3-contrib's ActionMasker adds it"
             )
         self._read_game(self.env)
+        self.dense_reward = _has_dense_rewards(self.env)
+        self.observation_wrappers, self.reward_wrappers = wrapper_names(self.env)
         if isinstance(self.policy, AfterstatePolicy) and hasattr(self, "game"):
             Model(self.policy.game).check_fit(self.game, "this AfterstatePolicy")
         return super()._setup_learn(*args, **kwargs)
@@ -181,6 +191,10 @@ class MaskedAlgorithm(BaseAlgorithm):
         super()._update_current_progress_remaining(min(num_timesteps, total), total)
 
 
+def _has_dense_rewards(env: VecEnv) -> bool:
+    return env.has_attr("dense_reward") and bool(env.get_attr("dense_reward", 0)[0])
+
+
 def _check_afterstates_fit(env: VecEnv, game: Game | None) -> None:
     normalizer = unwrap_vec_normalize(env)
     if game is None:
@@ -189,7 +203,7 @@ def _check_afterstates_fit(env: VecEnv, game: Game | None) -> None:
         cause = "reads the open tiles, which VecNormalize would rescale; pass it norm_obs=False"
     elif env.observation_space.shape != Model(game).observation_space.shape:
         cause = f"reads the game's plain observations, not a wrapper's {env.observation_space}"
-    elif env.has_attr("dense_reward") and env.get_attr("dense_reward", 0)[0]:
+    elif _has_dense_rewards(env):
         cause = "cannot predict a dense reward from an afterstate; pass dense_reward=False"
     else:
         return

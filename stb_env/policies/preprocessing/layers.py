@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import re
 from dataclasses import replace
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import gymnasium
-from gymnasium.vector import AsyncVectorEnv, VectorWrapper
+from gymnasium.vector import VectorObservationWrapper, VectorWrapper
 
+from stb_env.game.games import ask_workers, in_other_processes
 from stb_env.policies.fixed import RandomPolicy
 from stb_env.stepping.other_seats import Opponents
 from stb_env.stepping.settings import Settings
@@ -26,15 +28,17 @@ _PASSIVE = {
     },
     "stable_baselines3": {"Monitor", "VecCheckNan", "VecMonitor", "VecVideoRecorder"},
     "stb_env": {"ExactRegret", "VectorExactRegret"},
-    "stb_training": {"CountSteps", "VectorCountSteps"},
 }
 # These do exactly what `setup` expects of them.
 _KNOWN = {
     "gymnasium": {"NormalizeObservation", "TimeLimit", "SyncVectorEnv", "AsyncVectorEnv"},
     "stable_baselines3": {"VecNormalize", "DummyVecEnv", "SubprocVecEnv"},
-    "stb_agents": {"BoxVecEnv"},
 }
 _PLAY = ("step", "reset", "action_masks", "step_wait")
+# In another process a class shows only its name. These need nothing else to be known about them.
+_KNOWN_BY_NAME = {"TimeLimit", "BinaryActions", "ContinuousActions", "ShutTheBoxEnv"}.union(
+    *_PASSIVE.values()
+) - {"NormalizeReward"}
 
 
 def library_of(layer: Layer) -> str:
@@ -43,6 +47,11 @@ def library_of(layer: Layer) -> str:
 
 def _is_in(classes: dict[str, set[str]], layer: Layer) -> bool:
     return type(layer).__name__ in classes.get(library_of(layer), ())
+
+
+def _is_passive(layer: Layer) -> bool:
+    """Any class may say so with `only_watches = True`. Its subclasses do not inherit that."""
+    return _is_in(_PASSIVE, layer) or vars(type(layer)).get("only_watches", False)
 
 
 def normalises(layer: Layer) -> bool:
@@ -55,11 +64,24 @@ def scales_rewards(layer: Layer) -> bool:
     return _is_in(stock, layer)
 
 
+def maps_observations(layer: Layer) -> bool:
+    return isinstance(layer, VectorObservationWrapper | gymnasium.ObservationWrapper)
+
+
+def maps_batches(layer: Layer) -> bool:
+    """Whether it is one of this package's wrappers of observations."""
+    return library_of(layer) == "stb_env" and hasattr(type(layer), "transform_batch")
+
+
 def is_trusted(layer: Layer) -> bool:
     """Whether its effect is known without a trial."""
     if vars(layer).keys() & _PLAY:  # a method was replaced on the instance
         return False
-    if library_of(layer) == "stb_env" or _is_in(_PASSIVE, layer) or _is_in(_KNOWN, layer):
+    if (
+        library_of(layer) in ("stb_env", "stb_agents")
+        or _is_passive(layer)
+        or _is_in(_KNOWN, layer)
+    ):
         return True
     if hasattr(type(layer), "observe"):
         methods = type(layer).observe, type(layer).step
@@ -84,19 +106,41 @@ def inside(layer: Layer) -> list[Layer]:
     return stack_of(layer)[1:2] or list(getattr(layer, "__dict__", {}).get("envs", ()))
 
 
-def in_other_processes(layer: Layer) -> bool:
-    return isinstance(layer, AsyncVectorEnv) or "remotes" in getattr(layer, "__dict__", ())
+def unknown_in_workers(vector: Layer) -> list[str]:
+    """Returns the names of the classes in other processes whose effect cannot be read from here."""
+    # Gymnasium prints a stack as <Monitor<OrderEnforcing<ShutTheBoxEnv<ShutTheBox-v0>>>>.
+    printed = " ".join(ask_workers(vector, "__str__", call=True))
+    return sorted(set(re.findall(r"<(\w+)(?=[< ])", printed)) - _KNOWN_BY_NAME)
+
+
+def wrapper_names(env: Layer) -> tuple[list[str], list[str]]:
+    """Returns the wrappers that change observations, and those that may change rewards.
+
+    This package's models save both lists, so that a wrapper that is left out later is missed.
+    """
+    observations: list[str] = []
+    rewards: list[str] = []
+    while env is not None:
+        name = type(env).__name__
+        if normalises(env) or maps_observations(env) or maps_batches(env):
+            observations.append(name)
+        elif not is_trusted(env):
+            rewards.append(name)
+        if scales_rewards(env) and vars(env).get("norm_reward", True):
+            rewards.append(name)
+        if in_other_processes(env):
+            rewards += unknown_in_workers(env)
+        env = next(iter(inside(env)), None)
+    return observations, rewards
 
 
 def copy_for_testing(layer: Layer, copies: dict[int, object] | None = None) -> Layer:
     """Returns a copy with no window, log or video, frozen statistics, and random opponents."""
     copies = {} if copies is None else copies
     inner = [copy_for_testing(one, copies) for one in inside(layer)]
-    if in_other_processes(layer):
-        raise TypeError("it wraps other processes")
     if isinstance(settings := vars(layer).get("settings"), Settings):
         copies[id(settings)] = _for_testing(settings)
-    is_left_out = _is_in(_PASSIVE, layer) and is_trusted(layer)
+    is_left_out = _is_passive(layer) and is_trusted(layer)
     copies[id(layer)] = copied = inner[0] if is_left_out else _deep_copy(layer, copies)
     if vars(copied).get("render_mode"):
         copied.render_mode = None
@@ -109,18 +153,10 @@ def copy_for_testing(layer: Layer, copies: dict[int, object] | None = None) -> L
 
 
 def plain_copy(core: Layer) -> Layer:
-    """Returns what a stack's innermost layer would be without subclasses and replaced methods."""
-    if isinstance(core, SingleEnv):
+    """Returns what a trial compares the layers around `core` with."""
+    if isinstance(core, SingleEnv):  # perhaps a subclass, which is then on trial too
         return SingleEnv(_for_testing(core.settings))
-    stock = next(kind for kind in type(core).__mro__ if not _is_users(kind))
-    plain = cast(Layer, object.__new__(stock))
-    state = vars(copy_for_testing(core))
-    plain.__dict__ = {name: state[name] for name in state.keys() - _PLAY}
-    return plain
-
-
-def _is_users(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] not in ("stb_env", *_KNOWN)
+    return copy_for_testing(core)
 
 
 def _for_testing(settings: Settings) -> Settings:
@@ -130,10 +166,11 @@ def _for_testing(settings: Settings) -> Settings:
 
 
 def _deep_copy(layer: Layer, copies: dict[int, object]) -> Layer:
-    """SB3's wrappers hold their class's members, and forward the look-ups that `deepcopy` makes."""
     if (members := vars(layer).get("class_attributes")) is None:
         return copy.deepcopy(layer, copies)
+    # `deepcopy` cannot copy an SB3 wrapper: it looks up `__setstate__` on the empty copy, which
+    # recurses for ever. These lines are its other steps.
     copies[id(members)] = members
-    copies[id(layer)] = copied = object.__new__(type(layer))
+    copied = copies[id(layer)] = type(layer).__new__(type(layer))
     vars(copied).update(copy.deepcopy(vars(layer), copies))
     return copied

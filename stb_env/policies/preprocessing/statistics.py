@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -15,13 +15,11 @@ import numpy as np
 from stb_env.errors import StbError
 from stb_env.policies.preprocessing.layers import Layer, inside
 from stb_env.policies.preprocessing.setup import Setup
-from stb_env.policies.preprocessing.transforms import Normalised, RewardScale, Transform
+from stb_env.policies.preprocessing.transforms import Normalised, RewardScale
 from stb_env.utils.checks import short_repr
-from stb_env.utils.warn import warn
 
 MAX_BYTES = 2**24
 _EPSILON = 1e-8  # the default of both libraries
-_SB3_CLIP = 10.0
 
 Statistics: TypeAlias = str | os.PathLike[str] | bool | object | None
 """A file, a normalising wrapper or its `obs_rms`; False for none, and None for "not given"."""
@@ -47,7 +45,21 @@ class _PlainUnpickler(pickle.Unpickler):
         return type(name, (_Inert,), {"__module__": module})
 
 
-def read_statistics(given: Statistics, replaced: Sequence[Transform]) -> Setup:
+def with_statistics(setup: Setup, statistics: Statistics) -> Setup:
+    """Puts the given statistics in place of the environment's own, or else last."""
+    if statistics is None:
+        return setup
+    transforms = setup.transforms
+    at = transforms.index(setup.normaliser) if setup.normaliser else len(transforms)
+    given = Setup() if statistics is False else _read_statistics(statistics, setup.normaliser)
+    scales = setup.reward_scales
+    if given.reward_scales or statistics is False:
+        scales = (*(each for each in scales if isinstance(each, float)), *given.reward_scales)
+    transforms = (*transforms[:at], *given.transforms, *transforms[at + 1 :])
+    return replace(setup, transforms=transforms, reward_scales=scales, statistics_differ=False)
+
+
+def _read_statistics(given: Statistics, replaced: Normalised | None) -> Setup:
     """Reads a wrapper, its `obs_rms`, a file of either, or an npz file with `mean` and `var`.
 
     Bare moments keep the clipping and the epsilon of the normaliser that they replace.
@@ -60,14 +72,13 @@ def read_statistics(given: Statistics, replaced: Sequence[Transform]) -> Setup:
     own = getattr(source, "__dict__", {})
     if own.keys() >= {"mean", "var"}:
         settings = {"epsilon": _EPSILON}
-        if replaced and isinstance(replaced[0], Normalised):
-            live = vars(replaced[0].source)
+        if replaced:
+            live = vars(replaced.source)
             settings = {name: live[name] for name in live.keys() & {"epsilon", "clip_obs"}}
         elif type(source).__module__.startswith("stable_baselines3."):
-            settings["clip_obs"] = _SB3_CLIP
-            warn(
-                f"obs_rms does not say how VecNormalize clipped; assuming clip_obs={_SB3_CLIP:g}. "
-                "To settle this, pass the VecNormalize itself, or its file"
+            raise StbError(
+                "obs_rms does not say how VecNormalize clipped; pass the VecNormalize itself, or "
+                "its file"
             )
         return Setup(transforms=(Normalised(SimpleNamespace(obs_rms=source, **settings)),))
     if not own.keys() & {"obs_rms", "norm_obs"}:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import VectorObservationWrapper
 
@@ -18,6 +17,9 @@ from stb_env.utils.types import Array
 
 Observations: TypeAlias = Any
 """An array, or a dict of them, as a wrapper gives it."""
+
+Moments: TypeAlias = Any
+"""The `RunningMeanStd` of SB3 or Gymnasium, or a dict of them."""
 
 
 def stack(observations: Sequence[Observations]) -> Observations:
@@ -46,9 +48,9 @@ def agree(one: Observations, other: Observations) -> bool:
     return one.shape == other.shape and np.allclose(one, other, rtol=1e-5, atol=1e-6)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mapped:
-    """A wrapper's function of one observation or, with `takes_batches`, of a batch."""
+    """A wrapper's function of one observation or, with either flag, of a batch."""
 
     name: str
     function: Callable[..., Observations]
@@ -56,12 +58,14 @@ class Mapped:
     takes_masks: bool = False
 
     def __call__(self, observations: Observations, masks: Array) -> Observations:
+        if self.takes_masks:
+            return self.function(observations, masks)
         if self.takes_batches:
-            return self.function(observations, *[masks] * self.takes_masks)
+            return self.function(observations)
         return stack([self.function(one) for one in unstack(observations)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Normalised:
     """Reads the statistics of a `VecNormalize` or `NormalizeObservation`; it never adds to them."""
 
@@ -75,8 +79,8 @@ class Normalised:
         return "VecNormalize" if "clip_obs" in vars(self.source) else "NormalizeObservation"
 
     @property
-    def is_unfitted(self) -> bool:
-        return is_unfitted(self.source.obs_rms)
+    def moments(self) -> Moments:
+        return self.source.obs_rms
 
     def __call__(self, observations: Observations, masks: Array) -> Observations:
         moments = self.source.obs_rms
@@ -107,10 +111,12 @@ class Normalised:
 Transform: TypeAlias = Mapped | Normalised
 
 
-def is_unfitted(moments: SimpleNamespace | dict[str, SimpleNamespace]) -> bool:
-    """Whether running statistics still have their initial values."""
-    parts = moments.values() if isinstance(moments, dict) else [moments]
-    return all(not np.any(part.mean) and np.all(part.var == 1) for part in parts)
+def steps_seen(moments: Moments, n_envs: int) -> float:
+    """Returns the steps of a model in `n_envs` environments that running statistics have seen."""
+    part = next(iter(moments.values())) if isinstance(moments, dict) else moments
+    count = float(getattr(part, "count", np.inf))  # a plain mean and variance do not say
+    # Gymnasium's wrappers are usually put around each environment.
+    return count * n_envs if type(part).__module__.startswith("gymnasium.") else count
 
 
 def transform_of(wrapper: Layer) -> Transform | None:
@@ -118,9 +124,9 @@ def transform_of(wrapper: Layer) -> Transform | None:
     name = type(wrapper).__name__
     if layers.normalises(wrapper):
         return Normalised(wrapper)
-    if layers.library_of(wrapper) == "stb_env" and hasattr(type(wrapper), "transform_batch"):
-        return Mapped(name, wrapper.transform_batch, takes_batches=True, takes_masks=True)
-    if not isinstance(wrapper, VectorObservationWrapper | gymnasium.ObservationWrapper):
+    if layers.maps_batches(wrapper):
+        return Mapped(name, wrapper.transform_batch, takes_masks=True)
+    if not layers.maps_observations(wrapper):
         return None
     try:
         copied = layers.copy_for_testing(wrapper)  # nothing steps it, so a memory stays as it is
@@ -137,7 +143,7 @@ def apply_all(transforms: Iterable[Transform], batch: Observations, masks: Array
     return batch
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RewardScale:
     """What a `VecNormalize` or a `NormalizeReward` divided the rewards by in training."""
 
@@ -147,16 +153,31 @@ class RewardScale:
         return RewardScale, (_statistics_only(self.source),)
 
     @property
-    def is_assumed(self) -> bool:
+    def is_of_vec_normalize(self) -> bool:
+        return "ret_rms" in vars(self.source)
+
+    @property
+    def moments(self) -> Moments:
+        return self.source.ret_rms if self.is_of_vec_normalize else self.source.return_rms
+
+    @property
+    def is_switched_off(self) -> bool:
         """SB3's recipe for evaluation turns off `training` and `norm_reward`."""
         own = vars(self.source)
         return own.get("norm_reward") is False and own.get("training") is False
 
-    def __float__(self) -> float:
+    @property
+    def stopped_normalising(self) -> bool:
+        """Whether `norm_obs` was turned off after observations had been normalised."""
         own = vars(self.source)
-        is_on = own.get("norm_reward") or self.is_assumed
-        moments = own.get("ret_rms") if is_on else own.get("return_rms")
-        return 1.0 if moments is None else float(np.sqrt(moments.var + self.source.epsilon))
+        if own.get("norm_obs", True) or own.get("obs_rms") is None:
+            return False
+        return steps_seen(own["obs_rms"], 1) >= 1
+
+    def __float__(self) -> float:
+        if not vars(self.source).get("norm_reward", True):
+            return 1.0
+        return float(np.sqrt(self.moments.var + self.source.epsilon))
 
 
 def _statistics_only(source: Layer) -> SimpleNamespace:

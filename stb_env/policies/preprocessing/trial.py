@@ -23,6 +23,7 @@ from stb_env.policies.preprocessing.transforms import (
     Transform,
     agree,
     apply_all,
+    flat,
     stack,
     unstack,
 )
@@ -52,8 +53,9 @@ class Outcome(NamedTuple):
 class _Driver:
     """Steps a single, a Gymnasium vector or an SB3 environment. Everything is a batch."""
 
-    def __init__(self, env: Layer) -> None:
+    def __init__(self, env: Layer, has_masks: bool = True) -> None:
         self._env = env
+        self.has_masks = has_masks
         self._is_single = isinstance(env, gymnasium.Env)
         self._is_sb3 = hasattr(env, "step_wait") and not isinstance(env, VectorEnv)
         self.rewards: list[float] = []
@@ -83,7 +85,9 @@ class _Driver:
         self.observations = copy.deepcopy(batch)
         # Libraries read masks from either place.
         masks = [info["action_mask"]] if "action_mask" in info else []
-        if self._is_sb3:
+        if not self.has_masks:
+            masks = [np.ones((len(flat(batch)), 2))]
+        elif self._is_sb3:
             masks.append(self._env.env_method("action_masks"))
         elif self._is_single:
             masks.append(self._env.get_wrapper_attr("action_masks")())
@@ -94,7 +98,9 @@ class _Driver:
 
 def try_out(env: Layer, plain: Layer, transforms: Sequence[Transform], steps: int) -> Outcome:
     """`transforms` should turn the observations of `plain` into those of `env`."""
-    ours, theirs = _Driver(plain), _Driver(env)
+    space = getattr(plain, "single_action_space", plain.action_space)
+    has_masks = space == base_env(plain).settings.engine.action_space()  # a form has none
+    ours, theirs = _Driver(plain, has_masks), _Driver(env, has_masks)
     forgives = base_env(plain).settings.illegal != "raise"  # then illegal actions are tried too
     generator = np.random.default_rng(0)
     in_length = ""
@@ -107,7 +113,10 @@ def try_out(env: Layer, plain: Layer, transforms: Sequence[Transform], steps: in
             theirs.reset(call)
             ends = np.zeros(len(ours.masks[0]))
         else:
-            ends = ours.step(actions := _choose(generator, ours.masks[0], forgives))
+            actions = _choose(generator, ours.masks[0], forgives)
+            if isinstance(space, gymnasium.spaces.Box):
+                actions = generator.uniform(-1, 1, (len(ends), *space.shape)).astype(space.dtype)
+            ends = ours.step(actions)
             if (ends != (their_ends := theirs.step(actions))).any():
                 if (their_ends == 0)[ends != their_ends].any():
                     return Outcome(f"observations or actions (step {call} ends no episode)")

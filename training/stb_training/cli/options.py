@@ -11,7 +11,6 @@ import typer
 import stb_env
 from stb_env import Game, PolicyLike
 from stb_env.utils.references import import_reference, is_reference
-from stb_env.utils.tagged_space import tag_of, warn_if_moved
 from stb_training.common.parsing import read_numbers, read_scalar, read_setting
 
 Command = Callable[..., None]
@@ -112,20 +111,20 @@ def game_from(rules: Mapping[str, Any], *agents: object) -> Game:
     """Returns the game that the flags describe.
 
     Without `--env`, the flags modify the game of the first agent that was trained on one.
+    Another library's saved model does not record its game, and is then refused.
     """
     keywords = {name: value for name, value in rules.items() if name != "env"}
     if "env" in rules:
         return Game(str(rules["env"]), **keywords)
     for agent in filter(has_game, agents):
-        warn_if_moved(_resolved(agent), Game(_resolved(agent)))
-        return Game(_resolved(agent), **keywords)
+        return Game(stb_env.policies.game_of(_resolved(agent)), **keywords)
     return Game(**keywords)
 
 
 def has_game(agent: object) -> bool:
-    """Whether an agent knows the game that it was trained on. A function or a name does not."""
+    """Whether an agent was made for one game. A function or a name was not."""
     found = _resolved(agent)
-    return isinstance(getattr(found, "game", None), Game) or bool(tag_of(found))
+    return isinstance(getattr(found, "game", None), Game) or hasattr(found, "predict")
 
 
 def _resolved(agent: object) -> Any:

@@ -226,6 +226,8 @@ class MakeEnv:
 
 
 class CountSteps(gymnasium.Wrapper[Array, int, Array, int]):
+    only_watches = True  # so a grade neither copies nor steps it
+
     def __init__(self, env: gymnasium.Env[Array, int], harness: Harness) -> None:
         super().__init__(env)
         self._harness = harness
@@ -237,6 +239,8 @@ class CountSteps(gymnasium.Wrapper[Array, int, Array, int]):
 
 class VectorCountSteps(VectorWrapper):
     """Does not count the steps that only restart a game."""
+
+    only_watches = True
 
     def __init__(self, env: VectorEnv[Array, Array, Array], harness: Harness) -> None:
         super().__init__(env)
