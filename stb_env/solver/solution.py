@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from stb_env.errors import StbError
 from stb_env.game.engine import engine_for
-from stb_env.game.games import DEFAULT_ID, GameLike, as_game, base_env
+from stb_env.game.games import DEFAULT_ID, GameLike, as_game, base_env, in_other_processes
 from stb_env.game.positions import state_at
 from stb_env.game.state import BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING
 from stb_env.game.state_numbers import as_observations
@@ -20,7 +19,7 @@ from stb_env.solver.mistakes import first_best, least_loss
 from stb_env.solver.optimal_policy import BestReply, OptimalPolicy
 from stb_env.solver.perfect import perfect_values
 from stb_env.solver.values import Values
-from stb_env.utils.checks import check_choice
+from stb_env.utils.checks import check_bool, check_choice
 from stb_env.utils.types import Array, GameKeywords, Policy
 
 
@@ -30,7 +29,7 @@ def solve(
     """Solves a game exactly, with everyone playing perfectly.
 
     Args:
-        game: an id, a `Game`, a `Rules` or an environment, whose opponents are ignored.
+        game: an id, a `Game`, a `Rules` or an environment, whose seat is used.
         progress: whether a solve of over a second shows progress on standard error.
         **rules: keywords that override those of `game`.
 
@@ -39,22 +38,30 @@ def solve(
 
     Raises:
         TooLargeError: past the solver's limits.
-        StbError: for a bad keyword, or a game of more than two players that has no solution.
+        StbError: for a bad keyword, a game of more than two players that has no solution, or an
+            environment whose opponents do not play perfectly.
     """
     engine = engine_for(as_game(game, rules, also=("progress",)))
     check_gradable(engine)
-    settings = getattr(base_env(game), "settings", None)
-    if (
-        settings
-        and settings.opponents
-        and not all(type(p) is OptimalPolicy for p in settings.opponents.policies)
-    ):
-        warnings.warn(
-            "solve(env) has everyone play perfectly, and ignores the environment's opponents; "
-            "Evaluator(env).solution is the best response to them",
-            stacklevel=2,
+    seat = _seat_in(game) if engine.game.players > 1 else 0
+    return Solution(perfect_values(engine, check_bool("progress", progress)), seat)
+
+
+def _seat_in(game: GameLike) -> int:
+    """Returns an environment's seat, if its opponents play perfectly."""
+    base = getattr(game, "unwrapped", game)
+    members = [base_env(member) for member in getattr(base, "envs", [base])]
+    settings = [member.settings for member in members if hasattr(member, "settings")]
+    seats = {each.seat for each in settings}
+    others = [policy for each in settings if each.opponents for policy in each.opponents.policies]
+    is_perfect = all(type(policy) is OptimalPolicy for policy in others)
+    if len(seats) > 1 or not is_perfect or in_other_processes(base):
+        raise StbError(
+            "solve has everyone play perfectly, which this environment's opponents may not do; "
+            "Evaluator(env).solution is the best response to them, and solve(Game(env)) is "
+            "perfect play by everyone"
         )
-    return Solution(perfect_values(engine, progress))
+    return next(iter(seats), 0)
 
 
 class Solution:
@@ -71,14 +78,16 @@ class Solution:
         self.game = values.engine.game
         self._is_reply = is_reply
         self.value = values.start_value(seat)
-        """The expected return of perfect play; in a multiplayer game, seat 0's or the evaluator's
-        seat's."""
+        """The expected return of perfect play; in a multiplayer game, for the seat of the
+        environment or evaluator, or else seat 0."""
 
     def __repr__(self) -> str:
         return f"<Solution of {self.game}: value {self.value:.6f}>"
 
     def __reduce__(self) -> str | tuple[object, ...]:
-        return super().__reduce__() if self._is_reply else (solve, (self.game,))
+        if self._is_reply:
+            return super().__reduce__()
+        return solve, (self.game,), {"value": self.value}
 
     @property
     def policy(self) -> Policy:

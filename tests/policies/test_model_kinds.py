@@ -389,9 +389,13 @@ def test_the_command_loads_a_zip_only_when_allowed(stb):
     assert (graded["value"], graded["game"]) == (evaluate(truth, GAME).value, str(GAME))
 
 
-def test_solve_points_to_the_best_response_where_an_environment_has_opponents():
-    with pytest.warns(UserWarning, match=r"Evaluator\(env\).solution"):
-        perfect = solve(plain())
+def test_solve_takes_an_environments_seat_and_refuses_its_imperfect_opponents():
+    second = gym.make(GAME.id, **GAME.keywords(), seat=1)
+    perfect = solve(GAME)
+    assert solve(second).value == Evaluator(second).solution.value == -perfect.value != 0
+    assert pickle.loads(pickle.dumps(solve(second))).value == -perfect.value
+    with pytest.raises(StbError, match=r"Evaluator\(env\).solution"):
+        solve(plain())
     reply = Evaluator(plain()).solution
     assert reply.value == evaluate("optimal", plain()).optimal_value > perfect.value
     assert evaluate(reply.policy, plain()).regret < 1e-12

@@ -121,6 +121,8 @@ class _Log:
 
 
 class NoteMoves(gymnasium.Wrapper[Array, int, Array, int]):
+    only_watches = True  # so a grade neither copies nor steps it
+
     def __init__(self, env: gymnasium.Env[Array, int], log: _Log) -> None:
         super().__init__(env)
         self._log = log
@@ -143,6 +145,8 @@ class NoteMoves(gymnasium.Wrapper[Array, int, Array, int]):
 
 
 class VectorNoteMoves(VectorWrapper):
+    only_watches = True
+
     def __init__(self, env: VectorEnv[Array, Array, Array], log: _Log) -> None:
         super().__init__(env)
         self._log = log
