@@ -102,17 +102,21 @@ def test_a_replaced_opponent_is_refused(recorded, stb, tmp_path):
     stb("evaluate", shutil.copy("a/agent.npz", "copy.npz")).assert_refused("--against")
 
 
+@pytest.mark.slow
 def test_an_edited_opponent_is_refused_until_it_is_restored(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    code = "def play(observations, masks):\n    return masks.argmax(1)\n"
-    (file := tmp_path / "rival_code.py").write_text(code)
+    (tmp_path / "rival_code.py").write_text(
+        "def play(o, m):\n    import rival_rule\n    return rival_rule.choose(m)\n"
+    )
+    code = "def choose(masks):\n    return masks.argmax(1)\n"
+    (file := tmp_path / "rival_rule.py").write_text(code)
     stop_midway("r", opponents="rival_code:play", **DUEL)
     file.write_text(code.replace("masks.", "masks.cumsum(1)."))
     with pytest.raises(StbError, match="earlier version of rival_code:play"):
         resume("r")
     file.write_text(code)
     assert resume("r", progress=False).digests.keys() == {"opponents"}
-    del sys.modules["rival_code"]
+    del sys.modules["rival_code"], sys.modules["rival_rule"]
 
 
 def test_the_digest_of_init_follows_the_weights_and_not_their_name():

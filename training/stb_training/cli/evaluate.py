@@ -76,7 +76,7 @@ def evaluate(
         )
     if seat is not None and game.players > 2:
         raise StbError("with more than two players, the result is over all seats; drop --seat")
-    source = "an argument" if rules else "the saved file" if has_game(policy) else "the default"
+    source = "the saved file" if has_game(policy) else "the default"
     trained = policy.config if isinstance(policy, stb_agents.Agent) else {}
     folder = run_folder_of(agent)
     notes = notes_of(trained)
@@ -111,7 +111,7 @@ def evaluate(
         report = evaluator.evaluate(
             policy, mistakes=mistakes > 0, exploitability=exploitability, **how
         )
-        report = replace(report, game_source=source)
+        report = replace(report, game_source="an argument" if rules else source)
         values = report.to_dict(mistakes)
         where = ""
         if game.players > 1:

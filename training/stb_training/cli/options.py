@@ -77,8 +77,11 @@ def _flag_group(
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(**arguments: object) -> None:
-            given = {name: value for name in flags if (value := arguments.pop(name)) is not None}
-            values = {n: read(n, v) if isinstance(v, str) else v for n, v in given.items()}
+            values = {}
+            for name in flags:
+                value = arguments.pop(name)
+                if value is not None:
+                    values[name] = read(name, value) if isinstance(value, str) else value
             command(**arguments, **{parameter: values})
 
         signature = inspect.signature(command, eval_str=True)

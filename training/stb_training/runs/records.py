@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from stb_training.common.files import DamagedFileError
 
@@ -132,18 +132,6 @@ class RunProgress(Record):
 
     curve: Curve
     seconds: Number
-
-
-Stored = TypeVar("Stored")
-
-
-def validated(kind: type[Stored], values: object, path: Path) -> Stored:
-    """Returns `values` unchanged as a record of that kind, or refuses the file at `path`."""
-    try:
-        TypeAdapter(kind).validate_json(json.dumps(values, allow_nan=False), strict=True)
-    except (ValueError, RecursionError) as error:
-        raise damaged(path, error) from None
-    return cast(Stored, values)
 
 
 def damaged(path: Path, error: Exception | str) -> DamagedFileError:
