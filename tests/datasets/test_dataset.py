@@ -1,14 +1,17 @@
 import runpy
 from pathlib import Path
 
+import gymnasium as gym
 import minari
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 
 from helpers import MATCH, assert_agrees, random_legal
 from stb_env import evaluate, ground_truth, solve
-from stb_env.errors import PolicyError
-from stb_training import dataset
+from stb_env.errors import PolicyError, StbError
+from stb_env.wrappers import MaskInObservation
+from stb_training import dataset, train
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +52,50 @@ def test_each_episodes_seed_replays_it_in_the_recovered_environment():
         dataset("random", MATCH, episodes=1, tiles=5, limit=12)["dataset_id"]
         == "stb/ShutTheBoxMatch-v1"
     )
+
+
+def test_an_agent_is_recorded_in_its_own_game_seat_and_opponents(stb):
+    seating = {"seat": 1, "opponents": "random"}
+    rules = {"tiles": 4, "sides": 3, "limit": 6}
+    run = train("qlearning", env=MATCH, steps=512, out="run", progress=False, **rules, **seating)
+    live = PPO("MlpPolicy", gym.make("ShutTheBoxBinary-v0", game=MATCH, **rules, **seating))
+    for agent, made in [
+        (run.policy, dataset(run.policy, episodes=2)),
+        (run.policy, stb("dataset run --episodes 2 --json").json),
+        (live, dataset(live, episodes=2)),
+    ]:
+        assert made["value"] == pytest.approx(evaluate(agent, MATCH, **rules, **seating).value)
+        keywords = minari.load_dataset(made["dataset_id"]).env_spec.kwargs
+        assert keywords.items() >= (rules | seating).items()
+    assert dataset(run.policy, episodes=1, opponents="fewest-tiles")["seat"] == 1
+
+
+@pytest.mark.parametrize(
+    ("game", "keywords", "cause"),
+    [
+        (gym.make(MATCH, opponents="random", max_episode_steps=5), {}, "time limit"),
+        (MaskInObservation(gym.make("ShutTheBox-v0")), {"tiles": 5}, "wrapped"),
+        (MATCH, {"opponents": "ppo-match"}, "by name"),
+        (None, {"illegal": "forfeit"}, "illegal"),
+    ],
+)
+def test_what_a_dataset_would_not_honour_is_refused(game, keywords, cause):
+    with pytest.raises(StbError, match=cause):
+        dataset("random", game, **keywords)
+
+
+def test_a_dataset_is_not_visible_until_it_is_whole():
+    seen = []
+
+    def look(observations, masks):
+        seen.append(list(root.glob("stb/*")))
+        return masks.argmax(axis=1)
+
+    root = minari.storage.get_dataset_path()
+    made = dataset(look, episodes=2, tiles=4)
+    assert not any(seen)
+    assert list(minari.list_local_datasets()) == [made["dataset_id"]]
+    assert [path.name for path in root.iterdir()] == minari.namespace.list_local_namespaces()
 
 
 def test_stored_probabilities_give_an_unbiased_estimate_of_another_policy():

@@ -5,16 +5,18 @@ from __future__ import annotations
 import importlib
 import os
 import re
-import shutil
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+import stb_agents
 import stb_env
 from stb_env.errors import PolicyError, StbError
 from stb_env.utils.checks import check_choice, check_int, short_repr
@@ -27,10 +29,14 @@ from stb_env.utils.policy_output import (
     sample,
 )
 from stb_env.utils.progress import ProgressBar
+from stb_env.utils.references import is_reference
 from stb_env.utils.steadiness import SteadinessProbe, UnsteadyPolicyError
+from stb_env.utils.storage import writing
 from stb_env.utils.types import Array, Policy, PolicyLike
 from stb_training.common.episode_file import write_episodes
+from stb_training.common.players import find_player
 from stb_training.common.redirection import environment
+from stb_training.runs.folder import opponents_in_training
 
 MAX_EPISODES = 10_000_000
 _EPISODES_AT_ONCE = 512
@@ -40,7 +46,7 @@ _SCORES = ("value", "ref_min_score", "ref_max_score")
 
 def dataset(
     agent: PolicyLike = "optimal",
-    game: stb_env.GameLike = "ShutTheBox-v0",
+    game: stb_env.GameLike | None = None,
     *,
     dataset_id: str | None = None,
     episodes: int = 1000,
@@ -59,8 +65,9 @@ def dataset(
     probabilities nor an exact value.
 
     Args:
-        agent: anything that `stb_env.as_policy` takes.
-        game: an id, a `Game`, a `Rules` or an environment.
+        agent: a pretrained agent's name, a run folder, or anything that `stb_env.as_policy` takes.
+        game: an id, a `Game`, a `Rules` or an environment. By default the agent's own, with its seat
+            and opponents; after self-play, the opponents are those of `gym.make`.
         dataset_id: by default `stb/GAME-vN`, with the first free N.
         episodes: how many.
         error_rate: the probability of a random other legal action than the agent's.
@@ -74,8 +81,9 @@ def dataset(
             are played.
 
     Returns:
-        `dataset_id`, `path`, `episodes`, `steps`, `bytes`, and the exact `value`,
-        `ref_min_score` and `ref_max_score`, each of which may be None.
+        `dataset_id`, `path`, `env`, `rules`, `episodes`, `steps`, `bytes`, in a multiplayer game
+        `seat` and `opponents`, and the exact `value`, `ref_min_score` and `ref_max_score`, each of
+        which may be None.
 
     Raises:
         PolicyError: if the agent chooses a masked-out action. Nothing is left on disk.
@@ -87,62 +95,116 @@ def dataset(
         raise StbError(
             f"error_rate must be a probability from 0 to 1, not {short_repr(error_rate)}"
         )
-    illegal = check_choice(
-        "illegal", keywords.pop("illegal", "raise"), ("raise", "forfeit", "nearest")
-    )
+    illegal = check_choice("illegal", keywords.pop("illegal", "raise"), ("raise", "nearest"))
+    if isinstance(agent, str):
+        agent = find_player(agent)
+    if game is None:
+        game, keywords = _own_game(agent, keywords)
     given = stb_env.Evaluator(game, **keywords)
+    seating = _storable_seating(given, game)
+    policy = stb_env.as_policy(
+        agent, _shown_in(game, given.game), deterministic=deterministic, statistics=statistics
+    )
+    behaviour = _Behaviour(policy, given.game, error_rate, nearest=illegal == "nearest")
+    scores = _exact_scores(behaviour, stb_env.Evaluator(given.game, progress=progress, **seating))
+
+    minari: Any = importlib.import_module("minari")
+    env = gymnasium.make(given.game.id, **given.game.keywords(), **seating)
+    name = getattr(agent, "algorithm", agent if isinstance(agent, str) else "a policy")
+    root = Path(out).expanduser().resolve() if out else minari.storage.get_dataset_path()
+    dataset_id = _free_id(root, dataset_id, given.game.id)
+    with _built_aside(minari, root, dataset_id), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`(author|author_email|code_permalink)` is set to None")
+        storage = minari.create_dataset_from_buffers(
+            dataset_id,
+            [],
+            env=env,
+            eval_env=env,
+            algorithm_name=f"{name}, error rate {error_rate}",
+            description=f"{given.game}. The legal actions are in infos['action_mask'].",
+            ref_min_score=scores["ref_min_score"],
+            ref_max_score=scores["ref_max_score"],
+            num_episodes_average_score=0,
+            data_format="hdf5",
+        ).storage
+        file = Path(storage.data_path, "main_data.hdf5")
+        try:
+            steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
+        except UnsteadyPolicyError:
+            behaviour.plays_alone = True
+            scores["value"] = None
+            steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
+        facts = {"total_episodes": episodes, "total_steps": steps}
+        value = {} if scores["value"] is None else {"exact_policy_value": scores["value"]}
+        storage.update_metadata(facts | value | {"dataset_size": storage.get_size()})
+        counts = {"episodes": episodes, "steps": steps, "bytes": file.stat().st_size}
+    place = {"dataset_id": dataset_id, "path": str(root / dataset_id)}
+    return (
+        place | {"env": given.game.id, "rules": given.game.keywords()} | seating | counts | scores
+    )
+
+
+def _own_game(agent: PolicyLike, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Returns the game that an agent was trained in, and the keywords with its seating added."""
+    game = stb_env.policies.game_of(agent)
+    if game.players == 1:
+        return game, keywords
+    own: dict[str, Any] = {}
+    names_opponents = keywords.get("opponents") is not None
+    if isinstance(agent, stb_agents.Agent):
+        own["seat"] = agent.config.get("seat")
+        if not names_opponents:
+            own["opponents"] = opponents_in_training(agent.config, None)
+    elif getattr(agent, "env", None) is not None:  # an SB3 model's live environment
+        given = {name: keywords.get(name) for name in ("seat", "opponents")}
+        live = stb_env.Evaluator(agent.env, **given)  # type: ignore[union-attr]
+        own = {"seat": live.seat, "opponents": live.opponents}
+    return game, keywords | {name: own[name] for name in own if keywords.get(name) is None}
+
+
+def _storable_seating(given: stb_env.Evaluator, game: object) -> dict[str, Any]:
+    """Returns the seat and the opponents. Refuses what the dataset could not reproduce."""
     if given.dense_reward:
         raise StbError(
             "a dataset holds the plain reward, as its reference scores do; pass dense_reward=False"
         )
-    seating: dict[str, Any] = (
-        {} if given.opponents is None else {"seat": given.seat, "opponents": given.opponents}
-    )
-    if not all(
-        isinstance(name, str) for name in np.ravel(np.array(seating.get("opponents", []), object))
-    ):
-        raise StbError("a dataset stores its opponents by name: a fixed policy or module:function")
-    # An environment's wrappers are for the agent; the behaviour reads plain observations.
-    shown_in = game if stb_env.Game(game) == given.game else given.game
-    policy = stb_env.as_policy(agent, shown_in, deterministic=deterministic, statistics=statistics)
-    behaviour = _Behaviour(policy, given.game, error_rate, nearest=illegal == "nearest")
-    evaluator = stb_env.Evaluator(given.game, progress=progress, **seating)
-    scores = _exact_scores(behaviour, evaluator)
+    if getattr(getattr(game, "spec", None), "max_episode_steps", None):
+        raise StbError("a dataset holds whole episodes; pass the game without its time limit")
+    if given.opponents is None:
+        return {}
+    is_list = isinstance(given.opponents, list | tuple)
+    for opponent in given.opponents if is_list else [given.opponents]:  # type: ignore[union-attr]
+        is_name = isinstance(opponent, str)
+        if not is_name or not (opponent in stb_env.policies.NAMES or is_reference(opponent)):
+            raise StbError(
+                "a dataset stores its opponents by name, so they must be fixed policies or "
+                f"module:function, not {short_repr(opponent)}"
+            )
+    return {"seat": given.seat, "opponents": given.opponents}
 
-    minari: Any = importlib.import_module("minari")
-    root = {} if out is None else {"MINARI_DATASETS_PATH": str(Path(out).expanduser().resolve())}
-    with environment(root), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`(author|author_email|code_permalink)` is set to None")
-        dataset_id, path = _free_place(minari, dataset_id, given.game.id)
-        env = gymnasium.make(given.game.id, **given.game.keywords(), **seating)
-        name = getattr(agent, "algorithm", agent if isinstance(agent, str) else "a policy")
-        try:
-            storage = minari.create_dataset_from_buffers(
-                dataset_id,
-                [],
-                env=env,
-                eval_env=env,
-                algorithm_name=f"{name}, error rate {error_rate}",
-                description=f"{given.game}. The legal actions are in infos['action_mask'].",
-                ref_min_score=scores["ref_min_score"],
-                ref_max_score=scores["ref_max_score"],
-                num_episodes_average_score=0,
-                data_format="hdf5",
-            ).storage
-            file = Path(storage.data_path, "main_data.hdf5")
-            try:
-                steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
-            except UnsteadyPolicyError:
-                behaviour.plays_alone, scores["value"] = True, None
-                steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
-            facts = {"total_episodes": episodes, "total_steps": steps}
-            value = {} if scores["value"] is None else {"exact_policy_value": scores["value"]}
-            storage.update_metadata(facts | value | {"dataset_size": storage.get_size()})
-        except BaseException:
-            shutil.rmtree(path, ignore_errors=True)  # half a dataset would pass for a whole one
-            raise
-    counts = {"episodes": episodes, "steps": steps, "bytes": file.stat().st_size}
-    return {"dataset_id": dataset_id, "path": str(path), **counts, **scores}
+
+def _shown_in(game: stb_env.GameLike, recorded: stb_env.Game) -> stb_env.GameLike:
+    """Returns the game with the wrappers that the agent needs. The dataset is of the plain game."""
+    if stb_env.Game(game) == recorded:
+        return game
+    if not isinstance(game, str | stb_env.Game | stb_env.Rules | stb_env.ShutTheBoxEnv):
+        raise StbError("keywords cannot change a wrapped environment; make it with those rules")
+    return recorded
+
+
+@contextmanager
+def _built_aside(minari: Any, root: Path, dataset_id: str) -> Iterator[None]:
+    """Has Minari write to a hidden folder, so that even a kill leaves no half of a dataset."""
+    with writing(root / dataset_id):
+        root.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".unfinished-", dir=root) as aside:
+            with environment({"MINARI_DATASETS_PATH": aside}):
+                yield
+            namespace = dataset_id.rpartition("/")[0]
+            with environment({"MINARI_DATASETS_PATH": str(root)}):
+                if namespace and namespace not in minari.namespace.list_local_namespaces():
+                    minari.namespace.create_namespace(namespace)
+            Path(aside, dataset_id).rename(root / dataset_id)  # fails if that has been taken
 
 
 class _Behaviour:
@@ -187,20 +249,15 @@ def _exact_scores(behaviour: _Behaviour, evaluator: stb_env.Evaluator) -> dict[s
     return scores
 
 
-def _free_place(minari: Any, dataset_id: str | None, game_id: str) -> tuple[str, Path]:
-    def path_of(name: str) -> Path:
-        return Path(minari.storage.get_dataset_path(name))
-
+def _free_id(root: Path, dataset_id: str | None, game_id: str) -> str:
     if dataset_id is None:
         names = (f"stb/{game_id.removesuffix('-v0')}-v{version}" for version in count())
-        dataset_id = next(name for name in names if not path_of(name).exists())
-    elif not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):
+        return next(name for name in names if not (root / name).exists())
+    if not re.fullmatch(r"([-\w]{2,}/)*[-\w]+-v\d+", dataset_id):
         raise StbError(f"a dataset's id looks like stb/expert-v0, not {short_repr(dataset_id)}")
-    elif path_of(dataset_id).exists():
-        raise StbError(
-            f"the dataset {dataset_id} exists, at {path_of(dataset_id)}; choose another id"
-        )
-    return dataset_id, path_of(dataset_id)
+    if (root / dataset_id).exists():
+        raise StbError(f"the dataset {dataset_id} exists, in {root}; choose another id")
+    return dataset_id
 
 
 def _play(

@@ -35,7 +35,6 @@ def export(
     *,
     statistics: object = None,
     overwrite: bool = False,
-    **rules: Any,
 ) -> Path:
     """Writes an agent's greedy policy as an ONNX network or as a table.
 
@@ -47,7 +46,6 @@ def export(
         game: as for `stb_env.evaluate`; by default the agent's own.
         statistics: as for `stb_env.as_policy`.
         overwrite: whether to replace an existing file.
-        **rules: keywords that override those of the game.
 
     Returns:
         The path.
@@ -69,13 +67,13 @@ def export(
         raise StbError(f"{path} exists; to replace it, add --overwrite, or overwrite=True")
     if isinstance(agent, str | os.PathLike):
         agent = find_player(os.fspath(agent))
-    played = stb_env.Game(game or getattr(agent, "game", "ShutTheBox-v0"), **rules)
-    policy = stb_env.as_policy(agent, played, statistics=statistics)
+    policy = stb_env.as_policy(agent, game, statistics=statistics)
+    model = stb_env.Model(stb_env.policies.game_of(agent) if game is None else game)
     with atomic_file(path) as file:
         if path.suffix.lower() == ".onnx":
-            _write_onnx(agent, stb_env.Model(played), file)
+            _write_onnx(agent, model, file)
         else:
-            _write_table(policy, stb_env.Model(played), file)
+            _write_table(policy, model, file)
     return path
 
 

@@ -1,7 +1,7 @@
 """The subcommand `stb dataset`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -39,9 +39,10 @@ def dataset(
 
     policy = find_player(agent, allow_pickle=allow_pickle)
     game = game_from(rules, policy)
+    keywords: dict[str, Any] = {} if "env" in rules else rules
     made = stb_training.dataset(
         policy,
-        game,
+        game if "env" in rules else None,
         deterministic=not stochastic,
         statistics=statistics,
         illegal=illegal,
@@ -52,11 +53,14 @@ def dataset(
         seat=None if seat is None else read_scalar(seat),
         seed=seed,
         out=out,
+        **keywords,
     )
     if as_json:
         print_json(game, made)
         return
     print(f"{made['dataset_id']}: {made['episodes']:,} episodes, {made['steps']:,} steps of {game}")
+    if "seat" in made:
+        print(f"seat {made['seat']}, against {made['opponents']}")
     for key in ("value", "ref_min_score", "ref_max_score"):
         print(f"{key}: {number(made[key])}")
     print(f"path: {made['path']} ({made['bytes'] / 1e6:,.1f} MB)")
