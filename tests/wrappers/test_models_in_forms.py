@@ -17,7 +17,7 @@ BINARY, CONTINUOUS = IDS = ["ShutTheBoxBinary-v0", "ShutTheBoxContinuous-v0"]
 RULES = {"tiles": 6, "points": [6, 5, 4, 3, 2, 1]}
 SMALL_MATCH = {"tiles": 5, "sides": 3, "limit": 6}
 QUICK = {
-    PPO: {"n_steps": 16, "batch_size": 32, "n_epochs": 1},
+    PPO: {"n_steps": 16, "batch_size": 16, "n_epochs": 1},
     DQN: {"learning_starts": 48, "buffer_size": 256},
     SAC: {"learning_starts": 56, "buffer_size": 256, "batch_size": 16},
 }
@@ -67,7 +67,7 @@ def test_a_models_grade_is_what_it_scores(algorithm, env_id, normalised, tmp_pat
     assert stb_env.evaluate(loaded, env).value == value
     assert stb_env.evaluate(loaded, env_id, statistics=statistics, **RULES).value == value
     if normalised:
-        with pytest.raises(StbError, match="VecNormalize"):
+        with pytest.raises(StbError, match="statistics="):
             stb_env.evaluate(loaded, env_id, **RULES)
 
 
@@ -83,7 +83,7 @@ def test_a_stochastic_model_is_exact_if_binary_and_refused_if_continuous():
 def test_a_model_plays_the_same_as_an_opponent(algorithm, env_id):
     keywords = {"game": MATCH, "opponents": "fewest-tiles", "seat": 1, **SMALL_MATCH}
     model = trained(algorithm, gym.make(env_id, **keywords))
-    value = stb_env.evaluate(model).value
+    value = stb_env.evaluate(model, model.env).value
     assert_agrees(played_returns(model, env_id, **keywords), value)
     rival = stb_env.evaluate("fewest-tiles", gym.make(MATCH, opponents=model, **SMALL_MATCH))
     assert rival.value == pytest.approx(-value)
