@@ -54,6 +54,7 @@ def test_each_episodes_seed_replays_it_in_the_recovered_environment():
     )
 
 
+@pytest.mark.filterwarnings("ignore:this run ends")
 def test_an_agent_is_recorded_in_its_own_game_seat_and_opponents(stb):
     seating = {"seat": 1, "opponents": "random"}
     rules = {"tiles": 4, "sides": 3, "limit": 6}

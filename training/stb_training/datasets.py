@@ -66,8 +66,8 @@ def dataset(
 
     Args:
         agent: a pretrained agent's name, a run folder, or anything that `stb_env.as_policy` takes.
-        game: an id, a `Game`, a `Rules` or an environment. By default the agent's own, with its seat
-            and opponents; after self-play, the opponents are those of `gym.make`.
+        game: an id, a `Game`, a `Rules` or an environment. By default the agent's own, with its
+            seat and opponents; after self-play, the opponents are those of `gym.make`.
         dataset_id: by default `stb/GAME-vN`, with the first free N.
         episodes: how many.
         error_rate: the probability of a random other legal action than the agent's.
@@ -139,9 +139,8 @@ def dataset(
         storage.update_metadata(facts | value | {"dataset_size": storage.get_size()})
         counts = {"episodes": episodes, "steps": steps, "bytes": file.stat().st_size}
     place = {"dataset_id": dataset_id, "path": str(root / dataset_id)}
-    return (
-        place | {"env": given.game.id, "rules": given.game.keywords()} | seating | counts | scores
-    )
+    played = {"env": given.game.id, "rules": given.game.keywords(), **seating}
+    return place | played | counts | scores
 
 
 def _own_game(agent: PolicyLike, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
