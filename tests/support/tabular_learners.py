@@ -28,6 +28,7 @@ MONTE_CARLO_BUGS = {
     "whole return": "every step is credited with the whole episode's return",
     "descends": "the policy gradient has the wrong sign",
 }
+QUANTILE_BUGS = {"maximum for each quantile": "the best action is taken for each quantile"}
 GROUP_BUGS = {"centred by step": "each step's rewards are centred in the group, and then summed"}
 
 
@@ -189,3 +190,94 @@ def categorical(make_env, steps, seed, checkpoint, gamma=1.0):
         np.array([table[bytes(observation)] for observation in observations]) @ atoms
     )
     return policy
+
+
+def quantiles(make_env, steps, seed, checkpoint, gamma=1.0, bug=None):
+    """Quantile regression with the Huber loss, on 8 quantiles."""
+    env, dice = make_env(), random.Random(seed)
+    levels = (np.arange(8)[:, None] + 0.5) / 8
+    table = defaultdict(lambda: np.zeros((env.action_space.n, 8)))
+    ended = True
+    for _ in range(steps):
+        if ended:
+            observation, info = env.reset()
+        rows = table[bytes(observation)]
+        action = max(legal(info), key=rows.sum(axis=1).item)
+        action = dice.choice(legal(info)) if dice.random() < 0.3 else action
+        observation, reward, terminated, truncated, info = env.step(action)
+        ended, ahead = terminated or truncated, table[bytes(observation)][legal(info)]
+        best = ahead[ahead.sum(axis=1).argmax()]
+        if bug == "maximum for each quantile":
+            best = ahead.max(axis=0)
+        errors = reward + gamma * best * (not terminated) - rows[action][:, None]
+        rows[action] += 0.025 * (np.abs(levels - (errors < 0)) * errors.clip(-1, 1)).sum(axis=1)
+
+    def policy(observations, masks):
+        return np.where(masks, policy.q_values(observations, masks), -np.inf).argmax(axis=1)
+
+    policy.q_values = lambda observations, masks: np.array(
+        [table[bytes(observation)].mean(axis=1) for observation in observations]
+    )
+    return policy
+
+
+def actor_critic(make_env, steps, seed, checkpoint, gamma=1.0, bug=None, trace=0.99):
+    """GAE over rollouts of 128 steps. It returns no policy, so it is checked as a command."""
+    env, dice = make_env(), random.Random(seed)
+    table = Table(2)  # a state's value, and the logit of its second action
+    row = table[env.reset()[0]]
+    for _ in range(steps // 128):
+        rollout = []
+        for _ in range(128):
+            probability = 1 / (1 + 2.718 ** -row[1])
+            action = int(dice.random() < probability)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            ended = terminated or truncated
+            stops = ended if bug == "time limit as end" else terminated
+            error = reward + gamma * table[observation][0] * (not stops) - row[0]
+            rollout.append((row, action - probability, error, ended))
+            row = table[env.reset()[0] if ended else observation]
+        advantage = 0.0
+        for visited, score, error, ended in reversed(rollout):
+            advantage = error + gamma * trace * advantage * (not ended)
+            visited[0] += 0.01 * advantage
+            visited[1] += 0.05 * advantage * score
+
+
+def leaking_lambda_return(make_env, steps, seed, checkpoint, gamma=1.0, bug=None):
+    """Q(lambda) whose return is never cleared, under next-step autoreset."""
+    envs, dice, q = make_env(1), random.Random(seed), Table(2)
+    row = q[envs.reset()[0][0]]
+    for _ in range(steps // 100):
+        rollout = []
+        for _ in range(100):
+            action = dice.randrange(2) if dice.random() < 0.2 else int(row[1] > row[0])
+            observations, rewards, terminated, truncated, _ = envs.step([action])
+            following = q[observations[0]]
+            ahead = max(following) * (not terminated[0] and not truncated[0])
+            rollout.append((row, action, rewards[0], ahead))
+            row = following
+        target = ahead
+        for visited, action, reward, ahead in reversed(rollout):
+            target = reward + gamma * (0.65 * target + 0.35 * ahead)
+            visited[action] += 0.05 * (target - visited[action])
+
+
+def grpo(make_env, steps, seed, checkpoint, gamma=1.0, bug=None):
+    """Groups of 8 episodes from one seed, whose returns are divided by their deviation."""
+    env, dice, logits = make_env(), random.Random(seed), Table(1)
+    while steps > 0:
+        group_seed, returns, played = dice.getrandbits(32), np.zeros(8), []
+        for episode in range(8):
+            observation, discount, ended = env.reset(seed=group_seed)[0], 1, False
+            while not ended:
+                row = logits[observation]
+                probability = 1 / (1 + 2.718 ** -row[0])
+                action = int(dice.random() < probability)
+                played.append((episode, row, action - probability))
+                observation, reward, terminated, truncated, _ = env.step(action)
+                returns[episode] += discount * reward
+                discount, ended, steps = discount * gamma, terminated or truncated, steps - 1
+        advantages = (returns - returns.mean()) / (returns.std() + 1e-6)
+        for episode, row, score in played:
+            row[0] += 0.05 * advantages[episode] * score
