@@ -1,31 +1,34 @@
 """Makes the tables of background/check-results.md.
 
-    python scripts/checking.py bugs correct sb3 [--seeds N]
+    python scripts/checking.py blind bugs correct continuous correct_continuous sb3 [--seeds N]
 
-Each check is printed on standard error as it ends.
+Each check is printed on standard error as it ends. Test learners get the check of a command in
+this process.
 """
 
 import argparse
 import os
-import pkgutil
 import statistics
 import sys
+from functools import partial
 from pathlib import Path
 
-from stb_training import check
+import stb_training
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+import continuous_learners
 import planted
 import tabular_learners
-from as_command import command
+from as_command import check_as_command
 
 LEARNERS = {
-    "PPO": "planted:ppo",
-    "DQN": "planted:dqn",
-    "SARSA": "tabular_learners:sarsa",
-    "REINFORCE": "tabular_learners:monte_carlo",
-    "group baseline": "tabular_learners:group_baseline",
-    "distributional": "tabular_learners:categorical",
+    "PPO": planted.ppo,
+    "DQN": planted.dqn,
+    "SARSA": tabular_learners.sarsa,
+    "REINFORCE": tabular_learners.monte_carlo,
+    "group baseline": tabular_learners.group_baseline,
+    "distributional": tabular_learners.categorical,
+    "quantiles": tabular_learners.quantiles,
 }
 BUGS = [
     ("PPO", planted.PPO_BUGS),
@@ -33,31 +36,44 @@ BUGS = [
     ("PPO", planted.MORE_PPO_BUGS),
     ("DQN", planted.MORE_DQN_BUGS),
     ("group baseline", tabular_learners.GROUP_BUGS),
+    ("quantiles", tabular_learners.QUANTILE_BUGS),
 ]
 VARIANTS = {"PPO": planted.PPO_VARIANTS, "DQN": planted.DQN_VARIANTS}
-SB3 = (
-    *(f"stable_baselines3:{name}" for name in ("PPO", "A2C", "DQN")),
-    *(f"sb3_contrib:{name}" for name in ("TRPO", "RecurrentPPO", "QRDQN")),
-)
+CONTINUOUS = {
+    "PPO": (continuous_learners.ppo, continuous_learners.PPO_BUGS),
+    "TD3": (continuous_learners.td3, continuous_learners.TD3_BUGS),
+    "SAC": (continuous_learners.sac, continuous_learners.SAC_BUGS),
+}
+CONTINUOUS_VARIANTS = {
+    "PPO": continuous_learners.PPO_VARIANTS,
+    "SAC": continuous_learners.SAC_VARIANTS,
+}
+SB3 = [
+    *((f"stable_baselines3:{name}", {}) for name in ("PPO", "A2C", "DQN")),
+    *((f"sb3_contrib:{name}", {}) for name in ("TRPO", "RecurrentPPO")),
+    ("stable_baselines3:PPO", {"actions": "continuous"}),
+    ("stable_baselines3:SAC", {}),
+    ("stable_baselines3:TD3", {"action_noise": 0.3}),
+]
+
+check = partial(stb_training.check, progress=False)
+check_continuous = partial(check_as_command, actions="continuous")
 
 
-def checks(algorithm, seeds, **settings):
-    """Yields each seed's result, and its CPU seconds with those of its child processes."""
-    for seed in range(seeds):
-        started = sum(os.times()[:4])
-        result = check(algorithm, seed, progress=False, **settings)
-        troubled = [probe for probe in result.probes if probe.verdict in ("fail", "unclear")]
+def checks(how, algorithm, seeds, **settings):
+    """Returns each seed's result. A check uses four seeds in a row, so these are apart."""
+    results = []
+    for seed in range(0, 4 * seeds, 4):
+        results.append(how(algorithm, seed, **settings))
+        troubled = [probe for probe in results[-1].probes if probe.verdict in ("fail", "unclear")]
         print(algorithm, settings, seed, *troubled, file=sys.stderr, flush=True)
-        yield result, sum(os.times()[:4]) - started
+    return results
 
 
 def both_forms(learner, bug, seeds):
     """Returns the results of a learner as a function, and as a command."""
-    function = checks(
-        pkgutil.resolve_name(LEARNERS[learner]), seeds, **({"bug": bug} if bug else {})
-    )
-    script = checks(command(LEARNERS[learner], bug), seeds)
-    return [[result for result, _ in form] for form in (function, script)]
+    settings = {"bug": bug} if bug else {}
+    return [checks(how, LEARNERS[learner], seeds, **settings) for how in (check, check_as_command)]
 
 
 def row(*cells):
@@ -96,15 +112,32 @@ def correct(seeds):
             row(name, *map(outcomes, both_forms(learner, variant, seeds)))
 
 
+def continuous(seeds):
+    header("learner", "bug", "found")
+    for name, (learner, descriptions) in CONTINUOUS.items():
+        for bug, description in descriptions.items():
+            row(name, description, caught(checks(check_continuous, learner, seeds, bug=bug)))
+
+
+def correct_continuous(seeds):
+    header("correct learner", "passed / unclear / failed")
+    for name, (learner, _) in CONTINUOUS.items():
+        for variant in (None, *CONTINUOUS_VARIANTS.get(name, ())):
+            results = checks(check_continuous, learner, seeds, bug=variant)
+            row(f"{name}, {variant}" if variant else name, outcomes(results))
+
+
 def sb3(seeds):
-    header("class", "passed / unclear / failed", "CPU seconds")
-    for name in SB3:
-        results, seconds = zip(*checks(name, seeds), strict=True)
-        row(name.partition(":")[2], outcomes(results), f"{statistics.median(seconds):.0f}")
+    header("class", "settings", "passed / unclear / failed", "CPU seconds")
+    for name, settings in SB3:
+        started = sum(os.times()[:4])  # with those of child processes
+        results = checks(check, name, seeds, **settings)
+        seconds = (sum(os.times()[:4]) - started) / seeds
+        row(name.partition(":")[2], settings or "", outcomes(results), f"{seconds:.0f}")
 
 
 if __name__ == "__main__":
-    tables = {"bugs": bugs, "correct": correct, "sb3": sb3}
+    tables = {each.__name__: each for each in (bugs, correct, continuous, correct_continuous, sb3)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--seeds", type=int, default=5)

@@ -22,7 +22,7 @@ from stb_training.checking.probes.game_envs import Recorder
 from stb_training.checking.probes.values import EDGE, VALUE_PROBES
 from stb_training.cli import run
 from stb_training.learners.kinds import Function
-from tabular_learners import categorical, group_baseline, monte_carlo, sarsa
+from tabular_learners import categorical, group_baseline, monte_carlo, quantiles, sarsa
 
 
 def verdicts(result, *wanted):
@@ -46,6 +46,7 @@ def test_a_correct_learner_passes_every_probe_that_is_for_it(learner):
         *((planted.ppo, {"bug": variant}) for variant in planted.PPO_VARIANTS),
         *((planted.dqn, {"bug": variant}) for variant in planted.DQN_VARIANTS),
         (categorical, {}),
+        (quantiles, {}),
         ("ppo", {}),
         ("dqn", {}),
     ],
@@ -89,6 +90,7 @@ PLANTED = [
     (planted.dqn, "gradient through the target", "random next state", None),
     (planted.dqn, "priorities without weights", "skewed rewards", None),
     (planted.dqn, "exploration grows", "course of training", None),
+    (quantiles, "maximum for each quantile", "risky next action", None),
 ]
 
 

@@ -37,7 +37,7 @@ from stb_training.checking.judges.values import (
     judge_mean,
     judge_values,
 )
-from stb_training.checking.probes.choices import CHOICE_PROBES, DISCRETE_NAMES, LONG_EPISODES, RISK
+from stb_training.checking.probes.choices import BUG_PROBES, CHOICE_PROBES, LONG_EPISODES, RISK
 from stb_training.checking.probes.probe import Probe
 from stb_training.checking.probes.values import VALUE_PROBES
 from stb_training.checking.result import CRASH, CheckResult, Finding, ProbeResult, blocked
@@ -61,7 +61,7 @@ _UPDATE_PROBES = {
     name: replace(CHOICE_PROBES["policy"], name=name, reads="update")
     for name in (COURSE, _BATCHES, _CLIPPING)
 }
-WITHOUT_CRITIC = {name: CHOICE_PROBES[name] for name in DISCRETE_NAMES if name != LONG_EPISODES}
+WITHOUT_CRITIC = {name: CHOICE_PROBES[name] for name in BUG_PROBES if name != LONG_EPISODES}
 WITHOUT_CRITIC |= _UPDATE_PROBES
 WITH_CRITIC = {
     name: VALUE_PROBES.get(name) or WITHOUT_CRITIC[name]

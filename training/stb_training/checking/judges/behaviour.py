@@ -27,11 +27,11 @@ from stb_training.checking.judges.choices import (
 )
 from stb_training.checking.probes.choices import (
     ACTION_RANGE,
+    BUG_PROBES,
     CHOICE_PROBES,
-    CONTINUOUS_NAMES,
-    DISCRETE_NAMES,
     GAMMA,
     LONG_EPISODES,
+    RISK,
     USUAL_GAMMA,
 )
 from stb_training.checking.probes.plain_envs import ProbeRun
@@ -85,7 +85,7 @@ class BehaviourCheck:
         self._steps = steps or STEPS
         self._is_continuous = actions == "continuous"
         self._takes_gamma = takes_gamma
-        self._names = CONTINUOUS_NAMES if self._is_continuous else DISCRETE_NAMES
+        self._names = [*BUG_PROBES, ACTION_RANGE] if self._is_continuous else BUG_PROBES
         self._watched = (NOISE, COURSE) if self._is_continuous else (COURSE,)
         self._findings: dict[str, Finding] = {}
         self._steps_taken: dict[str, int] = {}
@@ -100,6 +100,8 @@ class BehaviourCheck:
         for name in self._names:
             if CHOICE_PROBES[name].needs_gamma and not self._takes_gamma:
                 self._findings[name] = Finding("skipped", "the learner is given no gamma")
+            if CHOICE_PROBES[name].gamma == USUAL_GAMMA and self._is_continuous:
+                self._findings[name] = Finding("skipped", "continuous learners get one discount")
         try:
             for gamma in GAMMA, USUAL_GAMMA:
                 self._decide(gamma)
@@ -223,9 +225,9 @@ class BehaviourCheck:
         seen = f"after {len(history):,} steps, {finding.message}"
         if not now.was_seen:
             return Finding("unclear", f"{seen}. Try more steps, and seed only the first reset")
-        # A continuous policy can get stuck in single states, on the wrong side of its range.
-        may_be_stuck = self._is_continuous and (name != "policy" or share >= _NEARLY_RANDOM)
-        if len(history) < _ENOUGH_TO_LEARN or run.is_handicapped or may_be_stuck:
+        # Large, random rewards slow a correct learner, and a continuous one can stick in a state.
+        may_stick = self._is_continuous and (name != "policy" or share >= _NEARLY_RANDOM)
+        if len(history) < _ENOUGH_TO_LEARN or run.is_handicapped or may_stick or name == RISK:
             return Finding("unclear", f"{seen}. Try more steps")
         if self._is_continuous and np.mean(np.abs(history.late().actions[:, 0]) == 1) > 0.8:
             return failure(f"{seen}, and it stays at a bound", "clipped action stored", cause)

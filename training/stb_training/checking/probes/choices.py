@@ -312,8 +312,7 @@ _RECIPES = {
     WHOLE_RETURNS: _Recipe(_whole_returns, "a reward that no critic sees", (), gamma=USUAL_GAMMA),
     ACTION_RANGE: _Recipe(_action_range, "best actions near the ends of each range", (), ()),
 }
-DISCRETE_NAMES = [name for name, recipe in _RECIPES.items() if recipe.causes]
-CONTINUOUS_NAMES = [*(name for name in DISCRETE_NAMES if name != RISK), ACTION_RANGE]
+BUG_PROBES = [name for name, recipe in _RECIPES.items() if recipe.causes]
 
 
 def combined(names: Iterable[str]) -> tuple[Probe, dict[str, tuple[Choice, ...]]]:
