@@ -76,6 +76,7 @@ def test_an_agent_advises_and_gives_hints(stb, monkeypatch):
         (f"advise --env {MATCH} --totals 1,2,3 --roll 5", "--players 3"),
         ("advise --roll 5 --statistics stats.npz", "--agent"),
         ("play --statistics stats.npz", "--agent"),
+        (f"evaluate {__name__}:lowest_action --env ShutTheBoxBinary-v0", "as_policy"),
         ("play --overwrite", "--record"),
         ("play --agent optimal --hints random", "--hints"),
     ],

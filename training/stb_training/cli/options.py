@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import gymnasium
 import typer
 
 import stb_env
@@ -118,6 +119,13 @@ def game_from(rules: Mapping[str, Any], *agents: object) -> Game:
     """
     keywords = {name: value for name, value in rules.items() if name != "env"}
     if "env" in rules:
+        spec = gymnasium.registry.get(str(rules["env"]).removeprefix("stb_env:"))
+        has_function = any(callable(_resolved(one)) and not has_game(one) for one in agents)
+        if spec and "actions" in spec.kwargs and has_function:
+            raise stb_env.StbError(
+                "here a function would play the plain game; pass it through "
+                f'stb_env.as_policy(function, "{spec.id}") first, and drop --env'
+            )
         return Game(str(rules["env"]), **keywords)
     for agent in filter(has_game, agents):
         return Game(stb_env.policies.game_of(_resolved(agent)), **keywords)
