@@ -17,6 +17,7 @@ from stb_env.true_values.turn_graph import TurnGraph
 from stb_env.utils.mdp import Transition
 from stb_env.utils.policy_output import nearest_legal
 from stb_env.utils.types import Array
+from stb_env.wrappers.base import check_plain_actions
 
 TransitionTable = dict[int, dict[int, list[Transition]]]
 
@@ -159,6 +160,7 @@ class DiscreteObservation(
         gymnasium.utils.RecordConstructorArgs.__init__(self)
         gymnasium.ObservationWrapper.__init__(self, env)
         self._engine = engine_for(Game(env))
+        check_plain_actions(env, "DiscreteObservation")
         self._numbers = StateNumbers(self._engine)
         self.observation_space = gymnasium.spaces.Discrete(self._numbers.size)
         base = base_env(env)

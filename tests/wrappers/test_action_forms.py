@@ -187,7 +187,9 @@ def test_bad_actions_are_refused(env_id, action):
 
 
 @pytest.mark.parametrize("env_id", IDS)
-@pytest.mark.parametrize("wrapper", ["ExactRegret", "BinaryActions", "ContinuousActions"])
+@pytest.mark.parametrize(
+    "wrapper", ["ExactRegret", "DiscreteObservation", "BinaryActions", "ContinuousActions"]
+)
 def test_a_wrapper_of_plain_actions_refuses_a_form(env_id, wrapper):
     with pytest.raises(StbError, match="goes inside"):
         getattr(wrappers, wrapper)(gym.make(env_id))

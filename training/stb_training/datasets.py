@@ -90,7 +90,8 @@ def dataset(
         StbError: for a bad argument, or an id that is taken.
     """
     require_extra("minari", "a dataset")
-    episodes, seed = check_int("episodes", episodes, 1, MAX_EPISODES), check_int("seed", seed, 0)
+    episodes = check_int("episodes", episodes, 1, MAX_EPISODES)
+    seed = check_int("seed", seed, 0)
     if not isinstance(error_rate, int | float) or not 0 <= error_rate <= 1:
         raise StbError(
             f"error_rate must be a probability from 0 to 1, not {short_repr(error_rate)}"
@@ -210,7 +211,10 @@ class _Behaviour:
     """The agent with its errors, as probabilities of legal actions."""
 
     def __init__(self, policy: Policy, game: stb_env.Game, error_rate: float, nearest: bool):
-        self.game, self._policy, self._error_rate, self._nearest = game, policy, error_rate, nearest
+        self.game = game
+        self._policy = policy
+        self._error_rate = error_rate
+        self._nearest = nearest
         self.plays_alone = hasattr(policy, "reset")
         self.forget = getattr(policy, "reset", lambda: None)
 
@@ -226,9 +230,9 @@ class _Behaviour:
             )
         intended = as_probabilities(answer, masks.shape[1])
         others = masks.sum(axis=1, keepdims=True) - 1
-        slips = self._error_rate * (others > 0)
+        error_rates = self._error_rate * (others > 0)
         return np.asarray(
-            (1 - slips) * intended + slips * (masks - intended) / np.maximum(others, 1)
+            (1 - error_rates) * intended + error_rates * (masks - intended) / np.maximum(others, 1)
         )
 
 
@@ -263,14 +267,14 @@ def _play(
     behaviour: _Behaviour, seating: dict[str, Any], episodes: int, seed: int, progress: bool
 ) -> Iterator[tuple[int, dict[str, Array]]]:
     """Each episode's seed, which replays it, and its arrays."""
-    generator, game = np.random.default_rng(seed), behaviour.game
+    generator = np.random.default_rng(seed)
     probe = None if behaviour.plays_alone else SteadinessProbe(behaviour, "the policy", False)
     at_once = _EPISODES_AT_ONCE if probe else 1
     with ProgressBar("recording", episodes, progress) as bar:
         for first in range(0, episodes, at_once):
             seeds = generator.integers(2**62, size=min(at_once, episodes - first)).tolist()
             envs = stb_env.ShutTheBoxVectorEnv(
-                len(seeds), game, autoreset_mode="Disabled", **seating
+                len(seeds), behaviour.game, autoreset_mode="Disabled", **seating
             )
             behaviour.forget()
             by_step, by_state, lengths = _play_together(behaviour, envs, seeds, generator, probe)
@@ -294,18 +298,20 @@ def _play_together(
     observations, info = envs.reset(seed=seeds)
     steps: list[dict[str, Array]] = []
     states: list[dict[str, Array]] = []
-    lengths, live = np.zeros(len(seeds), np.int64), np.ones(len(seeds), np.bool_)
+    lengths = np.zeros(len(seeds), np.int64)
+    live = np.ones(len(seeds), np.bool_)
     while True:
-        actions, chances = np.full(len(seeds), _PASS), np.zeros(info["action_mask"].shape)
+        actions = np.full(len(seeds), _PASS)
+        probabilities = np.zeros(info["action_mask"].shape)
         if live.any():
             asked = observations[live], info["action_mask"][live].astype(np.bool_)
-            chances[live] = behaviour(*asked)
-            actions[live] = sample(chances[live], generator.random(live.sum()))
+            probabilities[live] = behaviour(*asked)
+            actions[live] = sample(probabilities[live], generator.random(live.sum()))
             if probe:
-                probe.note(*asked, chances[live])
+                probe.note(*asked, probabilities[live])
         if probe:
-            info["action_probability"] = chances[np.arange(len(seeds)), actions]
-            info["probabilities"] = chances
+            info["action_probability"] = probabilities[np.arange(len(seeds)), actions]
+            info["probabilities"] = probabilities
         infos = {f"infos/{key}": value for key, value in info.items() if not key.startswith("_")}
         states.append({"observations": observations, **infos})
         if not live.any():
