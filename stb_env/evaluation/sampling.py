@@ -31,7 +31,7 @@ _LIMIT_EPISODES = 500
 _NEGLIGIBLE = 1e-6
 
 
-class Steps(NamedTuple):
+class _Played(NamedTuple):
     """A row for each decision."""
 
     episodes: Array
@@ -47,7 +47,7 @@ class Steps(NamedTuple):
 
 def _play(
     player: CheckedPolicy, settings: Settings, episodes: int, seed: int, bar: ProgressBar
-) -> Iterator[Steps]:
+) -> Iterator[_Played]:
     generator, forget = np.random.default_rng(seed), getattr(player.policy, "reset", None)
     batch = None
     for first in range(0, episodes, player.batch_rows):
@@ -64,8 +64,8 @@ def _play(
             actions[rows] = sample(player.ask(observations, masks), generator.random(len(rows)))
             now = batch.step(actions, restart=False)
             ended = (now.terminated | now.truncated)[rows]
-            facts = (now.info[key][rows] for key in Steps._fields[-3:])
-            yield Steps(
+            facts = (now.info[key][rows] for key in _Played._fields[-3:])
+            yield _Played(
                 first + rows, observations, masks, actions[rows], now.rewards[rows], ended, *facts
             )
             rows = rows[~ended]
@@ -74,12 +74,12 @@ def _play(
 
 def play_episodes(
     player: CheckedPolicy, settings: Settings, episodes: int, seed: int, progress: bool
-) -> Iterator[Steps]:
+) -> Iterator[_Played]:
     """Joins the steps of a policy that plays alone, so that they are graded in bulk."""
     with ProgressBar("sampling", episodes, progress) as bar:
         steps = _play(player, settings, episodes, seed, bar)
         while taken := list(islice(steps, max(1, _BULK_ROWS // player.batch_rows))):
-            yield Steps(*map(np.concatenate, zip(*taken, strict=True)))
+            yield _Played(*map(np.concatenate, zip(*taken, strict=True)))
 
 
 def sample_returns(
@@ -127,7 +127,7 @@ def estimate(
         # A longer game that was over before the policy's first decision cannot be forfeited.
         settled = step.masks[:, PASS] & (engine.contest is not None)
         forfeits += int(step.illegal_action[~settled].sum())
-    optimal, (low, high) = values.start_value(settings.seat), interval_of_losses(losses)
+    optimal = values.start_value(settings.seat)
     # Episodes show how each turn ends only where there is a single turn.
     of_turns: dict[str, object] = {"score_distribution": {}} if engine.contest else {}
     of_turns["shut_probability"] = successes / episodes if engine.game.players == 1 else None
@@ -138,10 +138,18 @@ def estimate(
         outcomes,
         illegal_probability=forfeits / episodes,
         exact=False,
-        interval=(low, high),
+        interval=interval_of_losses(losses, _range_of_returns(values)),
         episodes=episodes,
         **of_turns,
     )
+
+
+def _range_of_returns(values: Values) -> float:
+    """The best return minus the worst, which bounds what a mistake can be expected to cost."""
+    contest = values.engine.contest
+    if contest is None:
+        return float(np.ptp(values.outcome_values(np.arange(1))))
+    return 1.0 if contest.players == 1 else 2.0 * max(contest.stack, 1)
 
 
 def simulate_seats(

@@ -5,7 +5,6 @@ orthogonal to it. An estimator is unbiased if the mean scale is 1 and the mean r
 """
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,8 +18,11 @@ _T_VERDICT = 3.452  # the same at _VERDICT_LEVEL
 _VERDICT_LEVEL = 0.001
 _SIGN_FLIPS = 10_000
 _ROUNDING = 1e-6  # a relative bias below this may come from float32 arithmetic
+# To find no bias means something only in a sample that would show one of this size.
+_WIDEST_SCALE_MARGIN = 0.25
+_LEAST_COSINE = 0.9
 
-Verdict = Literal["unbiased", "scaled", "biased"]
+Verdict = Literal["unbiased", "scaled", "biased", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,10 @@ class EstimatorError:
     """How an advantage estimator's policy gradient differs from the exact one.
 
     Attributes:
-        verdict: `"unbiased"` if no bias was detected, `"scaled"` if the expected gradient has the
-            right direction but another length, and otherwise `"biased"`. The direction and the
-            length are each tested at the 0.1% level.
+        verdict: `"biased"` if the expected gradient has another direction than the exact one.
+            Otherwise `"scaled"` if it has another length, and `"unbiased"` if it has not. Both are
+            tested at the 0.1% level. It is `"unclear"` if no bias was found, but the intervals
+            allow a cosine below 0.9, or a scale that is 1 only give or take more than 0.25.
         cosine: of the angle between the expected and the exact gradient, corrected for sampling
             noise. It is 0 if `scale_interval` contains 0.
         cosine_interval: its 95% confidence interval.
@@ -80,12 +83,6 @@ def compare(
     scale_error = float(scales.std(ddof=1)) / math.sqrt(SAMPLES)
     low = scale - _T_INTERVAL * scale_error
     high = scale + _T_INTERVAL * scale_error
-    if low <= 0 and high >= 1:
-        warnings.warn(
-            f"the estimator is too noisy to measure with {episodes:,} episodes: its scale may be "
-            f"anything from {low:.3g} to {high:.3g}; pass a larger episodes=",
-            stacklevel=4,
-        )
 
     # Noise adds to the squared length of a sample, but not to the product of two different ones.
     products = residuals @ residuals.T
@@ -96,11 +93,16 @@ def compare(
     cosines = [_cosine(each, bias) for each in (low, high) for bias in (least_bias, most_bias)]
 
     is_turned = squared_bias > (_ROUNDING * scale) ** 2 and _has_mean(products, generator)
-    verdict: Verdict = "biased"
-    if not is_turned and abs(scale - 1) <= _T_VERDICT * scale_error + _ROUNDING:
-        verdict = "unbiased"
-    elif not is_turned and scale > _T_VERDICT * scale_error:
+    margin = _T_VERDICT * scale_error
+    verdict: Verdict
+    if is_turned or scale + margin <= 0:
+        verdict = "biased"
+    elif scale <= margin or min(cosines) < _LEAST_COSINE:
+        verdict = "unclear"
+    elif abs(scale - 1) > margin + _ROUNDING:
         verdict = "scaled"
+    else:
+        verdict = "unbiased" if high - scale <= _WIDEST_SCALE_MARGIN else "unclear"
     variance = max(mean_square - scale**2 - squared_bias, 0.0)
     return EstimatorError(
         verdict,

@@ -15,20 +15,17 @@ def confidence_interval(samples: Array) -> tuple[float, float]:
     return float(samples.mean() - margin), float(samples.mean() + margin)
 
 
-def interval_of_losses(losses: Array) -> tuple[float, float]:
+def interval_of_losses(losses: Array, largest: float) -> tuple[float, float]:
     """Returns a 95% confidence interval for the mean of losses that are rare and skewed.
 
     This is the gamma interval of Fay and Feuer (1997) for a weighted sum of counts. Its upper end
-    allows for one more loss than was seen. That is twice the largest, or more if there were only a
-    few. If no loss was seen, nothing is known about their size, and the interval is 0.
+    allows for one more loss than was seen, of the `largest` size that there can be. Any smaller
+    allowance would miss a rare and costly mistake.
     """
     total = float(losses.sum())
-    if total <= 0:
-        return 0.0, 0.0
     variance = float(losses.var(ddof=1)) * len(losses)
-    unseen = float(losses.max() * (2 + 12 / np.count_nonzero(losses)))
-    low = _gamma_quantile(total, variance, -Z_95)
-    high = _gamma_quantile(total + unseen, variance + unseen**2, Z_95)
+    low = _gamma_quantile(total, variance, -Z_95) if total > 0 else 0.0
+    high = _gamma_quantile(total + largest, variance + largest**2, Z_95)
     return low / len(losses), high / len(losses)
 
 

@@ -4,6 +4,8 @@ A checked output is either int64 actions `[N]`, or float64 probabilities `[N, A]
 to 1. N is the batch size and A the number of actions.
 """
 
+from typing import Any
+
 import numpy as np
 
 from stb_env.errors import PolicyError
@@ -12,11 +14,16 @@ from stb_env.utils.nearest import nearer
 from stb_env.utils.types import Array
 
 PROBABILITY_TOLERANCE = 1e-4  # allows for the rounding error of a float32 softmax
+HALF_PRECISION = 0.03  # the most by which float16 or bfloat16 is expected to change a probability
 
 
-def to_array(output: object) -> Array:
+def to_array(output: Any) -> Array:
     """Converts a list, or a numpy, torch or JAX array, to numpy."""
-    return np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
+    if hasattr(output, "detach"):
+        output = output.detach().cpu()
+        if output.is_floating_point() and output.element_size() < 4:  # numpy has no bfloat16
+            output = output.float()
+    return np.asarray(output)
 
 
 def check_policy_output(output: object, masks: Array) -> Array:
@@ -55,7 +62,10 @@ def _probabilities(array: Array) -> Array:
     sums = array.sum(axis=1, dtype=np.float64)
     worst = sums[np.abs(sums - 1).argmax()]
     if abs(worst - 1) > PROBABILITY_TOLERANCE:
-        raise PolicyError(f"the policy's probabilities add up to {worst:.6g}, not 1")
+        message = f"the policy's probabilities add up to {worst:.6g}, not 1"
+        if abs(worst - 1) <= HALF_PRECISION:
+            message += ", as after half-precision rounding; compute the softmax in float32"
+        raise PolicyError(message)
     return np.ascontiguousarray(array / sums[:, None])
 
 

@@ -240,14 +240,29 @@ def test_ground_truth_can_be_pickled_and_takes_state_numbers():
     assert copy.critic_error(lambda o: o.sum(1)) == original.critic_error(lambda o: o.sum(1))
 
 
-@pytest.mark.parametrize("rate", [0.005, 0.05, 1.0])
+@pytest.mark.parametrize("rate", [0.0005, 0.05, 1.0])
 def test_the_interval_of_rare_skewed_losses_holds_its_level(rate):
     generator = np.random.default_rng(0)
-    losses = generator.lognormal(0, 1.2, (1000, 1000)) * (generator.random((1000, 1000)) < rate)
-    low, high = np.transpose(list(map(interval_of_losses, losses)))
-    mean = rate * np.exp(1.2**2 / 2)
-    assert np.mean((low <= mean) & (mean <= high)) > 0.935
+    sizes = generator.lognormal(0, 1.2, (1000, 1000)).clip(max=45)
+    losses = sizes * (generator.random((1000, 1000)) < rate)
+    low, high = np.transpose([interval_of_losses(each, 45) for each in losses])
+    mean = rate * sizes.mean()
+    assert np.mean((low <= mean) & (mean <= high)) > 0.95
     assert rate < 1 or np.median(high - low) < 0.4 * mean
+
+
+def test_the_interval_holds_a_mistake_that_was_never_seen():
+    best = stb_env.as_policy("optimal", SIX)
+
+    def one_bug(observations, masks):  # forfeits on a first roll of 2
+        is_rare = observations[:, :6].all(axis=1) & (observations[:, 7] == 1)
+        return np.where(is_rare, 0, best(observations, masks))
+
+    evaluator = Evaluator(SIX, illegal="forfeit")
+    regret = evaluator.evaluate(one_bug).regret
+    estimates = [evaluator.evaluate(one_bug, episodes=20, seed=seed) for seed in range(20)]
+    assert regret > 0 and sum(estimate.regret == 0 for estimate in estimates) > 5
+    assert all(estimate.interval[1] > regret for estimate in estimates)
 
 
 def test_against_in_a_game_for_one_names_the_option_that_was_typed(stb):

@@ -230,7 +230,8 @@ def test_a_model_of_dense_rewards_is_held_against_dense_returns(game):
     for form in (model, as_policy(reloaded(model), env)):
         assert ground_truth(form, deterministic=True).value == truth.value
         assert overestimation(form).mean == pytest.approx(excess)
-    plain = ground_truth(model, gym.make(game.id, **game.keywords()), deterministic=True)
+    plain_env = gym.make(game.id, **game.keywords(), illegal="nearest")
+    plain = ground_truth(model, plain_env, deterministic=True)
     assert plain.value == pytest.approx(evaluate(model).value) and plain.value < 0 < truth.value
 
 
@@ -334,6 +335,30 @@ def test_a_reloaded_model_needs_the_wrappers_that_shaped_its_observations():
 def test_one_coin_a_call_is_always_found(seed):
     with pytest.raises(StbError, match="episodes=N"):
         evaluate(model_kinds.one_coin_a_call(seed)[0], GAME)
+
+
+def test_repeats_are_in_proportion_to_the_decisions():
+    asked = []
+
+    def policy(observations, masks):
+        asked.extend(map(bytes, observations))
+        return masks.argmax(axis=1)
+
+    evaluate(policy, tiles=5)
+    assert len(set(asked)) < len(asked) <= 5 * len(set(asked))
+
+
+def test_half_precision_is_named():
+    def rounded_by_batch(observations, masks):
+        weights = masks * (1 + 0.002 * (len(masks) % 3) * (np.arange(masks.shape[1]) % 2))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def in_bfloat16(observations, masks):
+        return torch.tensor(masks / masks.sum(axis=1, keepdims=True)).bfloat16()
+
+    for policy in rounded_by_batch, in_bfloat16:
+        with pytest.raises(StbError, match="half-precision rounding"):
+            evaluate(policy, tiles=6)
 
 
 def test_a_model_ties_with_itself():

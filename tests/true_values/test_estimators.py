@@ -57,6 +57,19 @@ def test_grpo_has_a_small_bias_and_centring_each_step_loses_the_gradient():
     assert 0.98 < by_length.cosine < grpo.cosine < 1 and abs(centred.scale) < 0.03
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_noise_is_no_verdict(sign):
+    def drowned(batch):
+        return (sign * estimators.rloo(batch) + 3000) * batch.mask
+
+    assert truth().estimator_error(drowned, episodes=20_000).verdict == "unclear"
+
+
+def test_no_gradient_and_a_reversed_one_are_biased():
+    for estimator in lambda b: 0.0 * b.mask, lambda b: -estimators.rloo(b):
+        assert truth().estimator_error(estimator, episodes=20_000).verdict == "biased"
+
+
 def test_an_estimator_may_return_torch_and_overwrite_the_batch():
     import torch
 
