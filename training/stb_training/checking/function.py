@@ -180,7 +180,7 @@ class Ladder:
     def _try(self, probe: Probe) -> ProbeResult:
         # The first probe shows what the learner returns, and whether it can learn at all.
         if probe.name != "policy" and self.result("policy").cause == CRASH:
-            if not probe.needs:  # it would crash in the same way
+            if probe.name == "reward":  # it would crash in the same way
                 return replace(self.result("policy"), name=probe.name)
             return ProbeResult(probe.name, "skipped", 'it needs "policy" to pass')
         if reason := self._reason_to_skip(probe):
@@ -246,6 +246,8 @@ class Ladder:
             except (Exception, SystemExit) as error:
                 if isinstance(error, StbError) and not isinstance(error, IllegalActionError):
                     raise
+                if isinstance(error, ImportError):
+                    raise StbError(f"the check could not be run: {_crash(error)}") from error
                 return ProbeResult(probe.name, "fail", _crash(error), CRASH, self._steps * longer)
             if probe.name == "policy":
                 self._note_policy(trials[-1])

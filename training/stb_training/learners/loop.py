@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from gymnasium.vector import VectorEnv
@@ -95,6 +96,9 @@ def config_function(source: object) -> Callable[..., Agent]:
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
+    if find_spec("torch") is None:  # tabular learners run on the base install
+        yield
+        return
     import torch
 
     before = torch.get_num_threads()

@@ -156,7 +156,7 @@ class BehaviourCheck:
         self._last_look_passed = False
         self._train(run)
         self._notes += run.notes
-        history = without_baseline(run.history(), list(chain(*run.choices.values())))
+        history = _training(run)
         if len(history) < run.taken:
             self._notes.append("The learner played at random after training. That was not judged.")
         return run, history
@@ -170,7 +170,7 @@ class BehaviourCheck:
         budgets = run.taken / run.budget
         if budgets <= 2 and not self._is_continuous:
             return False
-        history = without_baseline(run.history(), list(chain(*run.choices.values())))
+        history = _training(run)
         preferences = [preference(history, own) for own in run.choices.values()]
         if not self._is_continuous:
             is_clear = all(each.is_right or each.is_wrong for each in preferences)
@@ -245,6 +245,10 @@ class BehaviourCheck:
 
     def _may_count(self, name: str) -> bool:
         return all(self._is_open(need) or self._passed(need) for need in _needs(name))
+
+
+def _training(run: ProbeRun) -> History:
+    return without_baseline(run.history(), list(chain(*run.choices.values())))
 
 
 def _needs(name: str) -> tuple[str, ...]:

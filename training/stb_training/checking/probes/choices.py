@@ -199,7 +199,6 @@ def _action_range(b: _Builder) -> None:
 
 class _Recipe(NamedTuple):
     build: Callable[[_Builder], None]
-    shows: str
     causes: tuple[str, ...]
     needs: tuple[str, ...] = ("delayed reward",)
     needs_gamma: bool = False
@@ -214,103 +213,44 @@ WHOLE_RETURNS = "whole returns"
 ACTION_RANGE = "action range"
 RISK = "risky next action"
 
+_LEAK = "trace across episodes"
 _RECIPES = {
-    "policy": _Recipe(
-        _policy, "one choice between a better and a worse reward", ("wrong sign",), ()
-    ),
-    "delayed reward": _Recipe(
-        _delayed_reward,
-        "a loss now for a larger gain two steps later",
-        ("no credit", "dones shifted"),
-        ("policy",),
-    ),
+    "policy": _Recipe(_policy, ("wrong sign",), needs=()),
+    "delayed reward": _Recipe(_delayed_reward, ("no credit", "dones shifted"), ("policy",)),
     "discounted choice": _Recipe(
         _discounted_choice,
-        "a gain now for a larger loss that the discount makes smaller",
         ("wrong discount", "n-step discount", "end mask covers the value"),
         needs_gamma=True,
     ),
     "long delay": _Recipe(
         _long_delay,
-        "a loss now for gains that are only just worth the wait",
         ("discounted twice", "critic does not learn", "value loss broadcast"),
         needs_gamma=True,
     ),
-    "unequal lengths": _Recipe(
-        _unequal_lengths, "a long episode that earns more than a short one", ("length bias",)
-    ),
-    "skewed rewards": _Recipe(
-        _skewed_rewards,
-        "a move that is usually worse, but better on average",
-        ("not the mean", "divided by the deviation"),
-    ),
-    "random next state": _Recipe(
-        _random_next_state,
-        "states that are also reached at random",
-        ("gradient through the target",),
-    ),
-    "next action": _Recipe(
-        _next_action,
-        "a state that is good only if the next action is right",
-        ("wrong next action",),
-    ),
-    "episode end": _Recipe(
-        _episode_end,
-        "a last observation that has a value in other episodes",
-        ("end ignored", "trace across episodes"),
-    ),
-    "trace after termination": _Recipe(
-        lambda b: _trace(b, terminates=True),
-        "a next episode whose reward depends on this one's last action",
-        ("trace across episodes",),
-        ("episode end",),
-    ),
-    "episode boundary": _Recipe(
-        lambda b: _trace(b, terminates=False),
-        "a next episode whose reward depends on the action before a time limit",
-        ("trace across episodes",),
-        ("trace after termination",),
-    ),
+    "unequal lengths": _Recipe(_unequal_lengths, ("length bias",)),
+    "skewed rewards": _Recipe(_skewed_rewards, ("not the mean", "divided by the deviation")),
+    "random next state": _Recipe(_random_next_state, ("gradient through the target",)),
+    "next action": _Recipe(_next_action, ("wrong next action",)),
+    "episode end": _Recipe(_episode_end, ("end ignored", _LEAK)),
+    "trace after termination": _Recipe(lambda b: _trace(b, True), (_LEAK,), ("episode end",)),
+    "episode boundary": _Recipe(lambda b: _trace(b, False), (_LEAK,), ("trace after termination",)),
     "time limit": _Recipe(
         _time_limit,
-        "an episode that is truncated just before its reward",
         ("time limit as end", "previous observation after truncation"),
         ("episode end",),
     ),
     "final observation": _Recipe(
-        _final_observation,
-        "a truncated episode, and a next one that starts elsewhere",
-        ("reset observation after truncation", "trace across episodes"),
-        ("time limit",),
+        _final_observation, ("reset observation after truncation", _LEAK), ("time limit",)
     ),
-    "autoreset": _Recipe(
-        _autoreset,
-        "a last observation whose value the reset step would change",
-        ("autoreset step kept",),
-        ("final observation",),
-    ),
+    "autoreset": _Recipe(_autoreset, ("autoreset step kept",), ("final observation",)),
     "high discount": _Recipe(
-        _high_discount,
-        "a loss now for a gain that is worth the wait only at a discount near 1",
-        ("wrong discount",),
-        needs_gamma=True,
-        gamma=USUAL_GAMMA,
+        _high_discount, ("wrong discount",), needs_gamma=True, gamma=USUAL_GAMMA
     ),
-    RISK: _Recipe(
-        _risky_next_action,
-        "a state with a safe move, and a worse one that is sometimes better",
-        ("maximum for each quantile",),
-        gamma=USUAL_GAMMA,
-    ),
-    LONG_EPISODES: _Recipe(
-        _long_episodes,
-        f"{LONG_EPISODE} simple choices in each episode",
-        ("fails in long episodes",),
-        gamma=USUAL_GAMMA,
-    ),
-    CRITIC_USE: _Recipe(_critic_use, "moves that only a critic can tell apart", ()),
-    WHOLE_RETURNS: _Recipe(_whole_returns, "a reward that no critic sees", (), gamma=USUAL_GAMMA),
-    ACTION_RANGE: _Recipe(_action_range, "best actions near the ends of each range", (), ()),
+    RISK: _Recipe(_risky_next_action, ("maximum for each quantile",), gamma=USUAL_GAMMA),
+    LONG_EPISODES: _Recipe(_long_episodes, ("fails in long episodes",), gamma=USUAL_GAMMA),
+    CRITIC_USE: _Recipe(_critic_use, ()),
+    WHOLE_RETURNS: _Recipe(_whole_returns, (), gamma=USUAL_GAMMA),
+    ACTION_RANGE: _Recipe(_action_range, (), needs=()),
 }
 BUG_PROBES = [name for name, recipe in _RECIPES.items() if recipe.causes]
 
@@ -333,7 +273,7 @@ def _alone(name: str) -> Probe:
     mdp, choices = combined([name])
     return Probe(
         name,
-        recipe.shows,
+        "",
         mdp.states,
         mdp.schedule,
         recipe.needs,

@@ -79,7 +79,7 @@ class Probe:
 
     Attributes:
         name: what results call it.
-        shows: what it adds to the probes that it needs.
+        shows: what a probe of values adds to the probes that it needs.
         states: the MDP.
         schedule: the order of its episodes.
         needs: the probes that must pass before this one means anything.
