@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import os
 import pickle
+import re
 import shutil
 import sys
 import tempfile
@@ -152,7 +153,8 @@ def run_command(
     if server.is_stopped:
         status = None
     ending = _ending(server, status, is_idle, steps)
-    run = CommandRun(ending, server.steps, status, child.output, server.has_four_values)
+    output = re.sub(r"\x1b\[[0-9;]*m", "", child.output)  # without colours
+    run = CommandRun(ending, server.steps, status, output, server.has_four_values)
     is_early = run.steps <= _FIRST_STEPS + len(server.slots)
     is_incompatible = bool(server.exceptions & _VERSION_ERRORS)
     if run.steps and not (ending == "crashed" and (is_early or is_incompatible)):
@@ -264,9 +266,10 @@ class _Server:
         socket = None if sys.platform == "win32" else str(folder / "socket")
         self._listener = Listener(socket, backlog=128, authkey=self.key)
         self.address = self._listener.address
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
 
     def __enter__(self) -> _Server:
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._acceptor.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -276,6 +279,7 @@ class _Server:
             self._is_closed = True
         with suppress(OSError):
             Client(self.address).close()  # wakes the thread that accepts
+        self._acceptor.join(5)  # it removes the socket, which must come before the folder
 
     def _accept(self) -> None:
         with suppress(OSError), self._listener:
