@@ -55,7 +55,8 @@ def test_a_run_that_used_its_budget_is_judged_whatever_its_status(make):
 
 
 def test_a_crash_later_in_training_is_a_failure():
-    result = check_random_play(200, "1 / 0", replace="CartPole-v1")
+    last_line = "if outcome[0].any(): 1 / 0\nwhile True: env.reset(); env.step(0)"
+    result = check_random_play(200, last_line, replace="CartPole-v1")
     assert result.failed and "status 1 after 200 steps" in result.probes[0].message
     assert "ZeroDivisionError" in repr(result)
 

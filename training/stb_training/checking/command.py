@@ -92,14 +92,19 @@ class _Trainer:
         if space is None or failed.ending != "crashed":
             return
 
-        def make_env() -> gymnasium.Env[Any, Any]:
-            return TransformObservation(run.make_env(), lambda _: np.zeros(space.shape), space)
+        def gets_further(shown: gymnasium.Space[Any]) -> bool:
+            def make_env() -> gymnasium.Env[Any, Any]:
+                return TransformObservation(run.make_env(), lambda _: zeros, shown)
 
-        try:
-            steps = self._run(run, make_env, lambda taken: taken > 2 * failed.steps).steps
-        except CouldNotRunError as error:
-            steps = error.run.steps
-        if steps > 2 * failed.steps:
+            zeros = np.zeros(shown.shape or ())
+            try:
+                ended = self._run(run, make_env, lambda taken: taken > 2 * failed.steps)
+            except CouldNotRunError as error:
+                ended = error.run
+            return ended.steps > 2 * failed.steps
+
+        # The second trial rules out that it is the zeros that help, and not their number.
+        if gets_further(space) and not gets_further(run.make_env().observation_space):
             raise StbError(
                 "the command could not be run: its script fixes the number of inputs. It works "
                 f"with {self.command.replace[0]}'s observations of shape {space.shape}, but not "

@@ -125,7 +125,8 @@ class _RegisterOnImport:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in _LIBRARIES:
             return None
-        found = (each.find_spec(name, path) for each in sys.meta_path if each is not self)
+        finders = [each for each in sys.meta_path if hasattr(each, "find_spec")]
+        found = (finder.find_spec(name, path) for finder in finders if finder is not self)
         spec: Any = next(filter(None, found), None)
         if spec is None or spec.loader is None:
             return None

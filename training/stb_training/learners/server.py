@@ -39,11 +39,10 @@ Ending = Literal["finished", "stopped", "timeout", "hung", "crashed"]
 
 _POLL_SECONDS = 0.05
 _FIRST_STEPS = 100  # a crash in these has nothing to do with what the script has learnt
+_FIRST_UPDATE = 0.3  # the share of the budget by which even a long warm-up has ended
 _BUDGET_MARGIN = 0.1  # scripts round their budget to whole rollouts
 _OUTPUT_LINES = 20
 _LINE_CHARACTERS = 200
-# Another version of a library lacks a module, an attribute or an argument.
-_VERSION_ERRORS = {"ImportError", "AttributeError", "TypeError"}
 
 
 @dataclass(frozen=True)
@@ -156,7 +155,11 @@ def run_command(
     output = re.sub(r"\x1b\[[0-9;]*m", "", child.output)  # without colours
     run = CommandRun(ending, server.steps, status, output, server.has_four_values)
     is_early = run.steps <= _FIRST_STEPS + len(server.slots)
-    is_incompatible = bool(server.exceptions & _VERSION_ERRORS)
+    # Another version of a library lacks a module, an attribute or an argument, which shows at once.
+    version_errors = {"ImportError"}
+    if run.steps <= _FIRST_UPDATE * steps:
+        version_errors |= {"AttributeError", "TypeError"}
+    is_incompatible = bool(server.exceptions & version_errors)
     if run.steps and not (ending == "crashed" and (is_early or is_incompatible)):
         return run
     advice = ""
