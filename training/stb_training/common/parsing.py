@@ -150,7 +150,7 @@ class _Loader(yaml.SafeLoader):
                 nodes += each.value
             elif "\N{REPLACEMENT CHARACTER}" in each.value:
                 raise _error_at(each, "a character does not decode; save the file as UTF-8")
-        return super().construct_document(node)  # type: ignore[no-untyped-call]
+        return super().construct_document(node)
 
 
 _Loader.add_constructor("!plain", lambda loader, node: read_scalar(node.value))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import stb_env
 from stb_env import Evaluator, Game, Report
@@ -59,9 +59,9 @@ class Grader:
         graded = Game(game, levels=0, start_level=0) if game.levels else game
         self.solvable = Evaluator(graded).solvable
         self._self_play = opponents == SELF_PLAY
+        self.opponent_names: str | None = None
         if self._self_play:
-            opponents = "optimal" if self.solvable else "fewest-tiles"
-        self.opponent_names = opponents if self._self_play else None
+            self.opponent_names = opponents = "optimal" if self.solvable else "fewest-tiles"
         self._final_episodes = MULTIPLAYER_EPISODES if game.players > 2 else FINAL_EPISODES
         self.evaluator = self._for_curve = on(graded)
         self._own_levels = self._own_for_curve = None
@@ -80,7 +80,7 @@ class Grader:
     ) -> CurvePoint:
         """Returns a point of the learning curve, which is exact where that takes little time."""
         grade = self._grade(self._for_curve, policy, self._curve_episodes)
-        errors = {}
+        errors: dict[str, Any] = {}
         # After self-play the critic values another game than the one that is graded.
         if not self._self_play:
             try:

@@ -40,7 +40,7 @@ def run_learner(
             if is_new:
                 point = grader.point(learner.agent, learner.steps, time.perf_counter() - started)
                 grader.add_train_regret(point, learner.agent)
-                curve.append(CurvePoint(**point.to_dict(), **pause.statistics))
+                curve.append(CurvePoint.model_validate(point.to_dict() | pause.statistics))
             if pause.at_point or time.perf_counter() - saved > CHECKPOINT_SECONDS:
                 save(time.perf_counter() - started)
                 saved = time.perf_counter()

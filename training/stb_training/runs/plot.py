@@ -45,7 +45,7 @@ def style_curve_axes(axes: Axes, label: str, logarithmic: bool = True) -> None:
 
 def height_of(grade: Mapping[str, Any]) -> float:
     """Curves show the regret or, in a game that cannot be solved, the value."""
-    return grade["value"] if grade["regret"] is None else grade["regret"]
+    return float(grade["value"] if grade["regret"] is None else grade["regret"])
 
 
 def baseline_heights(result: Mapping[str, Any]) -> dict[str, float]:
