@@ -74,8 +74,10 @@ def judge_noise(history: History) -> Finding:
         before, after = _successive(part)
         if len(before) < _LEAST_STEPS or _is_uniform(part.actions):
             continue
-        # A clipped Gaussian lies on the bounds. Only a squashed one gathers just inside both.
-        is_inside = np.maximum(np.abs(before), np.abs(after)) < 1
+        # A clipped Gaussian gathers on its extremes. Only a squashed one gathers just inside both.
+        is_inside = np.minimum(before, after) > part.actions.min(axis=0)
+        is_inside &= np.maximum(before, after) < part.actions.max(axis=0)
+        is_inside &= before != after  # an evaluation has no noise
         jumps.append(np.mean(is_inside & (np.abs(after - before) > 2 * _EDGE), axis=0).max())
         changes.append((after - before)[is_inside.all(axis=1)])
     if len(jumps) < 2:
