@@ -1,7 +1,7 @@
 """Ground truth: a game as an explicit tabular MDP, and any policy's exact values in it.
 
-`turn_graph` lists one turn, `stages` lists the turns and bets of a whole game, `game_graph` joins
-them into a `TabularMDP`, and `truth` evaluates a policy in that MDP.
+`turn_graph` lists one turn, `game_graph` joins the turns and bets of a whole game into a
+`TabularMDP`, and `ground_truth` evaluates a policy in that MDP.
 
 To test an advantage estimator, `episodes` samples from the MDP, `gradient` turns the advantages
 into policy gradients, and `estimator_error` compares those with the exact gradient.
