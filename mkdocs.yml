@@ -39,6 +39,7 @@ nav:
       - models.md
       - no-masks.md
       - checking.md
+      - scripts.md
       - estimators.md
       - training.md
       - benchmarking.md
