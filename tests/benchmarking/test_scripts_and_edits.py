@@ -202,6 +202,7 @@ def test_an_opponents_digest_covers_what_it_reads_when_it_plays():
         ({"command": "python ppo.py {env}"}, "a list of words"),
         ({"command": ["python", "ppo.py"]}, "needs .*env"),
         ({"command": ["no-such-program", "{env}"]}, "no such program"),
+        ({"command": [*COMMAND, {"steps": None}]}, "in quotes"),
         ({"command": COMMAND, "actions": "binary"}, "discrete"),
         ({"command": COMMAND, "rate": 1}, "put rate in the command"),
         ({"command": COMMAND, "config": "ppo"}, "both a config and a command"),
@@ -210,4 +211,4 @@ def test_an_opponents_digest_covers_what_it_reads_when_it_plays():
 )
 def test_a_bad_command_is_refused(entry, cause):
     with pytest.raises(StbError, match=cause):
-        read_suite({"games": GAMES}, {"it": entry})
+        benchmark({"games": GAMES}, algorithms={"it": entry})

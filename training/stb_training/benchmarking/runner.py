@@ -24,6 +24,7 @@ from stb_training.benchmarking.report.write import report
 from stb_training.benchmarking.suite import read_suite
 from stb_training.benchmarking.workers import IN_WORKER, run_locally
 from stb_training.common.files import lock_directory
+from stb_training.learners.process import find_program
 from stb_training.learners.sources import files_read_by, joint_digest
 
 _MOST_NAMED = 3  # of the jobs and files in a message
@@ -79,6 +80,9 @@ def benchmark(
         if workers is not None:
             raise StbError("workers counts local processes; on Ray, each free CPU takes a run")
         check_cluster(ray)
+    for job in wanted.jobs:
+        if "command" in job.config and ray is None:
+            find_program(job.config["command"][0])
     workers = thread_count() if workers is None else check_int("workers", workers, 1, 1024)
     folder = Path("runs", wanted.name) if out is None else Path(out).expanduser()
     store.merged_plan(folder, wanted)  # refuses before the folder is made

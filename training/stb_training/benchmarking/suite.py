@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -25,7 +24,7 @@ from stb_env.utils.checks import (
 from stb_training.benchmarking.code import MAIN, main_module
 from stb_training.benchmarking.formats import Job, Suite
 from stb_training.common.parsing import read_yaml
-from stb_training.common.players import SELF_PLAY
+from stb_training.common.players import SELF_PLAY, changeable_opponents
 from stb_training.learners import sources, stock
 from stb_training.learners.config import (
     SHIPPED,
@@ -36,7 +35,14 @@ from stb_training.learners.config import (
     run_settings,
     shipped_names,
 )
-from stb_training.learners.kinds import ACTIONS, Command, SB3Class, find_learner, is_config
+from stb_training.learners.kinds import (
+    ACTIONS,
+    Command,
+    Function,
+    SB3Class,
+    find_learner,
+    is_config,
+)
 
 SUITES = SHIPPED / "suites"
 MAX_SEEDS = 1_000
@@ -44,7 +50,6 @@ MAX_GRID = 100
 
 _SUITE_KEYS = ("algorithms", "extends", "games", "seeds", "version")
 _GAME_KEYS = ("kind", "steps", "evaluations", "env", "opponents", "seat", *stb_env.Game.KEYWORDS)
-
 _SOURCE_KEYS = ("config", "function", "command")
 
 Entry = dict[str, Any]
@@ -58,23 +63,19 @@ def read_suite(
     steps: int | None = None,
 ) -> Suite:
     """The arguments after `source` narrow or replace what the suite says."""
-    if isinstance(source, Mapping):
-        name, values, folder = "benchmark", dict(source), Path()
-    else:
-        path = find_file(source, "suite", SUITES)
-        name, values, folder = path.stem, read_yaml(path), path.parent
+    path = Path("benchmark") if isinstance(source, Mapping) else find_file(source, "suite", SUITES)
+    values = dict(source) if isinstance(source, Mapping) else read_yaml(path)
+    folder = Path() if algorithms else path.parent  # where the algorithms' configs are
     for key in values.keys() - _SUITE_KEYS:
         raise unknown_name("suite key", key, _SUITE_KEYS)
     if "extends" in values:
         values = _extended(values)
     listed = _by_name("games", values.get("games"), "env")
-    games = [games] if isinstance(games, str) else games
-    for wanted in games or ():
+    games = [games] if isinstance(games, str) else games or list(listed)
+    for wanted in games:
         if wanted not in listed:
             raise unknown_name("game of this suite", wanted, listed)
-    settled = {
-        n: _game_entry(n, entry, steps) for n, entry in listed.items() if n in (games or [n])
-    }
+    settled = {game: _game_entry(game, listed[game], steps) for game in listed if game in games}
     entries = _by_name("algorithms", algorithms or values.get("algorithms"), "config")
     chosen = _seeds(values.get("seeds", 3) if seeds is None else seeds)
     jobs: dict[str, list[Job]] = {}
@@ -83,23 +84,16 @@ def read_suite(
             for row, variant in _grid(given, entry):
                 if row in jobs:
                     raise StbError(f"the name {row!r} comes up twice")
-                jobs[row] = [
-                    *_jobs(row, variant, settled, chosen, Path() if algorithms else folder)
-                ]
+                jobs[row] = list(_jobs(row, variant, settled, chosen, folder))
         except StbError as error:
             raise StbError(f"algorithm {given!r}: {error}") from error
     version = check_int("version", values["version"], 1) if "version" in values else None
     by_game = [job for game in settled for own in jobs.values() for job in own if job.game == game]
     opponents = {}
     for game_name, game in settled.items():
-        for opponent in _as_list(game.get("opponents")):
-            if digest := sources.opponent_digest(opponent, game_of(game)):
-                opponents[game_name] = digest
-    return Suite(name=name, games=settled, jobs=by_game, version=version, opponents=opponents)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+        for opponent in changeable_opponents(game.get("opponents")):
+            opponents[game_name] = sources.opponent_digest(opponent, game_of(game))
+    return Suite(name=path.stem, games=settled, jobs=by_game, version=version, opponents=opponents)
 
 
 def _extended(values: Entry) -> Entry:
@@ -226,8 +220,6 @@ def _learner_keys(source: Any, settings: Entry) -> Entry:
         replace, actions = settings.pop("replace", None), settings.pop("actions", None)
         command = find_learner(source, settings, replace, actions)
         assert isinstance(command, Command)
-        if shutil.which(command.words[0]) is None:
-            raise StbError(f"cannot run {command.words[0]!r}: there is no such program")
         words, ids = list(command.words), list(command.replace)
         return {"command": words, "replace": ids, "actions": command.actions}
     keys = {"function": source}
@@ -238,6 +230,8 @@ def _learner_keys(source: Any, settings: Entry) -> Entry:
         if "actions" in settings:
             keys["actions"] = check_choice("actions", settings.pop("actions"), ACTIONS)
         stock.class_function(SB3Class(found.algorithm, settings, keys.get("actions")))
+    elif isinstance(found, Function) and not found.takes():
+        raise StbError("its function needs a setting for gamma")
     if source.startswith(f"{MAIN}:"):
         main_module()  # refuses a notebook
     return keys | ({"settings": settings} if settings else {})

@@ -27,9 +27,9 @@ class Function:
     function: AlgorithmFunction
     settings: Mapping[str, object]
 
-    def takes(self, key: str) -> bool:
-        """Whether it can be called with this keyword beside its settings."""
-        return _signature_error(self.function, {**self.settings, key: None}) is None
+    def takes(self, *keys: str) -> bool:
+        """Whether it can be called with these keywords beside its settings."""
+        return _signature_error(self.function, {**self.settings, **dict.fromkeys(keys)}) is None
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,9 @@ def _command(words: Sequence[object], replace: str | Sequence[str] | None, actio
     ids = [replace] if isinstance(replace, str) else replace or []
     if not isinstance(ids, list | tuple) or not all(isinstance(one, str) and one for one in ids):
         raise StbError(f"replace takes an id such as CartPole-v1, not {short_repr(replace)}")
+    for word in words:
+        if isinstance(word, Mapping | bool | None):  # as YAML reads {steps}, no and null
+            raise StbError(f"the command has the word {short_repr(word)}; put it in quotes")
     command = Command(tuple(map(str, words)), tuple(ids), actions)
     if not command.words or not (command.takes("env") or command.replace):
         raise StbError(

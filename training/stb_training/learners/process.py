@@ -49,12 +49,8 @@ class Child:
     _has_channel = False
 
     def __init__(self, words: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
-        # On Windows, a bare "python" would start the base interpreter, not the one on PATH.
-        program = shutil.which(words[0])
-        if program is None:
-            raise StbError(f"cannot run {words[0]!r}: there is no such program")
         settings = {
-            "words": [program, *words[1:]],
+            "words": [find_program(words[0]), *words[1:]],
             "variables": dict(variables or {}),
             "passes_input": self._has_channel,
         }
@@ -181,6 +177,13 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     pickle.loads(channel.receive())(channel)
+
+
+def find_program(name: str) -> str:
+    """On Windows, a bare "python" would start the base interpreter, not the one on PATH."""
+    if program := shutil.which(name):
+        return program
+    raise StbError(f"cannot run {name!r}: there is no such program")
 
 
 def python_command(function: Callable[..., object], folder: Path) -> list[str]:

@@ -18,10 +18,9 @@ from pathlib import Path
 
 import stb_agents
 import stb_env
-from stb_env import StbError, policies
+from stb_env import StbError
 from stb_env.utils.checks import short_repr
 from stb_env.utils.references import import_reference, is_reference
-from stb_training.common.players import SELF_PLAY
 from stb_training.learners.client import watch_files
 from stb_training.learners.process import Channel, Worker
 
@@ -125,13 +124,11 @@ def files_read_by(reference: str, opponent_in: stb_env.Game | None = None) -> se
     return files
 
 
-def opponent_digest(name: str | None, game: stb_env.Game | None = None) -> str:
-    """Changes with a player's weights, or its code and files. It is empty for a fixed policy.
+def opponent_digest(name: str, game: stb_env.Game | None = None) -> str:
+    """Changes with a player's weights, or its code and files.
 
     Given the `game`, it also covers what a function only reads once it plays.
     """
-    if name is None or name == SELF_PLAY or name in policies.NAMES:
-        return ""
     if is_reference(name):
         return joint_digest(files_read_by(name, game))
     if Path(name).suffix.lower() == ".zip":
