@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from stb_env import StbError
@@ -16,13 +17,12 @@ from stb_env.utils.progress import ProgressBar
 from stb_env.utils.threads import thread_count
 from stb_env.utils.types import PolicyLike
 from stb_training.benchmarking import code, store
-from stb_training.benchmarking.cluster import check_cluster, run_on_ray
 from stb_training.benchmarking.formats import Failure, Job, Result, Suite, Trained
 from stb_training.benchmarking.jobs import JobConfig, runs_users_code
 from stb_training.benchmarking.report.summary_types import Summary
 from stb_training.benchmarking.report.write import report
 from stb_training.benchmarking.suite import read_suite
-from stb_training.benchmarking.workers import IN_WORKER, run_locally
+from stb_training.benchmarking.workers import IN_WORKER, check_cluster, run_locally, run_on_ray
 from stb_training.common.files import lock_directory
 from stb_training.learners.process import find_program
 from stb_training.learners.sources import files_read_by, joint_digest
@@ -88,44 +88,34 @@ def benchmark(
     store.merged_plan(folder, wanted)  # refuses before the folder is made
     with lock_directory(folder):
         try:
-            _Session(folder, wanted, workers, ray, timeout, progress).run()
+            _Session(folder, workers, ray, timeout, progress).run(wanted)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note("finished runs are kept, and the same command goes on")
             raise
     return report(folder)
 
 
+@dataclass
 class _Session:
     """One call of `benchmark`, in a folder that it has locked."""
 
-    def __init__(
-        self,
-        folder: Path,
-        wanted: Suite,
-        workers: int,
-        ray: str | None,
-        timeout: float | None,
-        progress: bool,
-    ) -> None:
-        self._folder = folder
-        self._workers = workers
-        self._ray = ray
-        self._timeout = timeout
-        self._progress = progress
-        self._plan = store.merged_plan(folder, wanted)
-        asked = {(job.algorithm, job.game, job.seed) for job in wanted.jobs}
-        self._runs = [
-            job for job in self._plan.jobs if (job.algorithm, job.game, job.seed) in asked
-        ]
-        # Long runs first, so that no worker is left with one at the end; then seed by seed.
-        self._runs.sort(key=lambda job: (-job.config["steps"], job.seed))
-        self._jobs = [*map(self._plan.baseline_job, wanted.games), *self._runs]
-        self._users = {job.algorithm: job for job in self._runs if runs_users_code(job.config)}
+    _folder: Path
+    _workers: int
+    _ray: str | None
+    _timeout: float | None
+    _progress: bool
 
-    def run(self) -> None:
+    def run(self, wanted: Suite) -> None:
+        self._plan = store.merged_plan(self._folder, wanted)
+        asked = {(job.algorithm, job.game, job.seed) for job in wanted.jobs}
+        runs = [job for job in self._plan.jobs if (job.algorithm, job.game, job.seed) in asked]
+        # Long runs first, so that no worker is left with one at the end; then seed by seed.
+        runs.sort(key=lambda job: (-job.config["steps"], job.seed))
+        self._jobs = [*map(self._plan.baseline_job, wanted.games), *runs]
+        self._users = {job.algorithm: job for job in runs if runs_users_code(job.config)}
         self._take_current_code()
         due = self._due(failed_too=True)
-        if kept := len(self._runs) - sum(bool(job.algorithm) for job in due):
+        if kept := len(runs) - sum(bool(job.algorithm) for job in due):
             self._say(f"keeping {kept} finished runs from {self._folder}")
         self._perform(due)
         # A run can show that earlier ones had other files, for example after an edit meanwhile.

@@ -120,8 +120,6 @@ class Channel:
 class Worker(Child):
     """A child that calls `function(channel)` in this Python. What it prints goes to standard error.
 
-    It has the `sys.path` of this process, after `folders`, which are on its `PYTHONPATH` too.
-
     Raises:
         StbError: if the function cannot be pickled.
     """
@@ -129,18 +127,11 @@ class Worker(Child):
     _has_channel = True
 
     def __init__(
-        self,
-        function: Callable[[Channel], object],
-        variables: Mapping[str, str] | None = None,
-        folders: Sequence[str] = (),
+        self, function: Callable[[Channel], object], variables: Mapping[str, str] | None = None
     ) -> None:
         pickled = _pickled(function)
         self._messages: queue.Queue[object] = queue.Queue()
-        variables = dict(variables or {})
-        if folders:
-            inherited = filter(None, [os.environ.get("PYTHONPATH")])
-            variables["PYTHONPATH"] = os.pathsep.join([*folders, *inherited])
-        path = json.dumps([*folders, *map(str, sys.path)])
+        path = json.dumps(list(map(str, sys.path)))
         super().__init__([sys.executable, "-P", "-c", _START_WORKER, path], variables)
         self.send(pickled)
 

@@ -13,21 +13,26 @@ import stb_agents
 from stb_env.errors import StbError
 from stb_env.utils.checks import short_repr
 from stb_env.utils.extras import require_extra
+from stb_env.utils.progress import ProgressBar
 from stb_env.utils.storage import AGENT_FILE, WriteError, load_arrays, save_arrays
 from stb_env.utils.warn import warn
 from stb_training.common.files import lock_directory, write_csv, write_json
 from stb_training.learners.config import Config, read_config
 from stb_training.learners.kinds import require_config
+from stb_training.learners.loop import learn_with_pauses, learner_for, torch_threads
 from stb_training.runs import folder as files
 from stb_training.runs.folder import Run
 from stb_training.runs.grader import BASELINES
-from stb_training.runs.records import RunProgress, RunResult, RunStart
+from stb_training.runs.records import CurvePoint, RunProgress, RunResult, RunStart
 
 if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
 
     from stb_agents import Learner
     from stb_training.runs.grader import Grader
+
+_CHECKPOINT_SECONDS = 30.0
+_PROGRESS_PARTS = 200
 
 AtPoint: TypeAlias = Callable[[dict[str, Any]], object]
 Callback: TypeAlias = "AtPoint | BaseCallback | list[BaseCallback] | None"
@@ -73,8 +78,6 @@ def train(
     name = settled.algorithm if isinstance(config, Mapping) else Path(config).stem
     folder = files.free_folder(name) if out is None else Path(out).expanduser()
     files.check_can_start(folder, settled, overwrite)
-    from stb_training.learners.loop import learner_for, torch_threads
-
     with torch_threads(settled.run.threads):
         # Whatever can refuse the config does so before the folder is touched.
         learner, grader = learner_for(settled), files.grader_for(settled, progress)
@@ -120,8 +123,6 @@ def resume(
     if (latest / files.RESULT_FILE).exists():
         return files.load_run(folder)
     require_extra("train", "training")
-    from stb_training.learners.loop import learner_for, torch_threads
-
     if device is not None:
         config = Config.from_flat(config.flat() | {"device": device})
     with torch_threads(config.run.threads), lock_directory(folder):
@@ -181,6 +182,58 @@ def _restore(learner: Learner, config: Config, checkpoint: Path) -> RunProgress:
     return state
 
 
+def _learn(
+    folder: Path,
+    config: Config,
+    learner: Learner,
+    grader: Grader,
+    state: RunProgress,
+    progress: bool,
+    at_point: AtPoint,
+) -> float:
+    """Adds to the curve until the budget is spent or the run is stopped; returns all its seconds.
+
+    It saves the run at each point, and in between if they are far apart.
+    """
+    from stb_training.runs.tensorboard import CurveLog
+
+    log = CurveLog(folder / files.TENSORBOARD_FOLDER)
+    curve = state.curve
+    saved = time.perf_counter()
+    started = saved - state.seconds
+    last_point = curve[-1].steps if curve else None
+    with ProgressBar(config.algorithm, config.run.steps, progress, done=learner.steps) as bar:
+        for pause in learn_with_pauses(learner, config, last_point, _PROGRESS_PARTS):
+            is_new = pause.at_point and (not curve or curve[-1].steps < learner.steps)
+            if is_new:
+                point = grader.point(learner.agent, learner.steps, time.perf_counter() - started)
+                grader.add_train_regret(point, learner.agent)
+                curve.append(CurvePoint.model_validate(point.to_dict() | pause.statistics))
+            if pause.at_point or time.perf_counter() - saved > _CHECKPOINT_SECONDS:
+                rows = [point.to_dict() for point in curve]
+                seconds = time.perf_counter() - started
+                header = {"curve": rows, "seconds": seconds, "config": config.flat()}
+                save_arrays(folder / files.CHECKPOINT_FILE, header, learner.snapshot())
+                learner.agent.save(folder / AGENT_FILE)
+                write_csv(folder / files.METRICS_FILE, rows)
+                log.catch_up(rows)
+                saved = time.perf_counter()
+            bar.move_to(learner.steps, _describe(curve[-1]))
+            answer = at_point(curve[-1].to_dict()) if is_new else None
+            if answer is not None and not answer:
+                break
+    return time.perf_counter() - started
+
+
+def _describe(point: CurvePoint) -> str:
+    if point.regret is None:
+        return f"mean return {point.value:.4f}"
+    text = f"{'exact' if point.exact else 'estimated'} regret {point.regret:.4f}"
+    if point.train_regret is not None:
+        text += f", on its own levels {point.train_regret:.4f}"
+    return text
+
+
 def _finish(
     folder: Path,
     config: Config,
@@ -190,27 +243,13 @@ def _finish(
     progress: bool,
     at_point: AtPoint,
 ) -> Run:
-    from stb_training.runs.loop import run_learner
     from stb_training.runs.plot import plot_run
-    from stb_training.runs.tensorboard import CurveLog
 
-    curve, agent = state.curve, learner.agent
+    agent = learner.agent
     latest = files.latest_run(folder)
-
-    def save(seconds: float) -> None:
-        rows = [point.to_dict() for point in curve]
-        header = {"curve": rows, "seconds": seconds, "config": config.flat()}
-        save_arrays(latest / files.CHECKPOINT_FILE, header, learner.snapshot())
-        agent.save(latest / AGENT_FILE)
-        write_csv(latest / files.METRICS_FILE, rows)
-        log.catch_up(rows)
-
     to_go_on = f'stb train --resume "{folder}"'
     try:
-        log = CurveLog(latest / files.TENSORBOARD_FOLDER)
-        seconds = run_learner(
-            learner, config, grader, curve, state.seconds, save, progress, at_point
-        )
+        seconds = _learn(latest, config, learner, grader, state, progress, at_point)
         started = time.perf_counter()
         final, report = grader.final(agent)
         spent = {"steps": learner.steps, "seconds": round(seconds, 3)}
@@ -225,7 +264,7 @@ def _finish(
             result.stopped_early = True
         elif hint := _hint(config, result):
             result.hint = hint
-        rows = [point.to_dict() for point in curve]
+        rows = [point.to_dict() for point in state.curve]
         plot_run(latest / files.PLOT_FILE, config, rows, result.to_dict())
         write_json(latest / files.RESULT_FILE, {**result.to_dict(), "curve": rows})
     except KeyboardInterrupt as interrupt:
