@@ -6,7 +6,7 @@ import importlib
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -33,13 +33,15 @@ from stb_env.utils.references import is_reference
 from stb_env.utils.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env.utils.storage import writing
 from stb_env.utils.types import Array, Policy, PolicyLike
-from stb_training.common.episode_file import write_episodes
 from stb_training.common.players import find_player
 from stb_training.common.redirection import environment
 from stb_training.runs.folder import opponents_in_training
 
 MAX_EPISODES = 10_000_000
 _EPISODES_AT_ONCE = 512
+_MOST_COMPACT_BYTES = 600  # these go into the array's header; larger ones are compressed
+_MOST_SHARED_BYTES = 64
+_MOST_SHARED_ARRAYS = 10_000
 _PASS = 0
 _SCORES = ("value", "ref_min_score", "ref_max_score")
 
@@ -130,11 +132,11 @@ def dataset(
         ).storage
         file = Path(storage.data_path, "main_data.hdf5")
         try:
-            steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
+            steps = _write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
         except UnsteadyPolicyError:
             behaviour.plays_alone = True
             scores["value"] = None
-            steps = write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
+            steps = _write_episodes(file, _play(behaviour, seating, episodes, seed, progress))
         facts = {"total_episodes": episodes, "total_steps": steps}
         value = {} if scores["value"] is None else {"exact_policy_value": scores["value"]}
         storage.update_metadata(facts | value | {"dataset_size": storage.get_size()})
@@ -325,3 +327,33 @@ def _play_together(
 
 def _columns(rows: list[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _write_episodes(path: Path, episodes: Iterable[tuple[int, Mapping[str, Array]]]) -> int:
+    """Takes each episode's seed and arrays, with names such as `infos/roll`. Returns the steps.
+
+    Minari's own writer makes every array resizable, at 2 kB for an array of a few bytes.
+    """
+    h5py: Any = importlib.import_module("h5py")
+    compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    compact.set_layout(h5py.h5d.COMPACT)
+    # Most short arrays, such as the flags, recur; a link to the first costs next to nothing.
+    shared: dict[tuple[str, tuple[int, ...], bytes], Any] = {}
+    steps = 0
+    with h5py.File(path, "w", libver=("v110", "v110"), track_order=True) as file:
+        for number, (seed, arrays) in enumerate(episodes):
+            group, length = file.create_group(f"episode_{number}"), len(arrays["actions"])
+            group.attrs.update(id=number, seed=seed, total_steps=length)
+            steps += length
+            for name, array in arrays.items():
+                key = array.dtype.str, array.shape, array.tobytes()
+                if key in shared:
+                    group[name] = shared[key]
+                    continue
+                layout = {"chunks": array.shape, "compression": "gzip"}  # one chunk needs no index
+                if array.nbytes <= _MOST_COMPACT_BYTES:
+                    layout = {"dcpl": compact.copy()}
+                written = group.create_dataset(name, data=np.ascontiguousarray(array), **layout)
+                if array.nbytes <= _MOST_SHARED_BYTES and len(shared) < _MOST_SHARED_ARRAYS:
+                    shared[key] = written
+    return steps

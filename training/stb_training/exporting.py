@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,13 +17,12 @@ import stb_agents
 import stb_env
 from stb_env.errors import PolicyError, StbError, TooLargeError
 from stb_env.utils.extras import require_extra
-from stb_env.utils.policy_output import check_policy_output, first_illegal
-from stb_env.utils.steadiness import SteadinessProbe, UnsteadyPolicyError
+from stb_env.utils.steadiness import UnsteadyPolicyError
 from stb_env.utils.storage import atomic_file
 from stb_env.utils.types import Array, Policy, PolicyLike
 from stb_training.common.players import find_player
 
-_ROWS_AT_ONCE = 8_192
+_NO_SINGLE_MOVE = "a table has one move for each decision, but this agent is random or has a memory"
 _ONNX_OPSET = 18
 
 
@@ -123,61 +121,38 @@ def _write_onnx(agent: object, model: stb_env.Model, file: IO[bytes]) -> None:
 
 
 def _write_table(policy: Policy, model: stb_env.Model, file: IO[bytes]) -> None:
+    observations, actions = _choices(policy, model.game)
+    numbers = np.rint(observations * model.observation_scales).astype(np.int64)
     layout = model.observation_layout
-    standing = [name for name in layout if name not in ("tiles", "roll", "choosing_dice")]
+    parts = {name: _cells(name, numbers[:, part], model) for name, part in layout.items()}
+    parts.pop("choosing_dice", None)  # the move shows it
     moves = np.array([name.removeprefix("shut ") for name in model.action_names], object)
+    columns = {"open": parts.pop("tiles"), "roll": parts.pop("roll"), "move": moves[actions]}
+    columns |= parts
     text = io.TextIOWrapper(file, "utf-8", newline="")
     table = csv.writer(text)
-    table.writerow(["open", "roll", "move", *standing])
-    for observations, actions in _choices(policy, model):
-        numbers = np.rint(observations * model.observation_scales).astype(np.int64)
-        columns = {name: _cells(name, numbers[:, part], model) for name, part in layout.items()}
-        first = columns["tiles"], columns["roll"], moves[actions]
-        table.writerows(zip(*first, *(columns[name] for name in standing), strict=True))
+    table.writerow(columns)
+    table.writerows(zip(*columns.values(), strict=True))
     text.detach()  # flushes, and leaves the file open
 
 
-def _choices(policy: Policy, model: stb_env.Model) -> Iterator[tuple[Array, Array]]:
-    """Yields batches of the observations that have a choice, with the policy's actions."""
-
-    def ask(observations: Array, masks: Array) -> Array:
-        return check_policy_output(policy(observations.copy(), masks.copy()), masks)
-
-    listed = _list_decisions(model.game)
-    with_choice = np.flatnonzero(listed.masks.sum(axis=1) > 1)
-    probe = SteadinessProbe(ask, "the agent", is_short=False)
-    try:
-        if hasattr(policy, "reset"):
-            raise UnsteadyPolicyError
-        for start in range(0, len(with_choice), _ROWS_AT_ONCE):
-            rows = with_choice[start : start + _ROWS_AT_ONCE]
-            observations, masks = listed.observations[rows], listed.masks[rows]
-            answer = ask(observations, masks)
-            probe.note(observations, masks, answer)
-            if illegal := first_illegal(answer, masks):
-                name = model.action_names[illegal[1]]
-                raise PolicyError(f"the agent chose the illegal action {illegal[1]} ({name})")
-            if answer.ndim == 2 and (answer.max(axis=1) < 1).any():
-                raise UnsteadyPolicyError
-            yield observations, answer if answer.ndim == 1 else answer.argmax(axis=1)
-        probe.confirm()
-    except UnsteadyPolicyError:
-        raise PolicyError(
-            "a table has one move for each decision, but this agent is random or has a memory"
-        ) from None
-
-
-def _list_decisions(game: stb_env.Game) -> stb_env.GroundTruth:
-    """A ground truth has a row for every decision, whatever the policy. Its values are lazy."""
+def _choices(policy: Policy, game: stb_env.Game) -> tuple[Array, Array]:
+    """Returns every observation that has a choice, and the policy's action there."""
     if game.players > 2:
         raise TooLargeError(f"a table is for one or two players, not players={game.players}")
     seating: dict[str, Any] = {}
     if game.players == 2:
-        seating = {"seat": "random", "opponents": "fewest-tiles"}
+        seating = {"seat": "random", "opponents": "fewest-tiles"}  # lists the decisions of both
     try:
-        return stb_env.ground_truth("fewest-tiles", game, **seating)
+        truth = stb_env.ground_truth(policy, game, deterministic=True, **seating)
     except TooLargeError as error:
-        raise TooLargeError(f"too large for a table, unlike for .onnx: {error}") from error
+        raise TooLargeError(f"this game is too large for a table: {error}") from error
+    except UnsteadyPolicyError:
+        raise PolicyError(_NO_SINGLE_MOVE) from None
+    if (truth.probabilities.max(axis=1) < 1).any():
+        raise PolicyError(_NO_SINGLE_MOVE)
+    has_choice = truth.masks.sum(axis=1) > 1
+    return truth.observations[has_choice], truth.probabilities.argmax(axis=1)[has_choice]
 
 
 def _cells(name: str, numbers: Array, model: stb_env.Model) -> Array:

@@ -43,8 +43,7 @@ def play(
       stb play --agent optimal --record game.gif
     """
     from stb_training.cli.play.coach import Coach
-    from stb_training.cli.play.recording import Recording
-    from stb_training.cli.play.session import Session, seat_players
+    from stb_training.cli.play.session import Recording, Session, seat_players
     from stb_training.common.players import find_opponents, find_player
 
     if overwrite and not record:
