@@ -1,6 +1,8 @@
 # Nine games that ask different things. A change to a game makes a new version.
 version: 1
-algorithms: [ppo, dqn, ppo-mlp, dqn-mlp, sb3-maskable-ppo, sb3-ppo, sb3-dqn]
+algorithms:
+  [ppo, dqn, ppo-mlp, dqn-mlp, sb3-maskable-ppo, sb3-ppo, sb3-dqn, sb3-ppo-binary, sb3-dqn-binary,
+   sb3-ppo-continuous]
 seeds: 3
 games:
   classic:

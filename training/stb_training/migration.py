@@ -2,9 +2,11 @@
 
 import csv
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 from stb_env import Evaluator
+from stb_training.learners.sources import files_read_by, joint_digest
 
 
 def has_other_opponent(metrics: Path, evaluator: Evaluator) -> bool:
@@ -21,3 +23,12 @@ def has_other_opponent(metrics: Path, evaluator: Evaluator) -> bool:
     except (KeyError, TypeError, ValueError):
         return False
     return not math.isclose(stored, evaluator.solution.value, abs_tol=1e-5)
+
+
+def source_digest(reference: str, read_since: Iterable[Path]) -> str:
+    """Returns the one digest by which version 0.2 knew a benchmark's function, as it is now.
+
+    It covered only imported modules. Once newer runs have read more, it differs from the stored
+    one, so the runs that cannot vouch for those files are made again.
+    """
+    return joint_digest(files_read_by(reference).union(read_since))

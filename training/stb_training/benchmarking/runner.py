@@ -25,7 +25,7 @@ from stb_training.benchmarking.suite import read_suite
 from stb_training.benchmarking.workers import IN_WORKER, check_cluster, run_locally, run_on_ray
 from stb_training.common.files import lock_directory
 from stb_training.learners.process import find_program
-from stb_training.learners.sources import files_read_by, joint_digest
+from stb_training.migration import source_digest
 
 _MOST_NAMED = 3  # of the jobs and files in a message
 _IN_MAIN = f"{code.MAIN}:"
@@ -137,7 +137,7 @@ class _Session:
                 self._say(f"the code of {name!r} has changed: {', '.join(changed[:_MOST_NAMED])}")
 
     def _due(self, failed_too: bool) -> list[Job]:
-        self._renew_joint_digests()
+        self._renew_sources()
         store.write_plan(self._folder, self._plan)
         due = []
         for job in self._jobs:
@@ -146,13 +146,11 @@ class _Session:
                 due.append(job)
         return due
 
-    def _renew_joint_digests(self) -> None:
-        """A run with only a `source` counts if that covers all that its function now reads."""
+    def _renew_sources(self) -> None:
         for name in self._users.keys() & {job.algorithm for job in self._plan.jobs if job.source}:
-            files = files_read_by(self._users[name].config["function"])
-            if known := self._plan.code.get(name):
-                files |= {code.locate(file, known.roots) for file in known.files}
-            source = joint_digest(files)
+            known = self._plan.code.get(name)
+            files = [code.locate(file, known.roots) for file in known.files] if known else []
+            source = source_digest(self._users[name].config["function"], files)
             for job in self._plan.jobs:
                 if job.algorithm == name and job.source:
                     job.source = source

@@ -86,7 +86,7 @@ class FileRecord:
 def file_digest(path: Path, is_script: bool = False) -> str:
     """Changes with a file's content, but not with comments or layout. It is empty for no file."""
     try:
-        return _digest(_content(path, is_script))
+        return _digest(_content(path, is_script)) if path.is_file() else ""
     except OSError:
         return ""
 
