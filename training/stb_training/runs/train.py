@@ -253,7 +253,7 @@ def _finish(
         started = time.perf_counter()
         final, report = grader.final(agent)
         spent = {"steps": learner.steps, "seconds": round(seconds, 3)}
-        result = RunResult(**final.to_dict(), **spent, baselines=grader.baselines())
+        result = RunResult(**final.to_dict() | spent, baselines=grader.baselines())
         grader.add_train_grade(result, agent)
         for name, grade in result.baselines.items():
             grader.add_train_grade(grade, name)
@@ -290,15 +290,10 @@ def _hint(config: Config, result: RunResult) -> str | None:
     worst_case = grade.value_interval[0] if grade.value_interval else grade.value
     if best_case >= worst_case - 1e-9:
         return None
-    key = "value" if result.regret is None else "regret"
-    task = {"env": config.game.id, **config.game.keywords(), "steps": config.run.steps}
-    advice = f"try more steps than {config.run.steps:,}"
-    own, regret = result.train_regret, result.regret
-    if own is not None and regret is not None and own < regret / 2:
-        advice = "it does far better on its own levels, so try more of them"
-    elif config.hyperparameters != read_config(config.algorithm, task).hyperparameters:
-        advice += f", or the tuned settings that plain `stb train {config.algorithm}` picks"
+    advice = f"more steps than {config.run.steps:,}"
+    if config.game.levels:
+        advice += ", or more levels"
     return (
-        f"this run ends at a {key} of {getattr(result, key):.4g}, worse than the rule of thumb "
-        f"{thumb} at {getattr(grade, key):.4g}; {advice}"
+        f"this run ends at a value of {result.value:.4g}, worse than the rule of thumb "
+        f"{thumb} at {grade.value:.4g}; try {advice}"
     )
