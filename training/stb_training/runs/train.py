@@ -252,8 +252,8 @@ def _finish(
         seconds = _learn(latest, config, learner, grader, state, progress, at_point)
         started = time.perf_counter()
         final, report = grader.final(agent)
-        spent = {"steps": learner.steps, "seconds": round(seconds, 3)}
-        result = RunResult(**final.to_dict() | spent, baselines=grader.baselines())
+        spent: dict[str, Any] = {"steps": learner.steps, "seconds": round(seconds, 3)}
+        result = RunResult(**final.to_dict(), **spent, baselines=grader.baselines())
         grader.add_train_grade(result, agent)
         for name, grade in result.baselines.items():
             grader.add_train_grade(grade, name)
