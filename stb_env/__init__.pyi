@@ -24,6 +24,7 @@ from .model import Node as Node
 from .policies.adapter import as_policy as as_policy
 from .policies.afterstates import Afterstates as Afterstates
 from .policies.afterstates import afterstates as afterstates
+from .policies.lookahead import Lookahead as Lookahead
 from .policies.lookahead import lookahead as lookahead
 from .solver.solution import Solution as Solution
 from .solver.solution import solve as solve

@@ -2,15 +2,17 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from stb_agents.common.agent import Agent
 from stb_agents.common.settings import DeviceError, Task
 from stb_agents.registry import ALGORITHMS
 from stb_env import Game
 from stb_env.errors import MissingExtraError, StbError
-from stb_env.utils.checks import unknown_name
+from stb_env.utils.checks import check_int, unknown_name
 from stb_env.utils.storage import AGENT_FILE, load_arrays
 from stb_env.utils.types import Array
+from stb_env.utils.warn import warn
 
 _PRETRAINED = Path(__file__).parent / "pretrained"
 
@@ -51,23 +53,44 @@ def load(name_or_path: str | os.PathLike[str], device: str = "cpu") -> Agent:
     path = _find_file(name_or_path)
     header, weights = load_arrays(path)
     try:
-        algorithm = header["algorithm"]
-        game = Game(header["env"], **header["rules"])
-        settings = ALGORITHMS[algorithm].settings(**header["hyperparameters"])
-        agent = agent_from(Task(algorithm, game, settings, device=device), weights)
-        agent.config = dict(header["config"])
+        return rebuild_agent(header, weights, device)
     except (MissingExtraError, DeviceError):
         raise
     except (LookupError, ValueError, TypeError, RuntimeError) as error:
         reason = " ".join(str(error).split())[:200]
         raise StbError(f"{path} does not hold a whole agent ({reason})") from error
+
+
+def rebuild_agent(header: dict[str, Any], weights: dict[str, Array], device: str = "cpu") -> Agent:
+    """Builds an agent from the contents of its file. A pickled agent names this function.
+
+    Args:
+        header: the file's JSON.
+        weights: the file's arrays.
+        device: the torch device for its network.
+
+    Returns:
+        The agent.
+    """
+    algorithm = ALGORITHMS[header["algorithm"]]
+    game = Game(header["env"], **header["rules"])
+    settings = algorithm.settings(**header["hyperparameters"])
+    task = Task(header["algorithm"], game, settings, device=device)
+    agent = algorithm.learner_class().agent_class._from_weights(task, weights)
+    agent.config = dict(header["config"])
+    agent.steps = check_int("steps", header.get("steps", agent.config.get("steps", 0)), 0)
     return agent
+
+
+rebuild_agent.__module__ = "stb_agents"
 
 
 def _find_file(name_or_path: str | os.PathLike[str]) -> Path:
     """A run folder in the working directory takes precedence over a pretrained agent's name."""
     path = Path(name_or_path).expanduser()
     if (path / AGENT_FILE).exists():
+        if (path / "run.json").exists() and not (path / "result.json").exists():
+            warn(f"the run in {path} has not finished; these are its latest weights")
         return path / AGENT_FILE
     if name_or_path in pretrained():
         return _PRETRAINED / f"{name_or_path}.npz"

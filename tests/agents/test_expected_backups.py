@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 import stb_agents
 from helpers import GAMBLING, MATCH, ROUNDS, random_legal
 from reference import random_rules
+from stb_agents.common import expected_backup
 from stb_env import Game, Model, StbError, evaluate, lookahead, solve
 from stb_training.learners.config import read_config
 from stb_training.learners.loop import learner_for
@@ -70,7 +71,7 @@ def test_an_ending_is_the_standing_with_the_score_added(game, before, after):
     "rules", [{}, {"out_of_box": 0.3, "one_die": "may_low_sum"}], ids=["plain", "house rules"]
 )
 def test_the_values_approach_the_exact_ones(config, rules):
-    own = {"buffer_size": 1024} if config == "dqn" else {"ent_coef": 0, "final_ent_coef": 0}
+    own = {} if config == "dqn" else {"ent_coef": 0, "final_ent_coef": 0}
     settings = {"steps": 25_000, "tiles": 6, "learning_rate": 5e-3} | rules | own | QUICK
     learner = learner_for(read_config(config, settings))
     learner.learn(25_000)
@@ -80,6 +81,36 @@ def test_the_values_approach_the_exact_ones(config, rules):
     estimates = learner.agent.values(observations, np.isfinite(exact))
     assert np.abs(estimates - exact.max(axis=1)).mean() < 0.3  # returns go from -21 to 0
     assert evaluate(learner.agent).regret < evaluate("random", game).regret / 50
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"scoring": "digits", "buffer_size": 10**6},
+        {"objective": "shut"},
+        {"env": "ShutTheBoxSolitaire-v0", "limit": 12},
+    ],
+    ids=["a buffer that never forgets", "shut", "solitaire"],
+)
+def test_dqn_gets_close_to_perfect_in_few_steps(settings):
+    config = read_config("dqn", {"steps": 16_000, "tiles": 6} | QUICK | settings)
+    learner = learner_for(config)
+    learner.learn(16_000)
+    assert evaluate(learner.agent).regret < evaluate("random", config.game).regret / 100
+
+
+def test_a_batch_is_looked_ahead_in_parts_of_bounded_size(monkeypatch):
+    game = Game(tiles=12, dice=6, sides=10, flip="thai")
+    env = stb_agents.make_vec_env(game, 4096, seed=0)
+    parts = expected_backup._look_ahead(game, env.reset(), env.action_masks().argmax(axis=1))
+    assert next(parts)[1].observations.nbytes < 2**25  # the whole batch would take gigabytes
+
+    model = stb_agents.load("ppo-match").model
+    observations, actions = map(np.array, zip(*decisions(Game(MATCH)), strict=True))
+    arguments = model.policy, model._state_values, 1.0, observations, actions
+    whole = expected_backup.expected_targets(*arguments)
+    monkeypatch.setattr(expected_backup, "_NUMBERS_IN_A_PART", 6000)
+    np.testing.assert_allclose(expected_backup.expected_targets(*arguments), whole, atol=1e-5)
 
 
 @pytest.mark.parametrize("config", ["ppo-match", "dqn-match"])
@@ -100,6 +131,8 @@ def test_expected_backups_need_afterstates_and_unscaled_rewards():
     assert read_config("dqn-match", {"policy": "mlp"}).hyperparameters.backup == "sampled"
     with pytest.raises(StbError, match="backup=expected needs policy=afterstate"):
         read_config("dqn-mlp", {"backup": "expected"})
+    with pytest.raises(StbError, match="n_steps=3 needs backup=sampled"):
+        read_config("dqn-match", {"n_steps": 3})
     env = VecNormalize(stb_agents.make_vec_env(), norm_obs=False)
     with pytest.raises(StbError, match="remove VecNormalize"):
         stb_agents.MaskedDQN("AfterstatePolicy", env, policy_kwargs={"expected_backups": True})

@@ -1,5 +1,8 @@
 """MaskedPPO and MaskedDQN behave as SB3's own models do."""
 
+import sys
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,10 +13,9 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common import envs as contrib
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from stb_agents import BoxVecEnv, MaskedDQN, MaskedPPO, make_vec_env
-from stb_agents.common.networks import ReturnScale
 from stb_env import Game, ShutTheBoxVectorEnv, StbError, evaluate, wrappers
 from stb_training.learners.config import read_config
 from stb_training.learners.loop import learner_for
@@ -71,6 +73,36 @@ def test_a_cut_episode_bootstraps_from_where_it_stood(algorithm, settings):
     values = model.learn(2400).values(np.arange(2), np.eye(2, dtype=bool))
     assert values == pytest.approx([2 / 3, 4 / 3], abs=0.03)  # taken as ended: 1/4 and 1
     assert isinstance(env.envs[0], TimeLimit)
+
+
+class SwingWithMasks(Swing):
+    def step(self, action):
+        *step, _ = super().step(action)
+        return *step, {"action_mask": self.action_masks()}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="spawned workers take seconds to start")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_dqn_bootstraps_from_another_process_with_the_reported_mask_or_refuses():
+    with closing(SubprocVecEnv([lambda: TimeLimit(SwingWithMasks(), 1)], "fork")) as env:
+        buffer = tiny(MaskedDQN, env=env).learn(16).replay_buffer
+    steps = buffer.draw(50, 1, 1.0, np.random.default_rng(0))
+    np.testing.assert_array_equal(steps.next_masks, np.eye(2)[1 - steps.actions])
+    with closing(SubprocVecEnv([lambda: TimeLimit(Swing(), 1)], "fork")) as env:
+        tiny(MaskedPPO, env=env).learn(16)  # V(s) needs no mask
+        with pytest.raises(StbError, match=r'info\["action_mask"\]'):
+            tiny(MaskedDQN, env=env).learn(16)
+
+
+def test_a_callback_still_reaches_the_users_environment():
+    class SetLevel(BaseCallback):
+        def _on_step(self):
+            self.training_env.set_attr("level", self.n_calls)
+            return True
+
+    env = DummyVecEnv([Swing])
+    tiny(MaskedDQN, env=env).learn(4, SetLevel())
+    assert env.envs[0].level == 4
 
 
 class CutAtRandom(gym.vector.VectorWrapper):
@@ -363,8 +395,11 @@ def test_box_vec_env_needs_autoreset_off_and_fresh_arrays():
         BoxVecEnv(gym.make_vec(NINE, 2))
 
 
-def test_nothing_in_double_precision_goes_to_the_device():
-    assert ReturnScale().to("meta").scale.is_cpu
-    for algorithm in TINY:
-        moved = tiny(algorithm, "AfterstatePolicy").policy.to("meta").state_dict().values()
-        assert {tensor.dtype for tensor in moved if tensor.is_meta} == {torch.float32}
+@both
+def test_a_saved_model_has_no_double_precision_yet_keeps_its_scale_exactly(algorithm, tmp_path):
+    """SB3 loads every tensor onto the device, and `mps` has no float64."""
+    model = tiny(algorithm, "AfterstatePolicy").learn(64)
+    model.policy.return_scale.offset = -100 / 3
+    assert {tensor.dtype for tensor in model.policy.state_dict().values()} == {torch.float32}
+    model.save(tmp_path / "model")
+    assert algorithm.load(tmp_path / "model").policy.return_scale.offset == -100 / 3

@@ -1,7 +1,9 @@
 """The base class of trained agents: policies that know their game and can be saved."""
 
 import os
+import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -46,6 +48,9 @@ class Agent(ABC):
         >>> agent.q_values(observations, env.action_masks()).shape
         (4, 63)
     """
+
+    steps = 0
+    """For how many steps it has learnt its task, including the runs that it started from."""
 
     def __init__(self, algorithm: str, game: Game, hyperparameters: Hyperparameters) -> None:
         self.algorithm = algorithm
@@ -106,6 +111,23 @@ class Agent(ABC):
         Model(self.game).check_fit(game, f"this {self.algorithm} agent")
         return self if deterministic else _StochasticPolicy(self)
 
+    def steps_learnt(self, game: Game, config: Mapping[str, object]) -> int:
+        """Tells a run that starts from this agent how much of its task has been learnt already.
+
+        Args:
+            game: that run's game.
+            config: that run's config.
+
+        Returns:
+            `steps`, or 0 if the game, the opponents, the seat or the meaning of a value differs.
+        """
+        keys = "opponents", "seat", "gamma", "value_head"
+        if game.keywords() != self.game.keywords():  # two ids may name one game
+            return 0
+        if any(config.get(key) != self.config.get(key) for key in keys):
+            return 0
+        return self.steps
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one npz file of plain arrays and JSON, which `stb_agents.load` reads.
 
@@ -115,14 +137,21 @@ class Agent(ABC):
         Raises:
             OSError: if the file cannot be written.
         """
-        header = {
+        save_arrays(Path(path), self._header(), self._weights())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickles what `save` writes, without an environment, buffers or private import paths."""
+        return pkgutil.resolve_name("stb_agents:rebuild_agent"), (self._header(), self._weights())
+
+    def _header(self) -> dict[str, object]:
+        return {
             "algorithm": self.algorithm,
             "env": self.game.id,
             "rules": self.game.keywords(),
             "hyperparameters": self.hyperparameters.model_dump(),
             "config": self.config,
+            "steps": self.steps,
         }
-        save_arrays(Path(path), header, self._weights())
 
     @classmethod
     @abstractmethod

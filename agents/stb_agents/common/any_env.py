@@ -4,7 +4,6 @@ A learner that bootstraps from a truncated episode needs the mask of the episode
 observation. SB3's vector environments do not report that mask, so this module obtains it.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,9 +17,15 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stb_agents.common.observations import map_arrays
 from stb_agents.common.stepping import Info, Step, Truncated
 from stb_agents.common.vec_env import BoxVecEnv
+from stb_env import Game, StbError
 from stb_env.utils.types import Array
 
 _FINAL_MASK = "terminal_action_mask"
+_NO_FINAL_MASK = (
+    "an episode was truncated, and its legal actions at that point, which are needed to bootstrap, "
+    'are unknown; have step() return them as info["action_mask"], or use a DummyVecEnv whose '
+    "action_masks() still gives them"
+)
 
 
 def current_masks(env: VecEnv) -> Array:
@@ -31,44 +36,42 @@ def current_masks(env: VecEnv) -> Array:
 
 
 def step_with_masks(
-    env: VecEnv, actions: Array, masks: Array, logged: int, needs_final_masks: bool
+    env: VecEnv, actions: Array, logged: int, needs_final_masks: bool
 ) -> tuple[Step, Sequence[Info], list[Info]]:
     """Takes one step in every environment.
 
     Args:
         env: the environments.
         actions: `[n_envs]`.
-        masks: the masks before the step. They replace a final mask that cannot be obtained.
         logged: how many finished episodes SB3's logger keeps. Earlier ones may be left out.
-        needs_final_masks: whether to warn about such a replacement.
+        needs_final_masks: whether the learner's value of a state depends on its mask.
 
     Returns:
         The step, the infos of all environments, and the infos of the episodes that ended.
+
+    Raises:
+        StbError: if a final mask is needed and the environment does not report it.
     """
     if isinstance(env, BoxVecEnv):
         step, lazy_infos = env._step(actions)
         return step, lazy_infos, lazy_infos.episodes(np.flatnonzero(step.dones)[-logged:])
-    with _reporting_final_masks(env):
-        observations, rewards, dones, infos = env.step(actions)
-    truncated = None
-    if rows := [row for row in np.flatnonzero(dones) if infos[row].get("TimeLimit.truncated")]:
+    observations, rewards, dones, infos = env.step(actions)
+    step = Step(observations, current_masks(env), rewards, dones)
+    rows = np.flatnonzero([info.get("TimeLimit.truncated", False) for info in infos])
+    if len(rows):
         finals = (infos[row]["terminal_observation"] for row in rows)
         stacked = map_arrays(lambda *parts: np.stack(parts), *finals)
-        final_masks = [_final_mask(infos[row], masks[row], needs_final_masks) for row in rows]
-        truncated = Truncated(np.array(rows), stacked, np.stack(final_masks))
-    step = Step(observations, current_masks(env), rewards, dones, truncated)
+        masks = np.ones_like(step.masks[rows])
+        for index, row in enumerate(rows):
+            mask = infos[row].get(_FINAL_MASK, infos[row].get("action_mask"))
+            if np.any(mask):
+                masks[index] = np.ravel(mask)
+            elif needs_final_masks:
+                raise StbError(_NO_FINAL_MASK)
+        truncated = Truncated(rows, stacked, masks)
+        is_ours = env.has_attr("game") and isinstance(env.get_attr("game", 0)[0], Game)
+        step = step._replace(truncated=truncated.unfinished() if is_ours else truncated)
     return step, infos, [info for row, info in enumerate(infos) if dones[row] or "episode" in info]
-
-
-def _final_mask(info: Info, previous: Array, needed: bool) -> Array:
-    mask = info.get(_FINAL_MASK, info.get("action_mask"))
-    if mask is None and needed:
-        warnings.warn(
-            "an episode was truncated in another process, which does not report its final action "
-            'mask, so the previous mask is used instead; put the mask into info["action_mask"]',
-            stacklevel=1,
-        )
-    return np.asarray(mask, np.bool_).ravel() if mask is not None and np.any(mask) else previous
 
 
 class _FinalMask(gymnasium.Wrapper[Any, object, Any, object]):
@@ -80,14 +83,20 @@ class _FinalMask(gymnasium.Wrapper[Any, object, Any, object]):
             info = info | {_FINAL_MASK: np.array(get_action_masks(self.env))}
         return observation, float(reward), terminated, truncated, info
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "env" or name.startswith("_"):
+            super().__setattr__(name, value)
+        else:  # a callback's `set_attr` is meant for the user's environment
+            setattr(self.env, name, value)
+
 
 @contextmanager
-def _reporting_final_masks(env: VecEnv) -> Iterator[None]:
-    """Wraps the environments of a `DummyVecEnv` in `_FinalMask` for the duration of the block.
+def reporting_final_masks(env: VecEnv | None) -> Iterator[None]:
+    """Wraps the environments of a `DummyVecEnv` in `_FinalMask` while a model learns.
 
     `DummyVecEnv` resets a truncated episode within its step, so the mask is gone afterwards.
     """
-    inner = env.unwrapped
+    inner = env.unwrapped if env else None
     if not isinstance(inner, DummyVecEnv):
         yield
         return

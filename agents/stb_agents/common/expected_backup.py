@@ -10,71 +10,118 @@ follows depends on the opponents, so their value U is learnt from sampled steps.
 but not the tiles, so it averages many samples, and its noise hardly affects how moves are ranked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from math import comb
 
 import numpy as np
 import torch
-from torch.nn import functional
 
+from stb_agents.common.agent import space_sizes
 from stb_agents.common.legal import LegalPairs
-from stb_agents.common.networks import AfterstatePolicy
+from stb_agents.common.networks import AfterstatePolicy, ReturnScale
 from stb_agents.common.stepping import Step
-from stb_agents.common.tensors import to_numpy
-from stb_env import lookahead
+from stb_env import Game, Lookahead, lookahead
 from stb_env.utils.types import Array
 
+StateValues = Callable[[Array, LegalPairs], Array]
+"""Gives V(s) for observations and their legal actions, on the normalised return scale."""
 
-def expected_step(
+_NUMBERS_IN_A_PART = 2**23
+_GAP_WEIGHT = 3.0
+
+
+@torch.no_grad()
+def expected_targets(
     policy: AfterstatePolicy,
-    state_values: Callable[[Array, LegalPairs], Array],
+    state_values: StateValues,
+    gamma: float,
+    observations: Array,
+    actions: Array,
+) -> Array:
+    """Returns the targets `[N]` of `N` actions, on the normalised return scale."""
+    targets = np.empty(len(actions))
+    for part, ahead in _look_ahead(policy.game, observations, actions):
+        count = len(ahead.endings)
+        goes_on = np.bincount(ahead.parents, ahead.probabilities, count)
+        ending_values = policy.return_scale.values(_score_endings(policy, ahead.endings))
+        targets[part] = (1 - goes_on) * ending_values
+        if len(ahead.rows):
+            first = np.flatnonzero(np.diff(ahead.rows, prepend=-1))
+            values = state_values(ahead.observations, LegalPairs(ahead.rows, ahead.actions, first))
+            targets[part] += gamma * np.bincount(ahead.parents, ahead.probabilities * values, count)
+    return targets
+
+
+def update_ending_values(
+    policy: AfterstatePolicy,
+    state_values: StateValues,
     gamma: float,
     observations: Array,
     actions: Array,
     step: Step,
-) -> Step:
-    """Makes one update of U, and returns `step` as a terminal step whose reward is the target.
-
-    A learner then regresses Q(s, a) on that target, with no change to its own update.
-
-    Args:
-        policy: it holds U, the optimiser and the scale of the returns.
-        state_values: gives V(s) in the network's units.
-        gamma: the discount.
-        observations: `[N, D]`, before the step.
-        actions: `[N]`.
-        step: what the environments returned.
-    """
-    terminated = step.dones.copy()
-    if step.truncated:
-        terminated[step.truncated.rows] = False
+) -> None:
+    """Makes one update of U, from those actions of a step whose turn did not go on."""
+    terminated, following, masks = step.dones.copy(), step.observations.copy(), step.masks.copy()
+    if final := step.truncated:
+        terminated[final.rows] = False
+        following[final.rows], masks[final.rows] = final.observations, final.masks
     scale = policy.return_scale
     # The first few episodes to end may all score about the same, far from 0.
     scale.fit_once(step.rewards, terminated, gamma, include_zero=True)
     if not scale.scale:  # too few episodes have ended to know the units
-        return step
-    ahead = lookahead(observations, actions, policy.game)
-    count = len(actions)
-    ending_values = policy.network.ending_values(
-        torch.as_tensor(ahead.endings, device=policy.device)
-    )
-    ending_values = ending_values[:, 0]
-
-    legal = LegalPairs(ahead.rows, ahead.actions, np.flatnonzero(np.diff(ahead.rows, prepend=-1)))
-    values = state_values(ahead.observations, legal) if len(legal.rows) else 0.0
-    targets = gamma * np.bincount(ahead.parents, ahead.probabilities * values, count)
-    targets += (1 - np.bincount(ahead.parents, ahead.probabilities, count)) * to_numpy(
-        ending_values
-    )
-
-    listed = (ahead.observations == step.observations[ahead.parents]).all(axis=1)
-    other = ~step.dones & (np.bincount(ahead.parents, listed, count) == 0)
+        return
+    ended = np.ones(len(actions), np.bool_)
+    endings = []
+    for part, ahead in _look_ahead(policy.game, observations, actions):
+        is_next = (ahead.observations == following[part][ahead.parents]).all(axis=1)
+        ended[part][ahead.parents[is_next]] = False
+        endings.append(ahead.endings)
+    ended |= terminated
     samples = scale.normalize(step.rewards, terminated)
-    if other.any():
-        legal = LegalPairs.from_masks(step.masks[other])
-        samples[other] += gamma * state_values(step.observations[other], legal)
-    if (rows := other | terminated).any():
-        wanted = torch.as_tensor(samples[rows], dtype=torch.float32, device=policy.device)
+    if (later := ended & ~terminated).any():
+        legal = LegalPairs.from_masks(masks[later])
+        samples[later] += gamma * state_values(following[later], legal)
+    if ended.any():
+        scores = _score_endings(policy, np.concatenate(endings)[ended])
         policy.optimizer.zero_grad()
-        functional.mse_loss(ending_values[rows], wanted).backward()  # type: ignore[no-untyped-call]
+        scale.loss(scores, samples[ended]).backward()  # type: ignore[no-untyped-call]
         policy.optimizer.step()
-    return Step(step.observations, step.masks, scale.denormalize(targets), np.ones(count, np.bool_))
+
+
+def ranking_loss(
+    scale: ReturnScale, scores: torch.Tensor, targets: Array, rows: Array
+) -> torch.Tensor:
+    """Adds to the loss the errors in the gaps between a state's actions, which decide the policy.
+
+    Args:
+        scale: it says what the scores mean.
+        scores: `[P]`, the network's outputs for `P` actions.
+        targets: `[P]`, their expected targets.
+        rows: `[P]`, their states, in ascending order.
+    """
+    loss = scale.loss(scores, targets)
+    if scale.logistic:  # the gaps between small probabilities are already magnified
+        return loss
+    errors = scores - scores.new_tensor(targets)
+    gap_errors = errors.diff() * scores.new_tensor(np.diff(rows) == 0)
+    return loss + _GAP_WEIGHT * gap_errors.square().sum() / len(rows)
+
+
+def _score_endings(policy: AfterstatePolicy, endings: Array) -> torch.Tensor:
+    scores: torch.Tensor = policy.network.ending_values(policy.as_tensors(endings))
+    return scores[:, 0]
+
+
+def _look_ahead(
+    game: Game, observations: Array, actions: Array
+) -> Iterator[tuple[slice, Lookahead]]:
+    """Lists the outcomes of a batch in parts, so that its size does not determine the memory."""
+    rules = game.rules
+    rolls = rules.dice * rules.sides
+    if rules.flip == "thai":  # the faces matter, and not only their total
+        rolls = comb(rules.dice + rules.sides, rules.dice)
+    size, moves = space_sizes(game)
+    length = max(_NUMBERS_IN_A_PART // ((rolls + moves) * size), 1)
+    for start in range(0, len(actions), length):
+        part = slice(start, start + length)
+        yield part, lookahead(observations[part], actions[part], game)

@@ -31,6 +31,7 @@ class Learner(ABC):
         agent_class: the class that rebuilds the agent from a saved file.
         agent: the current agent. It changes as learning proceeds.
         steps: the number of environment steps so far.
+        earlier_steps: for how long the agent of `start_from` had learnt the same task.
         stopped: whether a callback has ended the run.
 
     Raises:
@@ -40,12 +41,14 @@ class Learner(ABC):
     agent_class: ClassVar[type[Agent]]
     agent: Agent
     steps: int = 0
+    earlier_steps: int = 0
     stopped: bool = False
 
     def __init__(self, task: Task, make_env: Callable[..., Envs]) -> None:
-        seating = {"opponents": self._self_play_policy} if task.self_play else {}
-        count = task.hyperparameters.n_envs
-        self._envs = make_env(num_envs=count, autoreset_mode="Disabled", illegal="raise", **seating)
+        keywords: dict[str, object] = {"autoreset_mode": "Disabled", "illegal": "raise"}
+        if task.self_play:
+            keywords["opponents"] = self._self_play_policy
+        self._envs = make_env(num_envs=task.hyperparameters.n_envs, **keywords)
         self._task = task
 
     @abstractmethod
@@ -93,9 +96,10 @@ class Learner(ABC):
                     f"the initial agent has {key}={has}, and this run has {key}={wanted}"
                 )
         Model(agent.game).check_fit(task.game, "the initial agent")
-        weights = agent._weights()
+        self.earlier_steps = agent.steps_learnt(task.game, self.agent.config)
+        self._count_steps(0)
         try:
-            self.agent._set_weights(weights)
+            self._copy_weights(agent)
         except RuntimeError as error:  # torch names each array whose shape differs
             reason = " ".join(str(error).split())[:200]
             raise StbError(
@@ -120,6 +124,13 @@ class Learner(ABC):
             f"{self._task.algorithm} is not an SB3 model, so it takes no SB3 callback; "
             "pass a function, which is called with each point of the learning curve"
         )
+
+    def _copy_weights(self, origin: Agent) -> None:
+        self.agent._set_weights(origin._weights())
+
+    def _count_steps(self, steps: int) -> None:
+        self.steps = steps
+        self.agent.steps = self.earlier_steps + steps
 
     def _self_play_policy(self, observations: Array, masks: Array) -> Array:
         """Chooses the opponents' actions in self-play."""

@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from stb_agents.common.any_env import step_with_masks
-from stb_agents.common.expected_backup import expected_step
+from stb_agents.common.expected_backup import update_ending_values
 from stb_agents.common.legal import LegalPairs
 from stb_agents.common.networks import AfterstatePolicy, MaskedPolicy
 from stb_agents.common.observations import Observations
@@ -28,6 +28,7 @@ class MaskedAlgorithm(BaseAlgorithm):
     """
 
     policy: MaskedPolicy
+    gamma: float
     game: Game
     """The training game, saved with the model. It is unset for environments outside stb-env."""
     dense_reward: bool
@@ -163,7 +164,7 @@ class MaskedAlgorithm(BaseAlgorithm):
         """Steps the environments. Also returns whether the callback lets training continue."""
         assert self.env is not None
         step, infos, ended = step_with_masks(
-            self.env, actions, masks, self._stats_window_size, self.policy.values_actions
+            self.env, actions, self._stats_window_size, self.policy.values_actions
         )
         self.num_timesteps += self.n_envs
         self._update_info_buffer(ended, np.ones(len(ended), np.bool_))
@@ -172,8 +173,8 @@ class MaskedAlgorithm(BaseAlgorithm):
         inputs = {"env": self.env, "actions": actions, "action_masks": masks}
         callback.update_locals(inputs | results | {"infos": infos})
         if isinstance(self.policy, AfterstatePolicy) and self.policy.expected_backups:
-            before = self._last_obs, actions
-            step = expected_step(self.policy, self._state_values, self.gamma, *before, step)  # type: ignore[attr-defined,arg-type]
+            before = np.asarray(self._last_obs)
+            update_ending_values(self.policy, self._state_values, self.gamma, before, actions, step)
         return step, callback.on_step()
 
     def _rollout_length(self, wanted: int, least: int = 1) -> int:

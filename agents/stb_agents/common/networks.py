@@ -1,7 +1,7 @@
 """The base classes of the policies, and the scaling of returns."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
+from torch.nn import functional
 
 from stb_agents.common.afterstate_networks import AfterstateNetwork
 from stb_agents.common.observations import Observations, map_arrays
@@ -27,6 +28,7 @@ class MaskedPolicy(BasePolicy):
 
     values_actions = True
     """Whether the network estimates Q(s, a). If not, it estimates V(s)."""
+    expected_backups = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -90,38 +92,60 @@ class ReturnScale(nn.Module):
     rewards at the end of an episode. In Shut the Box those are the only rewards that are not 0.
     """
 
-    offset: torch.Tensor
-    scale: torch.Tensor
+    offset = 0.0
+    scale = 0.0
     """It is 0 until it has been estimated."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("offset", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("scale", torch.zeros((), dtype=torch.float64))
-
-    def _apply(self, fn: object, recurse: bool = True) -> Self:
-        """Keeps the buffers on the CPU when the model is moved. Apple's GPUs have no float64."""
-        return self
+    logistic = False
+    """Whether the networks' scores are the log-odds of returns in [0, 1]."""
 
     def fit_once(
         self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False
     ) -> None:
+        if self.logistic and not 0 <= rewards.min() <= rewards.max() <= 1:
+            raise StbError("value_head='logistic' needs returns from 0 to 1; use 'linear'")
         final = rewards[terminated]
         if self.scale or len(final) < 2:
             return
         if include_zero:
             final = np.array([min(final.min(), 0), max(final.max(), 0)])
-        self.scale.fill_(float(np.ptp(final) or max(abs(final[0]), 1.0)) / 4)
+        self.scale = float(np.ptp(final) or max(abs(final[0]), 1.0)) / 4
         # Shifting every final reward keeps the optimal policy only if there is no discount.
-        self.offset.fill_(float(final.mean()) if gamma == 1 else 0.0)
+        self.offset = float(final.mean()) if gamma == 1 else 0.0
 
     def disable(self) -> None:
-        self.scale.fill_(1.0)
+        self.scale = 1.0
 
     def normalize(self, rewards: Array, terminated: Array) -> Array:
         """Converts rewards to the network's units. The offset applies once, at termination."""
-        return np.asarray((rewards - float(self.offset) * terminated) / (float(self.scale) or 1.0))
+        return np.asarray((rewards - self.offset * terminated) / (self.scale or 1.0))
 
     def denormalize(self, values: Array) -> Array:
         """Converts the network's values to the environment's units of reward."""
-        return values.astype(np.float64) * (float(self.scale) or 1.0) + float(self.offset)
+        return values.astype(np.float64) * (self.scale or 1.0) + self.offset
+
+    def values(self, scores: torch.Tensor) -> Array:
+        """Converts a network's scores to values on the normalised scale."""
+        return to_numpy(scores.sigmoid() if self.logistic else scores)
+
+    def loss(self, scores: torch.Tensor, targets: Array) -> torch.Tensor:
+        """Returns here are skewed, so SB3's Huber loss would not learn their mean."""
+        wanted = torch.as_tensor(targets, dtype=torch.float32, device=scores.device)
+        if self.logistic:
+            return functional.binary_cross_entropy_with_logits(scores, wanted)
+        return functional.mse_loss(scores, wanted)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """Stores each number as three float32 terms, whose sum is exact.
+
+        SB3 loads every saved tensor onto the device, and Apple's GPUs have no float64.
+        """
+        for name in ("offset", "scale"):
+            terms = torch.zeros(3, dtype=torch.float32)
+            for index in range(len(terms)):
+                terms[index] = getattr(self, name) - float(terms.double().sum())
+            destination[prefix + name] = terms
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: object) -> None:  # type: ignore[override]
+        for name in ("offset", "scale"):
+            if prefix + name in state_dict:
+                setattr(self, name, float(state_dict[prefix + name].cpu().double().sum()))

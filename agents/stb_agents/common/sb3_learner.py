@@ -92,11 +92,6 @@ class Sb3Agent(Agent):
         agent._set_weights(weights)
         return agent
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """Pickles the weights, without the environment and the buffers."""
-        task = Task(self.algorithm, self.game, self.hyperparameters)
-        return self._from_weights, (task, self._weights()), {"config": self.config}
-
     def values(self, observations: ArrayLike, masks: ArrayLike) -> Array:
         """Returns the estimate of V(s), with shape `[N]`."""
         return self.model.values(*self._checked_batch(observations, masks))
@@ -111,7 +106,11 @@ class Sb3Agent(Agent):
 
     def _weights(self) -> dict[str, Array]:
         state = self.model.policy.state_dict()
-        return {name: to_numpy(state[name]) for name in state if _stored_name(name) == name}
+        weights = {name: to_numpy(state[name]) for name in state if _stored_name(name) == name}
+        return weights | {
+            f"return_scale.{name}": np.array(getattr(self.model.policy.return_scale, name))
+            for name in ("offset", "scale")
+        }
 
     def _set_weights(self, weights: dict[str, Array]) -> None:
         policy = self.model.policy
@@ -169,7 +168,7 @@ class Sb3Learner(Learner):
     def learn(self, until: int) -> dict[str, float]:
         model = self.agent.model
         model.learn(until - self.steps, self._callback, None, reset_num_timesteps=False)  # type: ignore[arg-type]
-        self.steps = model.num_timesteps
+        self._count_steps(model.num_timesteps)
         self.stopped = self._callback.stopped
         if not all(weight.isfinite().all() for weight in model.policy.parameters()):
             raise StbError("training diverged: the weights are not finite; lower learning_rate")
@@ -188,6 +187,7 @@ class Sb3Learner(Learner):
             arrays |= add_prefix(f"optimizer/{index}", _arrays(moments))
         return arrays | {
             "counters": np.array([model.num_timesteps, model._n_updates]),
+            "earlier_steps": np.array(self.earlier_steps),
             # An expected backup makes an update before SB3 has set the rate again.
             "learning_rate": np.array(model.policy.optimizer.param_groups[0]["lr"]),
             "generator": generator_state(model.generator),
@@ -206,15 +206,21 @@ class Sb3Learner(Learner):
         model.policy.optimizer.load_state_dict(state)
         model.num_timesteps, model._n_updates = snapshot["counters"].tolist()
         model._update_current_progress_remaining(model.num_timesteps, self._task.budget)
-        self.steps = model.num_timesteps
+        self.earlier_steps = int(snapshot.get("earlier_steps", 0))
+        self._count_steps(model.num_timesteps)
         restore_generator(model.generator, snapshot["generator"])
         model._last_obs = self._env.restore(snapshot["games"])[0]
         self._env._masks = None
 
-    def start_from(self, agent: Agent) -> None:
-        super().start_from(agent)
-        if agent.game != self._task.game and not getattr(self.agent.model, "logistic", False):
-            self.agent.model.policy.return_scale.scale.zero_()  # its returns have another range
+    def _copy_weights(self, origin: Agent) -> None:
+        weights = origin._weights()
+        if not self.earlier_steps:
+            # In a new task the returns have another range, and turns may end in other ways.
+            for name, untrained in self.agent._weights().items():
+                resized = "ending_values" in name and weights[name].shape != untrained.shape
+                if resized or name.startswith("return_scale"):
+                    weights[name] = untrained
+        self.agent._set_weights(weights)
 
     def _self_play_policy(self, observations: Array, masks: Array) -> Array:
         return self.agent.model._behaviour_policy(observations, masks)

@@ -17,6 +17,11 @@ from stb_env.utils.fields import Count, Fraction, Integer, Number, Positive
 MIN_ROLLOUTS = 300
 MAX_BUFFER_BYTES = 8 * 2**30
 _MIN_ROLLOUT_STEPS = 32
+_SCHEDULES = {
+    "learning_rate": "final_learning_rate",
+    "ent_coef": "final_ent_coef",
+    "exploration_initial_eps": "exploration_final_eps",
+}
 
 
 class DeviceError(StbError):
@@ -54,17 +59,30 @@ class Hyperparameters(BaseModel):
     ARCHITECTURE: ClassVar[tuple[str, ...]] = ()
     """The settings that determine the shape and the meaning of the weights."""
 
-    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
+    def fitted(self, steps: int, binding: Collection[str] = (), earlier_steps: int = 0) -> Self:
         """Scales down settings that were tuned for a long run, so that a short run still learns.
 
         Args:
             steps: the budget.
             binding: the names of the settings that the user chose. They are never changed.
+            earlier_steps: for how long the initial weights have been trained on the same task. The
+                longer, the nearer to their final values do the learning rate and exploration start.
 
         Returns:
             The settings for that budget.
         """
-        return self._capped(binding, n_envs=largest_rollout(steps))
+        fitted = self._scaled_down(steps, binding)
+        if not earlier_steps:
+            return fitted
+        # The run stands for the end of one long run, which has this share of its schedules left.
+        share = steps / (earlier_steps + steps)
+        starts = {}
+        for first_key, last_key in _SCHEDULES.items():
+            if first_key in type(self).model_fields and first_key not in binding:
+                first, last = getattr(fitted, first_key), getattr(fitted, last_key)
+                # Its batches are smaller than the long run's, so the share is applied twice.
+                starts[first_key] = last + (first - last) * share**2
+        return fitted.model_copy(update=starts)
 
     def updates(self, steps: int) -> int:
         """Estimates how many updates the learner makes.
@@ -77,10 +95,16 @@ class Hyperparameters(BaseModel):
         """
         return -(-steps // self.n_envs)
 
+    def _scaled_down(self, steps: int, binding: Collection[str]) -> Self:
+        return self._capped(binding, n_envs=largest_rollout(steps))
+
     def _capped(self, binding: Collection[str], **caps: int) -> Self:
         """Returns a copy in which the settings that are not binding are at most their caps."""
-        free = (key for key in caps if key not in binding)
-        return self.model_copy(update={k: min(getattr(self, k), max(caps[k], 1)) for k in free})
+        capped = {}
+        for key, cap in caps.items():
+            if key not in binding:
+                capped[key] = min(getattr(self, key), max(cap, 1))
+        return self.model_copy(update=capped)
 
 
 class NetworkSettings(Hyperparameters):
@@ -101,7 +125,7 @@ class NetworkSettings(Hyperparameters):
 
     ARCHITECTURE: ClassVar[tuple[str, ...]] = ("policy", "net_arch", "rank", "backup")
 
-    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
+    def _scaled_down(self, steps: int, binding: Collection[str]) -> Self:
         if self.policy == "afterstate":
             return self
         needs_afterstates = {"backup": "sampled", "rank": 0}

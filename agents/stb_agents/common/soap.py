@@ -25,6 +25,10 @@ _EARLY_BASIS_STEPS = (5, 10, 20)  # the moving averages change quickly at first
 
 
 class Soap(torch.optim.Optimizer):
+    """A variant of the SOAP optimiser (Vyas et al., 2024), for `optimizer_class`."""
+
+    __module__ = "stb_agents"  # saved models name it
+
     def __init__(self, params: ParamsT, lr: float = 3e-3) -> None:
         super().__init__(params, {"lr": lr})
 

@@ -4,7 +4,7 @@ Every learner collects its experience in this way. Each step ends at the next de
 the final state of truncated episodes separately, so that the learner can bootstrap from it.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -23,6 +23,17 @@ class Truncated(NamedTuple):
     rows: Array
     observations: Observations
     masks: Array
+
+    def unfinished(self) -> Self | None:
+        """Leaves out the games that reached the rules' own cap on their length.
+
+        They are truncated too, but have given their final reward and must not be bootstrapped.
+        Their masks allow only action 0, the pass.
+        """
+        kept = self.masks[:, 1:].any(axis=1)
+        if not kept.any():
+            return None
+        return type(self)(self.rows[kept], take(self.observations, kept), self.masks[kept])
 
 
 class Step(NamedTuple):
@@ -74,12 +85,10 @@ def _as_step(raw: RawStep, masks: Array) -> Step:
     dones = raw.terminated | raw.truncated
     step = Step(raw.observations, masks, raw.rewards, dones)
     if np.count_nonzero(raw.truncated):
-        # A game that reaches the rules' own cap on rounds is truncated too, but it has given its
-        # final reward and must not be bootstrapped. Its mask allows only action 0, the pass.
-        unfinished = ~raw.terminated[dones] & raw.final_masks[:, 1:].any(axis=1)
-        if unfinished.any():
-            final = take(raw.final_observations, unfinished), raw.final_masks[unfinished] != 0
-            return step._replace(truncated=Truncated(np.flatnonzero(dones)[unfinished], *final))
+        timed_out = ~raw.terminated[dones]
+        final = take(raw.final_observations, timed_out), raw.final_masks[timed_out] != 0
+        truncated = Truncated(np.flatnonzero(dones)[timed_out], *final)
+        return step._replace(truncated=truncated.unfinished())
     return step
 
 

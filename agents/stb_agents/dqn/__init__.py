@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from stb_agents.common.learner import Algorithm
 from stb_agents.common.settings import NetworkSettings, largest_rollout
+from stb_env import StbError
 from stb_env.utils.fields import Count, Fraction, Integer
 
 # A short run makes few updates, so it needs a higher learning rate.
@@ -36,11 +37,12 @@ class DQNSettings(NetworkSettings):
 
     PACE: ClassVar = ("n_envs", "train_freq", "gradient_steps", "learning_starts")
 
-    ARCHITECTURE: ClassVar = (*NetworkSettings.ARCHITECTURE, "value_head")
-
-    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
+    def _scaled_down(self, steps: int, binding: Collection[str]) -> Self:
+        if self.backup == "expected" and self.policy == "afterstate" and self.n_steps > 1:
+            raise StbError(f"n_steps={self.n_steps} needs backup=sampled, not expected")
         rollout = largest_rollout(steps)
-        fitted = super().fitted(steps, binding)._capped(binding, n_envs=rollout // self.train_freq)
+        fitted = super()._scaled_down(steps, binding)
+        fitted = fitted._capped(binding, n_envs=rollout // self.train_freq)
         if steps < _SHORT_RUN and "learning_rate" not in binding:
             rate = max(self.learning_rate, _SHORT_RUN_RATE)
             fitted = fitted.model_copy(update={"learning_rate": rate})

@@ -1,6 +1,8 @@
 """SB3's DQN, with masks in warm-up, exploration, prediction and the target."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from itertools import cycle, islice
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,9 +17,9 @@ from stable_baselines3.common.type_aliases import (
 )
 from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
-from torch.nn import functional
 
-from stb_agents.common.any_env import current_masks
+from stb_agents.common.any_env import current_masks, reporting_final_masks
+from stb_agents.common.expected_backup import expected_targets, ranking_loss
 from stb_agents.common.legal import LegalPairs
 from stb_agents.common.masked import MaskedAlgorithm
 from stb_agents.common.observations import Observations, take
@@ -25,7 +27,7 @@ from stb_agents.common.stepping import Step, random_legal
 from stb_agents.common.tensors import to_numpy
 from stb_agents.dqn import policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
-from stb_env.errors import StbError
+from stb_env import StbError, afterstates
 from stb_env.utils.checks import check_choice
 from stb_env.utils.types import Array
 
@@ -91,14 +93,25 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             )
         super()._setup_model()
         if self.logistic:
+            self.policy.return_scale.logistic = True
             self.policy.return_scale.disable()
+
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
+        """Takes the arguments of `DQN.learn`, and returns the model.
+
+        Raises:
+            StbError: if an episode is truncated in another process, and the step's info has no
+                `action_mask` to bootstrap with.
+        """
+        with reporting_final_masks(self.env):
+            return super().learn(*args, **kwargs)
 
     def _setup_learn(self, *args: object, **kwargs: object) -> tuple[int, BaseCallback]:
         prepared = super()._setup_learn(*args, **kwargs)
-        self.replay_buffer.continue_from(self._raw_last_obs())
+        assert self.env is not None
+        self.replay_buffer.continue_from(self._raw_last_obs(), current_masks(self.env))
         return prepared
 
-    @torch.no_grad()
     def q_values(self, observations: Observations, masks: Array) -> Array:
         """Returns the estimate of Q(s, a).
 
@@ -110,13 +123,16 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             `[N, A]`, in the environment's units of reward; minus infinity for illegal actions.
         """
         legal = LegalPairs.from_masks(masks)
-        values = self._values(self.policy.score(observations, legal.rows, legal.actions))
+        values = self._action_values(observations, legal)
         return legal.to_dense(self.policy.return_scale.denormalize(values), masks.shape[1], -np.inf)
 
-    @torch.no_grad()
     def _state_values(self, observations: Observations, legal: LegalPairs) -> Array:
-        values = self._values(self.policy.score(observations, legal.rows, legal.actions))
-        return np.maximum.reduceat(values, legal.first)
+        return np.maximum.reduceat(self._action_values(observations, legal), legal.first)
+
+    @torch.no_grad()
+    def _action_values(self, observations: Observations, legal: LegalPairs) -> Array:
+        scores = self.policy.score(observations, legal.rows, legal.actions)
+        return self.policy.return_scale.values(scores)
 
     def act(self, observations: Observations, masks: Array, explore: bool) -> Array:
         if not explore:
@@ -190,45 +206,78 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         buffer, optimizer = self.replay_buffer, self.policy.optimizer
         if buffer.depth() < self.return_steps or self._learning_rate_is_zero():
             return
+        if self.policy.expected_backups and not self.policy.return_scale.scale:
+            return  # too few episodes have ended to know the units
         self._update_learning_rate(optimizer)
-        for _ in range(gradient_steps):
-            batch = buffer.draw(
-                batch_size, self.return_steps, self.gamma, self.generator, self._vec_normalize_env
-            )
-            targets = torch.as_tensor(self._targets(batch), dtype=torch.float32, device=self.device)
-            self.policy.set_training_mode(True)
-            scores = self.policy.score(batch.observations, np.arange(batch_size), batch.actions)
-            self.policy.set_training_mode(False)
-            # Returns here are skewed, so SB3's Huber loss would not learn their mean.
-            if self.logistic:
-                loss = functional.binary_cross_entropy_with_logits(scores, targets)
-            else:
-                loss = functional.mse_loss(scores, targets)
+        losses = self._expected_losses if self.policy.expected_backups else self._sampled_losses
+        for loss in losses(gradient_steps, batch_size):
             optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(
-                self.q_net.parameters(), self.max_grad_norm, foreach=True
-            )
+            torch.nn.utils.clip_grad_norm_(self.q_net.parameters(), self.max_grad_norm)
             optimizer.step()
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", loss.item())
 
-    @torch.no_grad()
+    def _sampled_losses(self, count: int, batch_size: int) -> Iterator[torch.Tensor]:
+        for _ in range(count):
+            batch = self.replay_buffer.draw(
+                batch_size, self.return_steps, self.gamma, self.generator, self._vec_normalize_env
+            )
+            targets = self._targets(batch)
+            self.policy.set_training_mode(True)
+            scores = self.policy.score(batch.observations, np.arange(batch_size), batch.actions)
+            self.policy.set_training_mode(False)
+            yield self.policy.return_scale.loss(scores, targets)
+
+    def _expected_losses(self, count: int, batch_size: int) -> Iterator[torch.Tensor]:
+        """Computes expected targets for replayed states, and yields losses over parts of them.
+
+        No target is stored, so the age of a state does not matter. A target costs many times more
+        than a gradient, so there are about as many as in one batch or one step of all games.
+        """
+        policy = self.policy
+        assert isinstance(policy, policies.AfterstateQPolicy)
+        wanted = max(batch_size, min(self.n_envs, count * batch_size))
+        observations, masks, taken = self.replay_buffer.draw_states(-(-wanted // 2), self.generator)
+        contenders = self._contenders(observations, masks, taken)
+        features, index, rows, actions = afterstates(observations, contenders, policy.game)
+        # These targets have no noise to average, so a common afterstate counts only once.
+        distinct = np.unique(index, return_index=True)[1]
+        rows, actions = rows[distinct], actions[distinct]
+        targets = expected_targets(
+            policy, self._next_values, self.gamma, observations[rows], actions
+        )
+        parts = np.array_split(np.arange(len(rows)), max(round(len(rows) / batch_size), 1))
+        for part in islice(cycle(parts), count):
+            scores = policy.score_features(features[part])
+            yield ranking_loss(policy.return_scale, scores, targets[part], rows[part])
+
+    def _contenders(self, observations: Array, masks: Array, taken: Array) -> tuple[Array, Array]:
+        """Returns the rows and actions of each state's two best actions, and of the one taken."""
+        legal = LegalPairs.from_masks(masks)
+        values = self._action_values(observations, legal)
+        chosen = legal.actions == taken[legal.rows]
+        for _ in range(2):
+            best = legal.argmax(values)
+            chosen[best] = True
+            values[best] = -np.inf
+        return legal.rows[chosen], legal.actions[chosen]
+
     def _targets(self, batch: Transitions) -> Array:
         scale = self.policy.return_scale
         scale.fit_once(batch.rewards, batch.dones, self.gamma)
-        if self.logistic and not 0 <= batch.rewards.min() <= batch.rewards.max() <= 1:
-            raise StbError("value_head='logistic' needs returns from 0 to 1; use 'linear'")
         targets = scale.normalize(batch.rewards, batch.dones)
-        if batch.dones.all():
-            return targets
-        legal = LegalPairs.from_masks(batch.next_masks)
-        pairs = batch.next_observations, legal.rows, legal.actions
-        next_values = self._values(self.policy.score(*pairs, target=True))
-        best = legal.argmax(to_numpy(self.policy.score(*pairs)) if self.double_q else next_values)
-        targets[~batch.dones] += batch.discounts.astype(np.float32) * next_values[best]
+        if not batch.dones.all():
+            legal = LegalPairs.from_masks(batch.next_masks)
+            next_values = self._next_values(batch.next_observations, legal)
+            targets[~batch.dones] += batch.discounts.astype(np.float32) * next_values
         return targets
 
-    def _values(self, scores: torch.Tensor) -> Array:
-        return to_numpy(scores.sigmoid() if self.logistic else scores)
+    @torch.no_grad()
+    def _next_values(self, observations: Observations, legal: LegalPairs) -> Array:
+        """Returns the target network's estimate of V(s), on the normalised return scale."""
+        pairs = observations, legal.rows, legal.actions
+        values = self.policy.return_scale.values(self.policy.score(*pairs, target=True))
+        best = legal.argmax(to_numpy(self.policy.score(*pairs)) if self.double_q else values)
+        return np.asarray(values[best])

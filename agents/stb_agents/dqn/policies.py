@@ -20,7 +20,9 @@ from stb_env.utils.types import Array
 
 
 class MaskedQPolicy(MaskedPolicy, policies.DQNPolicy):
-    """SB3's MLP, with one output for each action."""
+    """`MaskedDQN`'s `"MlpPolicy"`, with one output for each action."""
+
+    __module__ = "stb_agents"  # saved models name it
 
     def score(
         self, observations: Observations, rows: Array, actions: Array, target: bool = False
@@ -54,15 +56,21 @@ class MaskedQPolicy(MaskedPolicy, policies.DQNPolicy):
 
 
 class MaskedCnnQPolicy(MaskedQPolicy, policies.CnnPolicy):
-    """For images."""
+    """`MaskedDQN`'s `"CnnPolicy"`, for images."""
+
+    __module__ = "stb_agents"  # saved models name it
 
 
 class MaskedMultiInputQPolicy(MaskedQPolicy, policies.MultiInputPolicy):
-    """For Dict observations."""
+    """`MaskedDQN`'s `"MultiInputPolicy"`, for Dict observations."""
+
+    __module__ = "stb_agents"  # saved models name it
 
 
 class AfterstateQPolicy(AfterstatePolicy, MaskedQPolicy):
-    """Estimates Q(s, a) as the value of the action's afterstate."""
+    """`MaskedDQN`'s `"AfterstatePolicy"`. Q(s, a) is the value of the action's afterstate."""
+
+    __module__ = "stb_agents"  # saved models name it
 
     @property
     def network(self) -> AfterstateNetwork:  # type: ignore[override]

@@ -36,6 +36,8 @@ class MaskedReplayBuffer(ReplayBuffer):
     final observation and mask are kept in `_finals`. A *cell* is an index `row * n_envs + column`.
     """
 
+    __module__ = "stb_agents"  # saved models name it
+
     _finals: tuple[Observations, Array] | None = None
 
     def __init__(
@@ -70,7 +72,7 @@ class MaskedReplayBuffer(ReplayBuffer):
         if step.truncated:
             self._truncate_newest(step.truncated)
 
-    def continue_from(self, observations: Observations) -> None:
+    def continue_from(self, observations: Observations, masks: Array) -> None:
         """Marks as truncated the episodes that a reset between two `learn` calls has ended."""
         expected = take(self.observations, self.pos)
         differs = map_arrays(
@@ -82,6 +84,7 @@ class MaskedReplayBuffer(ReplayBuffer):
             self._truncate_newest(
                 Truncated(rows, take(expected, rows), self._unpacked(self.masks[self.pos, rows]))
             )
+        self.masks[self.pos] = np.packbits(masks, axis=1)
 
     def _truncate_newest(self, truncated: Truncated) -> None:
         if self._finals is None:
@@ -127,6 +130,13 @@ class MaskedReplayBuffer(ReplayBuffer):
             masks,
             discounts[~ended],
         )
+
+    def draw_states(self, count: int, generator: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Samples observations, with their masks and the actions that were taken."""
+        cells = self._cells(generator.integers(self.depth() * self.n_envs, size=count))
+        masks, actions = self._unpacked(take_flat(self.masks, cells)), self.actions.ravel()[cells]
+        masks[np.arange(count), actions] = True  # older checkpoints lack the first row's masks
+        return take_flat(self.observations, cells), masks, actions
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
         """Samples single steps without masks, for code that expects one of SB3's buffers."""

@@ -23,8 +23,9 @@ class PPOSettings(NetworkSettings):
 
     PACE: ClassVar = ("n_envs", "n_steps", "batch_size", "n_epochs")
 
-    def fitted(self, steps: int, binding: Collection[str] = ()) -> Self:
-        fitted = super().fitted(steps, binding)._capped(binding, batch_size=largest_rollout(steps))
+    def _scaled_down(self, steps: int, binding: Collection[str]) -> Self:
+        fitted = super()._scaled_down(steps, binding)
+        fitted = fitted._capped(binding, batch_size=largest_rollout(steps))
         rollout = max(largest_rollout(steps), fitted.batch_size)
         fitted = fitted._capped(binding, n_envs=rollout // self.n_steps)
         # The probability ratio is 1 in a rollout's first update, so clipping needs a second one.

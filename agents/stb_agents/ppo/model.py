@@ -14,12 +14,14 @@ from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from stb_agents.common.any_env import current_masks
+from stb_agents.common.expected_backup import expected_targets
 from stb_agents.common.legal import LegalPairs
 from stb_agents.common.masked import MaskedAlgorithm
 from stb_agents.common.observations import Observations, put
+from stb_agents.common.stepping import Step
 from stb_agents.common.tensors import to_numpy
 from stb_agents.ppo import policies
-from stb_agents.ppo.rollouts import Rollouts
+from stb_agents.ppo.rollouts import MaskedRolloutBuffer
 from stb_env.errors import StbError
 from stb_env.utils.types import Array
 
@@ -47,7 +49,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         "AfterstatePolicy": policies.AfterstateActorCriticPolicy,
     }
     policy: policies.MaskedActorCriticPolicy
-    rollout_buffer: Rollouts
+    rollout_buffer: MaskedRolloutBuffer
 
     def __init__(
         self,
@@ -67,8 +69,8 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         if self.n_steps * self.n_envs < 2:
             raise StbError("PPO needs rollouts of at least two steps; raise n_steps or n_envs")
         if self._is_discrete():
-            self.rollout_buffer_class = self.rollout_buffer_class or Rollouts
-            if not issubclass(self.rollout_buffer_class, Rollouts):
+            self.rollout_buffer_class = self.rollout_buffer_class or MaskedRolloutBuffer
+            if not issubclass(self.rollout_buffer_class, MaskedRolloutBuffer):
                 raise StbError(
                     "MaskedPPO fills a buffer of its own; leave out rollout_buffer_class"
                 )
@@ -129,7 +131,7 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
             raise StbError("MaskedPPO always masks; use_masking=False is for MaskablePPO")
         if not self._is_discrete():
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
-        buffer = cast(Rollouts, rollout_buffer)
+        buffer = cast(MaskedRolloutBuffer, rollout_buffer)
         steps = buffer.buffer_size = self._rollout_length(n_rollout_steps, least=2)
         buffer.generator = self.generator
         buffer.reset()
@@ -147,6 +149,8 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
             buffer.log_probs[at], buffer.values[at] = log_probs[chosen], values[chosen]
             buffer.episode_starts[at] = self._last_episode_starts
             step, proceed = self._take_step(legal.actions[chosen], masks, callback)
+            if self.policy.expected_backups and self.policy.return_scale.scale:
+                step = self._with_expected_targets(step, legal.actions[chosen])
             buffer.rewards[at], dones[at], terminated[at] = step.rewards, step.dones, step.dones
             if final := step.truncated:
                 final_values[at + 1, final.rows] = self._evaluate(
@@ -165,9 +169,18 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
         callback.on_rollout_end()
         return True
 
+    def _with_expected_targets(self, step: Step, actions: Array) -> Step:
+        """Returns `step` as a terminal step whose reward is the target, so GAE needs no change."""
+        policy = self.policy
+        assert isinstance(policy, policies.AfterstateActorCriticPolicy)
+        before = np.asarray(self._last_obs)
+        targets = expected_targets(policy, self._state_values, self.gamma, before, actions)
+        rewards = policy.return_scale.denormalize(targets)
+        return Step(step.observations, step.masks, rewards, np.ones(len(actions), np.bool_))
+
     def _estimate_advantages(
         self,
-        buffer: Rollouts,
+        buffer: MaskedRolloutBuffer,
         state_values: Array,
         next_values: Array,
         dones: Array,

@@ -40,7 +40,9 @@ def log_softmax(logits: torch.Tensor, legal: LegalPairs) -> torch.Tensor:
 
 
 class MaskedActorCriticPolicy(MaskedPolicy, policies.MaskableActorCriticPolicy):
-    """SB3's MLP. Its critic estimates V(s)."""
+    """`MaskedPPO`'s `"MlpPolicy"`. Its critic estimates V(s)."""
+
+    __module__ = "stb_agents"  # saved models name it
 
     values_actions = False
 
@@ -86,20 +88,27 @@ class MaskedActorCriticPolicy(MaskedPolicy, policies.MaskableActorCriticPolicy):
 
 
 class MaskedCnnPolicy(MaskedActorCriticPolicy, policies.MaskableActorCriticCnnPolicy):
-    """For images."""
+    """`MaskedPPO`'s `"CnnPolicy"`, for images."""
+
+    __module__ = "stb_agents"  # saved models name it
 
 
 class MaskedMultiInputPolicy(MaskedActorCriticPolicy, policies.MaskableMultiInputActorCriticPolicy):
-    """For Dict observations."""
+    """`MaskedPPO`'s `"MultiInputPolicy"`, for Dict observations."""
+
+    __module__ = "stb_agents"  # saved models name it
 
 
 class AfterstateActorCriticPolicy(AfterstatePolicy, MaskedActorCriticPolicy):
-    """The actor and the critic both take an action's afterstate, so the critic estimates Q(s, a).
+    """`MaskedPPO`'s `"AfterstatePolicy"`.
 
+    The actor and the critic both take an action's afterstate, so the critic estimates Q(s, a).
     The logit is `preference + exp(log_sharpness) * Q(s, a)`, where all three parts are learnt. A
     plain softmax policy gets almost no gradient for an action whose probability is near 0. With the
     second term, such an action is tried again as soon as the critic values it highly.
     """
+
+    __module__ = "stb_agents"  # saved models name it
 
     values_actions = True
 

@@ -11,8 +11,10 @@ from stb_agents.common.observations import map_arrays, take_flat, zeros
 _SCALARS = ("values", "log_probs", "advantages", "returns")
 
 
-class Rollouts(MaskableRolloutBuffer):
+class MaskedRolloutBuffer(MaskableRolloutBuffer):
     """Stores masks as bool to save memory, and shuffles with the model's own generator."""
+
+    __module__ = "stb_agents"  # saved models name it
 
     generator: np.random.Generator
 

@@ -115,14 +115,15 @@ class QLearner(Learner):
             self._update(rows, actions, step.rewards + settings.gamma * next_values)
             rows, masks = next_rows, step.masks
             self._observations, self._masks = step.observations, masks
-            self.steps += len(rows)
+            self._count_steps(self.steps + len(rows))
         return {"exploration_rate": epsilon}
 
     def _update(self, rows: Array, actions: Array, targets: Array) -> None:
         """Updates each distinct state-action pair in the batch once, towards its mean target.
 
         The step size is `min(1, k / n ** step_size_power)`, where k is the pair's count in this
-        batch and n is its total number of visits, including this batch.
+        batch and n is its total number of visits, including this batch. An agent's file holds no
+        counts, so its earlier steps are taken to have visited each pair as often as this run's do.
         """
         table = self.agent.table
         if len(self._updates) < len(table):
@@ -131,7 +132,8 @@ class QLearner(Learner):
             rows * table.shape[1] + actions, return_inverse=True, return_counts=True
         )
         self._updates.ravel()[cells] += counts
-        step_size = counts / self._updates.ravel()[cells] ** self._settings.step_size_power
+        visits = self._updates.ravel()[cells] * (1 + self.earlier_steps / (self.steps + len(rows)))
+        step_size = counts / visits**self._settings.step_size_power
         errors = np.bincount(which, targets) / counts - table.ravel()[cells]
         table.ravel()[cells] += np.minimum(step_size, 1) * errors
 
@@ -140,13 +142,16 @@ class QLearner(Learner):
         return weights | {
             "updates": self._updates[: len(weights["q_values"]) + 1],
             "steps": np.array(self.steps),
+            "earlier_steps": np.array(self.earlier_steps),
             "generator": generator_state(self._generator),
             "games": self._games.snapshot(),
         }
 
     def restore(self, snapshot: dict[str, Array]) -> None:
         self.agent._set_weights(snapshot)
-        self._updates, self.steps = snapshot["updates"], int(snapshot["steps"])
+        self._updates = snapshot["updates"]
+        self.earlier_steps = int(snapshot.get("earlier_steps", 0))
+        self._count_steps(int(snapshot["steps"]))
         restore_generator(self._generator, snapshot["generator"])
         self._set_observations(*self._games.restore(snapshot["games"]))
 

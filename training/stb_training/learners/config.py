@@ -231,15 +231,18 @@ def read_config(
         is_multiplayer = game_of(like).players > 1
         dropped = ("env", *Game.KEYWORDS, *(() if is_multiplayer else ("opponents", "seat")))
         shipped, own = _without(shipped, dropped), _without(own, dropped)
-    if init := (own | overrides).get("init"):
-        shipped |= _inherited(load(str(init)), shipped, own | overrides)
+    init = (own | overrides).get("init")
+    if init:
+        origin = load(str(init))
+        shipped |= _inherited(origin, shipped, own | overrides)
     values = shipped | own
     if own_game and "env" in overrides:  # the file's game gives way, but for its own changes
         defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
         values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
     config, binding = Config.from_flat(values | overrides), own.keys() | overrides.keys()
     chosen = {key: value for key, value in config.flat().items() if key in binding}
-    fitted = config.hyperparameters.fitted(config.run.steps, binding)
+    earlier_steps = origin.steps_learnt(config.game, config.flat()) if init else 0
+    fitted = config.hyperparameters.fitted(config.run.steps, binding, earlier_steps)
     config = replace(config, hyperparameters=fitted, chosen=chosen | {"extends": base})
     if warn:
         _warn_of_clash(config.hyperparameters, config.run.steps, binding)
@@ -268,12 +271,8 @@ def _inherited(
         continued |= {key: origin.config[key] for key in seating}
     settings = origin.hyperparameters
     continued |= {key: getattr(settings, key) for key in ("gamma", *settings.ARCHITECTURE)}
-    for first, last in (
-        ("exploration_initial_eps", "exploration_final_eps"),
-        ("ent_coef", "final_ent_coef"),
-    ):
-        if hasattr(settings, first):
-            continued[first] = values.get(last, getattr(settings, last))
+    if "value_head" in origin.config and game_of(values) == origin.game:
+        continued["value_head"] = origin.config["value_head"]
     return continued
 
 
@@ -302,4 +301,6 @@ def _tuned_for(algorithm: str, overrides: Mapping[str, object], default_backup: 
         names.insert(0, f"{names[0]}-4")
     if overrides.get("backup", default_backup) == "sampled" or overrides.get("policy") == "mlp":
         names = [f"{name}-model-free" for name in names[:-1]] + names
+    elif overrides.get("backup") == "expected":
+        names.insert(0, f"{names[0].removesuffix('-')}-expected")
     return next(name for name in names if name in shipped_names())
