@@ -6,6 +6,7 @@ An SB3 zip pickles classes by module path, and an `EnvSpec` or a Minari dataset 
 
 import pkgutil
 import sys
+from collections.abc import Mapping
 from types import ModuleType
 
 MOVED = {
@@ -14,39 +15,25 @@ MOVED = {
     "stb_env.wrappers._discrete:DiscreteObservation": "stb_env.wrappers:DiscreteObservation",
     "stb_env.wrappers._mask:MaskInObservation": "stb_env.wrappers:MaskInObservation",
     "stb_env.wrappers._regret:ExactRegret": "stb_env.wrappers:ExactRegret",
-    "stb_agents._common.soap:Soap": "stb_agents.common.soap:Soap",
     "stb_env._envs.single:ShutTheBoxEnv": "stb_env:ShutTheBoxEnv",
     "stb_env._envs.vector:ShutTheBoxVectorEnv": "stb_env:ShutTheBoxVectorEnv",
-    "stb_agents._ppo:_Rollouts": "stb_agents.ppo.rollouts:Rollouts",
-    "stb_agents._ppo_policies:MaskedActorCriticPolicy": (
-        "stb_agents.ppo.policies:MaskedActorCriticPolicy"
-    ),
-    "stb_agents._ppo_policies:AfterstateActorCriticPolicy": (
-        "stb_agents.ppo.policies:AfterstateActorCriticPolicy"
-    ),
-    "stb_agents._dqn_policies:MaskedQPolicy": "stb_agents.dqn.policies:MaskedQPolicy",
-    "stb_agents._dqn_policies:AfterstateQPolicy": "stb_agents.dqn.policies:AfterstateQPolicy",
-    "stb_agents._replay:MaskedReplayBuffer": "stb_agents.dqn.replay:MaskedReplayBuffer",
-    "stb_agents._soap:Soap": "stb_agents.common.soap:Soap",
-    "stb_agents._sb3_learner:network_agent": "stb_agents.loading:agent_from",
-    "stb_agents._learner:Lesson": "stb_agents.common.settings:Task",
-    "stb_agents._qlearning:TabularAgent": "stb_agents.qlearning.learner:TabularAgent",
-    "stb_agents._hyperparameters:PPOSettings": "stb_agents.ppo:PPOSettings",
-    "stb_agents._hyperparameters:DQNSettings": "stb_agents.dqn:DQNSettings",
-    "stb_agents._hyperparameters:QLearningSettings": "stb_agents.qlearning:QLearningSettings",
 }
 
 
 class _MovedModule(ModuleType):
     """Replaces a removed module, importing each attribute from its current location."""
 
+    def __init__(self, name: str, moved: Mapping[str, str]) -> None:
+        super().__init__(name)
+        self._moved = moved
+
     def __getattr__(self, name: str) -> object:
-        if new_path := MOVED.get(f"{self.__name__}:{name}"):
+        if new_path := self._moved.get(f"{self.__name__}:{name}"):
             return pkgutil.resolve_name(new_path)
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
 
 
-def keep_released_paths() -> None:
-    for path in MOVED:
+def keep_released_paths(moved: Mapping[str, str] = MOVED) -> None:
+    for path in moved:
         module = path.partition(":")[0]
-        sys.modules.setdefault(module, _MovedModule(module))
+        sys.modules.setdefault(module, _MovedModule(module, moved))

@@ -2,9 +2,12 @@
 
 import lazy_loader
 
+from stb_agents.migration import MOVED
+from stb_env.migration import keep_released_paths
 from stb_env.utils.extras import require_extra
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+keep_released_paths(MOVED)
 
 
 def __getattr__(name: str) -> object:

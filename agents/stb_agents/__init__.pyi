@@ -13,14 +13,14 @@ from .dqn.policies import MaskedCnnQPolicy as MaskedCnnQPolicy
 from .dqn.policies import MaskedMultiInputQPolicy as MaskedMultiInputQPolicy
 from .dqn.policies import MaskedQPolicy as MaskedQPolicy
 from .dqn.replay import MaskedReplayBuffer as MaskedReplayBuffer
+from .loading import ALGORITHMS as ALGORITHMS
 from .loading import load as load
 from .loading import pretrained as pretrained
 from .loading import rebuild_agent as rebuild_agent
 from .ppo.model import MaskedPPO as MaskedPPO
+from .ppo.model import MaskedRolloutBuffer as MaskedRolloutBuffer
 from .ppo.policies import AfterstateActorCriticPolicy as AfterstateActorCriticPolicy
 from .ppo.policies import MaskedActorCriticPolicy as MaskedActorCriticPolicy
 from .ppo.policies import MaskedCnnPolicy as MaskedCnnPolicy
 from .ppo.policies import MaskedMultiInputPolicy as MaskedMultiInputPolicy
-from .ppo.rollouts import MaskedRolloutBuffer as MaskedRolloutBuffer
-from .registry import ALGORITHMS as ALGORITHMS
 from .regret_callback import RegretCallback as RegretCallback

@@ -1,18 +1,27 @@
-"""Loads agents from the package's pretrained files, from run folders and from saved files."""
+"""Finds algorithms by name, and loads agents: pretrained, from run folders and from files."""
 
 import os
 from pathlib import Path
 from typing import Any
 
+from stb_agents import dqn, ppo, qlearning
 from stb_agents.common.agent import Agent
+from stb_agents.common.learner import Algorithm
 from stb_agents.common.settings import DeviceError, Task
-from stb_agents.registry import ALGORITHMS
 from stb_env import Game
 from stb_env.errors import MissingExtraError, StbError
 from stb_env.utils.checks import check_int, unknown_name
 from stb_env.utils.storage import AGENT_FILE, load_arrays
 from stb_env.utils.types import Array
 from stb_env.utils.warn import warn
+
+ALGORITHMS: dict[str, Algorithm] = {
+    "ppo": ppo.ALGORITHM,
+    "dqn": dqn.ALGORITHM,
+    "qlearning": qlearning.ALGORITHM,
+}
+"""The algorithms that `stb train` and the benchmark can run."""
+
 
 _PRETRAINED = Path(__file__).parent / "pretrained"
 
@@ -101,8 +110,3 @@ def _find_file(name_or_path: str | os.PathLike[str]) -> Path:
     if len(path.parts) > 1 or path.suffix:
         raise StbError(f"there is no run folder or agent file at {path}")
     raise unknown_name("run folder or agent", os.fspath(name_or_path), pretrained())
-
-
-def agent_from(task: Task, weights: dict[str, Array]) -> Agent:
-    """Builds the agent of the task's algorithm. Pickles of the first release call this by name."""
-    return ALGORITHMS[task.algorithm].learner_class().agent_class._from_weights(task, weights)

@@ -12,8 +12,7 @@ from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
 from stb_agents.common.agent import space_sizes
-from stb_agents.common.observations import Observations
-from stb_agents.common.tensors import gather, refuse_export, to_numpy
+from stb_agents.common.batches import Observations
 from stb_env import Game, Model, StbError, afterstates, lookahead
 from stb_env.utils.types import Array
 
@@ -174,3 +173,21 @@ class AfterstateNetwork(nn.Module):
     def set_training_mode(self, mode: bool) -> None:
         """SB3's `DQNPolicy` calls this on its Q-networks."""
         self.train(mode)
+
+
+def gather(tensor: torch.Tensor, index: Array) -> torch.Tensor:
+    """Returns `tensor[index]`. The gradient of `index_select` is faster than that of indexing."""
+    return tensor.index_select(0, torch.as_tensor(index, device=tensor.device))
+
+
+def to_numpy(tensor: torch.Tensor) -> Array:
+    return tensor.detach().cpu().numpy()
+
+
+def refuse_export() -> None:
+    """Raises an error if torch is tracing or exporting the model."""
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined,no-untyped-call]
+        raise StbError(
+            "AfterstatePolicy computes afterstates outside torch, so its trace would be a "
+            "constant; use stb_agents.to_torch(agent), or stb_training.export for ONNX"
+        )

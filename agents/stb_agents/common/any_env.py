@@ -14,7 +14,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.type_aliases import GymStepReturn
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from stb_agents.common.observations import map_arrays
+from stb_agents.common.batches import map_arrays
 from stb_agents.common.stepping import Info, Step, Truncated
 from stb_agents.common.vec_env import BoxVecEnv
 from stb_env import Game, StbError

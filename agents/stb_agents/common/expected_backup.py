@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from stb_agents.common.agent import space_sizes
-from stb_agents.common.legal import LegalPairs
+from stb_agents.common.batches import LegalPairs
 from stb_agents.common.networks import AfterstatePolicy, ReturnScale
 from stb_agents.common.stepping import Step
 from stb_env import Game, Lookahead, lookahead

@@ -10,10 +10,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from stb_agents.common.any_env import step_with_masks
+from stb_agents.common.batches import LegalPairs, Observations
 from stb_agents.common.expected_backup import update_ending_values
-from stb_agents.common.legal import LegalPairs
 from stb_agents.common.networks import AfterstatePolicy, MaskedPolicy
-from stb_agents.common.observations import Observations
 from stb_agents.common.stepping import Step
 from stb_agents.migration import upgrade_model
 from stb_env import Game, Model, StbError

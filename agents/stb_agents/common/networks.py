@@ -11,9 +11,8 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 from torch.nn import functional
 
-from stb_agents.common.afterstate_networks import AfterstateNetwork
-from stb_agents.common.observations import Observations, map_arrays
-from stb_agents.common.tensors import to_numpy
+from stb_agents.common.afterstate_networks import AfterstateNetwork, to_numpy
+from stb_agents.common.batches import Observations, map_arrays
 from stb_env import Game, StbError
 from stb_env.utils.types import Array
 

@@ -14,13 +14,13 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import LinearSchedule
 
+from stb_agents.common.afterstate_networks import to_numpy
 from stb_agents.common.agent import Agent, space_sizes
 from stb_agents.common.learner import Learner
 from stb_agents.common.masked import MaskedAlgorithm
 from stb_agents.common.settings import DeviceError, NetworkSettings, Task
 from stb_agents.common.soap import Soap
 from stb_agents.common.stepping import Envs, spawn_seeds
-from stb_agents.common.tensors import to_numpy
 from stb_agents.common.vec_env import BoxVecEnv, make_vec_env
 from stb_env.errors import StbError
 from stb_env.utils.storage import add_prefix, generator_state, restore_generator, strip_prefix

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from stb_agents.common.observations import Observations, take
+from stb_agents.common.batches import Observations, take
 from stb_env import ShutTheBoxVectorEnv
 from stb_env.utils.types import Array
 from stb_env.utils.types import Info as Info

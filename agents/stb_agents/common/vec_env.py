@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from stb_agents.common import stepping
-from stb_agents.common.observations import Observations, take
+from stb_agents.common.batches import Observations, take
 from stb_agents.common.stepping import Envs, Info, RawStep, Step
 from stb_env import GameLike, ShutTheBoxVectorEnv, StbError, wrappers
 from stb_env.utils.types import Array

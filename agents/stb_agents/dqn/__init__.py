@@ -62,4 +62,4 @@ class DQNSettings(NetworkSettings):
         return "buffer_size", self.buffer_size, actions // 8
 
 
-ALGORITHM = Algorithm(DQNSettings, "stb_agents.dqn.learner:DQNLearner", extra="train")
+ALGORITHM = Algorithm(DQNSettings, "stb_agents.dqn.model:DQNLearner", extra="train")

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
@@ -18,17 +19,18 @@ from stable_baselines3.common.type_aliases import (
 from stable_baselines3.common.utils import should_collect_more_steps
 from stable_baselines3.common.vec_env import VecEnv
 
+from stb_agents.common.afterstate_networks import to_numpy
 from stb_agents.common.any_env import current_masks, reporting_final_masks
+from stb_agents.common.batches import LegalPairs, Observations, take
 from stb_agents.common.expected_backup import expected_targets, ranking_loss
-from stb_agents.common.legal import LegalPairs
 from stb_agents.common.masked import MaskedAlgorithm
-from stb_agents.common.observations import Observations, take
+from stb_agents.common.sb3_learner import Sb3Agent, Sb3Learner
 from stb_agents.common.stepping import Step, random_legal
-from stb_agents.common.tensors import to_numpy
 from stb_agents.dqn import policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
 from stb_env import StbError, afterstates
 from stb_env.utils.checks import check_choice
+from stb_env.utils.storage import add_prefix, strip_prefix
 from stb_env.utils.types import Array
 
 
@@ -281,3 +283,28 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         values = self.policy.return_scale.values(self.policy.score(*pairs, target=True))
         best = legal.argmax(to_numpy(self.policy.score(*pairs)) if self.double_q else values)
         return np.asarray(values[best])
+
+
+class DQNAgent(Sb3Agent):
+    model: MaskedDQN
+    model_class = MaskedDQN
+    small_buffer: ClassVar = {"buffer_size": 1024}
+
+    def q_values(self, observations: ArrayLike, masks: ArrayLike) -> Array:
+        """Returns Q(s, a) as `[N, A]`, with minus infinity for illegal actions."""
+        return self.model.q_values(*self._checked_batch(observations, masks))
+
+
+class DQNLearner(Sb3Learner):
+    agent_class = DQNAgent
+    agent: DQNAgent
+
+    def snapshot(self) -> dict[str, Array]:
+        return super().snapshot() | add_prefix("replay", self.agent.model.replay_buffer.snapshot())
+
+    def restore(self, snapshot: dict[str, Array]) -> None:
+        super().restore(snapshot)
+        model = self.agent.model
+        model.replay_buffer.restore(strip_prefix("replay", snapshot))
+        model._n_calls = model.num_timesteps // model.n_envs
+        model.exploration_rate = model.exploration_schedule(model._current_progress_remaining)

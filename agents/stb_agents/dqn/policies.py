@@ -6,15 +6,13 @@ import numpy as np
 import torch
 from stable_baselines3.dqn import policies
 
-from stb_agents.common.afterstate_networks import AfterstateNetwork
-from stb_agents.common.legal import LegalPairs
+from stb_agents.common.afterstate_networks import AfterstateNetwork, refuse_export, to_numpy
+from stb_agents.common.batches import LegalPairs, Observations
 from stb_agents.common.networks import (
     MISSING_MASKS,
     AfterstatePolicy,
     MaskedPolicy,
 )
-from stb_agents.common.observations import Observations
-from stb_agents.common.tensors import refuse_export, to_numpy
 from stb_env.errors import StbError
 from stb_env.utils.types import Array
 

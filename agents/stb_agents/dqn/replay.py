@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from stb_agents.common.observations import Observations, map_arrays, put, take, take_flat, zeros
+from stb_agents.common.batches import Observations, map_arrays, put, take, take_flat, zeros
 from stb_agents.common.stepping import Step, Truncated
 from stb_env.utils.types import Array
 

@@ -42,4 +42,4 @@ class PPOSettings(NetworkSettings):
         return "n_steps x n_envs", self.n_steps * self.n_envs, actions
 
 
-ALGORITHM = Algorithm(PPOSettings, "stb_agents.ppo.learner:PPOLearner", extra="train")
+ALGORITHM = Algorithm(PPOSettings, "stb_agents.ppo.model:PPOLearner", extra="train")

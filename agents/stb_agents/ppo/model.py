@@ -1,29 +1,65 @@
 """sb3-contrib's MaskablePPO, with faster rollouts and a critic that may estimate Q(s, a)."""
 
 import math
+from collections.abc import Generator
+from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv
 
+from stb_agents.common.afterstate_networks import to_numpy
 from stb_agents.common.any_env import current_masks
+from stb_agents.common.batches import LegalPairs, Observations, map_arrays, put, take_flat, zeros
 from stb_agents.common.expected_backup import expected_targets
-from stb_agents.common.legal import LegalPairs
 from stb_agents.common.masked import MaskedAlgorithm
-from stb_agents.common.observations import Observations, put
+from stb_agents.common.sb3_learner import Sb3Agent, Sb3Learner
 from stb_agents.common.stepping import Step
-from stb_agents.common.tensors import to_numpy
 from stb_agents.ppo import policies
-from stb_agents.ppo.rollouts import MaskedRolloutBuffer
 from stb_env.errors import StbError
 from stb_env.utils.types import Array
+
+_SCALARS = ("values", "log_probs", "advantages", "returns")
+
+
+class MaskedRolloutBuffer(MaskableRolloutBuffer):
+    """Stores masks as bool to save memory, and shuffles with the model's own generator."""
+
+    __module__ = "stb_agents"  # saved models name it
+
+    generator: np.random.Generator
+
+    def reset(self) -> None:
+        shape = self.buffer_size, self.n_envs
+        self.mask_dims = int(self.action_space.n)  # type: ignore[attr-defined]
+        self.observations = zeros(self.observation_space, *shape)
+        self.actions = np.zeros((*shape, 1), np.int64)
+        self.action_masks = np.zeros((*shape, self.mask_dims), np.bool_)
+        for name in ("rewards", "episode_starts", *_SCALARS):
+            setattr(self, name, np.zeros(shape, np.float32))
+        self.pos, self.full = 0, False
+
+    def get(self, batch_size: int | None = None) -> Generator[MaskableRolloutBufferSamples]:  # type: ignore[override]
+        count = self.buffer_size * self.n_envs
+        scalars = (getattr(self, name) for name in _SCALARS)
+        columns = [self.observations, self.actions, *scalars, self.action_masks]
+        # Advantage normalisation needs two samples, so a final minibatch of one sample is merged
+        # into the previous minibatch.
+        starts = range(batch_size or count, count - 1, batch_size or count)
+        to_torch = partial(self.to_torch, copy=False)
+        for cells in np.split(self.generator.permutation(count), list(starts)):
+            yield MaskableRolloutBufferSamples(
+                *(map_arrays(to_torch, take_flat(column, cells)) for column in columns)
+            )
 
 
 class MaskedPPO(MaskedAlgorithm, MaskablePPO):
@@ -214,3 +250,16 @@ class MaskedPPO(MaskedAlgorithm, MaskablePPO):
     def _ent_coef_now(self) -> float:
         first, last = self.ent_coefs
         return last + (first - last) * self._current_progress_remaining
+
+
+class PPOAgent(Sb3Agent):
+    model: MaskedPPO
+    model_class = MaskedPPO
+    small_buffer: ClassVar = {"n_steps": 2}
+
+    def probabilities(self, observations: ArrayLike, masks: ArrayLike) -> Array:
+        return self.model.probabilities(*self._checked_batch(observations, masks))
+
+
+class PPOLearner(Sb3Learner):
+    agent_class = PPOAgent

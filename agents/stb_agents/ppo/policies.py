@@ -11,14 +11,13 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
-from stb_agents.common.legal import LegalPairs
+from stb_agents.common.afterstate_networks import gather, refuse_export, to_numpy
+from stb_agents.common.batches import LegalPairs, Observations
 from stb_agents.common.networks import (
     MISSING_MASKS,
     AfterstatePolicy,
     MaskedPolicy,
 )
-from stb_agents.common.observations import Observations
-from stb_agents.common.tensors import gather, refuse_export, to_numpy
 from stb_env.errors import StbError
 from stb_env.utils.types import Array
 
