@@ -2,6 +2,8 @@
 extends: dqn-match
 env: ShutTheBoxGambling-v0
 steps: 2_500_000
+rank: 32
+learning_rate: 3e-3
 exploration_initial_eps: 0.5
 exploration_final_eps: 0.05
 exploration_fraction: 0.6

@@ -1,3 +1,4 @@
 extends: dqn-match
 env: ShutTheBoxRounds-v0
-steps: 3_500_000
+net_arch: [128, 128]
+learning_rate: 3e-3
