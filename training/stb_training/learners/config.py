@@ -101,6 +101,11 @@ def game_of(values: Mapping[str, object]) -> Game:
     env = values.get("env", DEFAULT_ID)
     if not isinstance(env, str):
         raise StbError(f"env must be a game's id, not {short_repr(env)}")
+    if env.endswith(("Binary-v0", "Continuous-v0")):
+        raise StbError(
+            f"{env} is a form of actions, so name the plain game; the shipped learners use masks, "
+            "and a benchmark picks the form for each learner"
+        )
     return Game(env, **{key: values[key] for key in Game.KEYWORDS if key in values})
 
 
