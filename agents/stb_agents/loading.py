@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stb_agents import dqn, ppo, qlearning
-from stb_agents.common.agent import Agent
+from stb_agents.common.agent import PRETRAINED, Agent
 from stb_agents.common.learner import Algorithm
 from stb_agents.common.settings import DeviceError, Task
 from stb_env import Game
@@ -23,9 +23,6 @@ ALGORITHMS: dict[str, Algorithm] = {
 """The algorithms that `stb train` and the benchmark can run."""
 
 
-_PRETRAINED = Path(__file__).parent / "pretrained"
-
-
 def pretrained() -> list[str]:
     """Returns the names of the agents that come with the package.
 
@@ -34,7 +31,7 @@ def pretrained() -> list[str]:
         >>> "ppo-match" in stb_agents.pretrained()
         True
     """
-    return sorted(path.stem for path in _PRETRAINED.glob("*.npz"))
+    return sorted(path.stem for path in PRETRAINED.glob("*.npz"))
 
 
 def load(name_or_path: str | os.PathLike[str], device: str = "cpu") -> Agent:
@@ -102,7 +99,7 @@ def _find_file(name_or_path: str | os.PathLike[str]) -> Path:
             warn(f"the run in {path} has not finished; these are its latest weights")
         return path / AGENT_FILE
     if name_or_path in pretrained():
-        return _PRETRAINED / f"{name_or_path}.npz"
+        return PRETRAINED / f"{name_or_path}.npz"
     if path.is_dir():
         raise StbError(f"{path} has no {AGENT_FILE}: it is not a run, or has no checkpoint yet")
     if path.exists():

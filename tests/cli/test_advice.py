@@ -77,6 +77,8 @@ def test_an_agent_advises_and_gives_hints(stb, monkeypatch):
         ("advise --roll 5 --statistics stats.npz", "--agent"),
         ("play --statistics stats.npz", "--agent"),
         (f"evaluate {__name__}:lowest_action --env ShutTheBoxBinary-v0", "as_policy"),
+        ("advise --agent qlearning --tiles 12 --roll 5", "that fit: dqn-12, ppo-12"),
+        ("advise --agent qlearning --tiles 10 --roll 5", "stb train"),
         ("play --overwrite", "--record"),
         ("play --agent optimal --hints random", "--hints"),
     ],

@@ -4,6 +4,7 @@ import os
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +14,11 @@ from numpy.typing import ArrayLike
 
 from stb_agents.common.settings import Hyperparameters, Task
 from stb_env import Game, Model, StbError
-from stb_env.utils.storage import save_arrays
+from stb_env.errors import PolicyError
+from stb_env.utils.storage import load_arrays, save_arrays
 from stb_env.utils.types import Array, Policy
+
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 
 @lru_cache(maxsize=64)
@@ -108,7 +112,10 @@ class Agent(ABC):
         Raises:
             StbError: if that game's observations or actions differ from those of the agent's game.
         """
-        Model(self.game).check_fit(game, f"this {self.algorithm} agent")
+        try:
+            Model(self.game).check_fit(game, f"this {self.algorithm} agent")
+        except PolicyError as error:
+            raise PolicyError(f"{error}. {_what_would_fit(game)}") from None
         return self if deterministic else _StochasticPolicy(self)
 
     def steps_learnt(self, game: Game, config: Mapping[str, object]) -> int:
@@ -180,6 +187,23 @@ class Agent(ABC):
                 f"not {batch.shape} and {legal.shape}"
             )
         return batch, legal
+
+
+def _what_would_fit(game: Game) -> str:
+    """Names the pretrained agents that were trained in a game, or else those that can play it."""
+    fitting = {}
+    for path in sorted(PRETRAINED.glob("*.npz")):
+        header, _ = load_arrays(path)
+        own = Game(header["env"], **header["rules"])
+        with suppress(PolicyError):
+            Model(own).check_fit(game, path.stem)
+            fitting[path.stem] = own
+    if names := [name for name, own in fitting.items() if own == game] or list(fitting):
+        return f"Pretrained agents that fit: {', '.join(names)}"
+    return (
+        "No pretrained agent fits: use a fixed policy such as fewest-tiles, or train one with "
+        "`stb train ppo` and the same rules"
+    )
 
 
 class _StochasticPolicy:
