@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
+import numpy as np
+
 from stb_env.game.engine import engine_for
 from stb_env.game.games import Game
 from stb_env.utils.types import Array, Policy
+
+
+class Strategy(NamedTuple):
+    """A fixed policy as data. By default, it plays each legal action with equal probability."""
+
+    preference: Array = np.empty(0, np.int32)  # by action; the highest legal one is played
+    lookup: Any = None  # the solver's `Lookup` and `Grid`, for the moves with the best values
+    grid: Any = None
 
 
 class NamedPolicy:
@@ -22,6 +34,10 @@ class NamedPolicy:
     def policy_for(self, game: Game, deterministic: bool) -> Policy:
         self.engine.check_fit(engine_for(game), f"the {self.name} policy")
         return self
+
+    def strategy(self) -> Strategy | None:
+        """How compiled code plays this policy as an opponent; None where it has to be asked."""
+        return None
 
     def __repr__(self) -> str:
         return f"<{self.name} policy for {self.game}>"

@@ -6,7 +6,7 @@ import numpy as np
 
 from stb_env.game.contest import SEE
 from stb_env.game.games import Game
-from stb_env.game.named_policy import NamedPolicy
+from stb_env.game.named_policy import NamedPolicy, Strategy
 from stb_env.utils.types import Array
 
 
@@ -15,6 +15,9 @@ class RandomPolicy(NamedPolicy):
 
     def __call__(self, observations: Array, masks: Array) -> Array:
         return np.asarray(masks / np.sum(masks, axis=-1, keepdims=True))
+
+    def strategy(self) -> Strategy:
+        return Strategy()
 
 
 class RuleOfThumb(NamedPolicy):
@@ -40,3 +43,6 @@ class RuleOfThumb(NamedPolicy):
             open_sum = observations[..., : tables.tiles] @ self._numbers
             return np.where(choosing, tables.first_choice + (open_sum > tables.sides), actions)
         return actions
+
+    def strategy(self) -> Strategy:
+        return Strategy(self.preference)

@@ -26,6 +26,11 @@ from stb_env.utils.types import Array
 _FORFEIT = -1
 
 
+def radix_of(spans: list[int]) -> Array:
+    """The weights that number the standings whose parts take `spans` values each."""
+    return np.array([prod(spans[:index]) for index in range(len(spans))], np.int64)
+
+
 class _Index:
     """Gives each key's place, or -1."""
 
@@ -50,16 +55,16 @@ class Graph:
         spans = [scale * (2 if engine.contest.rounds else 1) + 1 for scale in engine.scales]
         if prod(spans) >= 2**62:
             raise TooLargeError(f"the stack of {engine.game} is too large to solve; scale it down")
-        self._radix = np.array([prod(spans[:index]) for index in range(len(spans))])
+        self.spans, self._radix = spans, radix_of(spans)
         self._scratch = np.empty(len(spans), np.int64)
-        keys = self._keys(self.states)
-        self._find = self._find_observed = _Index(keys)
+        self.keys = self._keys(self.states)
+        self._find = self._find_observed = _Index(self.keys)
         if max(engine.scales) > EXACT_IN_FLOAT32:
             self._find_observed = _Index(self._observed_keys())
         self.start = int(self._find(self._keys(np.array([engine.new_state()])))[0])
 
         self.returns = np.empty(0)
-        self.after_turn = self._follow(self.states[: self.turns], possible_scores(engine))
+        self.after_turn = self._follow_turns()
         self.after_bet = self._follow(self.states[self.turns :], np.arange(len(BETS)))
 
         # Play moves to later stages, except where a shut box scores nothing or wipes a total.
@@ -116,6 +121,21 @@ class Graph:
                 "policy can play it perfectly; use fewer tiles or another scoring"
             )
         return keys
+
+    def _follow_turns(self) -> Array:
+        turns, scores = self.states[: self.turns], possible_scores(self.engine)
+        limit = self._contest.limit
+        if not limit:
+            return self._follow(turns, scores)
+        # Scoring b > 0 with a total of a leads where scoring a + b does with a total of 0. That
+        # leaves so few outcomes to follow that a match need not wait for the compiler.
+        totals = self.keys[: self.turns] % self.spans[0]
+        (at_zero,) = np.nonzero(totals == 0)
+        by_total = self._follow(turns[at_zero], np.arange(limit + 1))
+        rows = at_zero.searchsorted(self._find(self.keys[: self.turns] - totals))
+        scored = by_total[rows[:, None], np.minimum(totals[:, None] + scores[1:], limit)]
+        shut, forfeited = self._follow(turns, scores[:1]).T
+        return np.column_stack([shut, scored, forfeited])
 
     def _follow(self, states: Array, outcomes: Array) -> Array:
         shape = len(states), len(outcomes) + 1

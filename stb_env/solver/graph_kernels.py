@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stb_env.compiled import inlined, kernel
+from stb_env.compiled import inlined, kernel, kernel_unless_small
 from stb_env.game import contest
 from stb_env.game.games import Contest
 from stb_env.game.observation import write_standing
@@ -26,13 +26,13 @@ def _key(t: Tables, c: Contest, s: State, radix: Array, standing: Any) -> Any:
     return key
 
 
-@kernel
+@kernel_unless_small(lambda states: len(states))
 def keys_of(t: Tables, c: Contest, states: Array, radix: Array, scratch: Array, out: Array) -> None:
     for row, s in enumerate(states):
         out[row] = _key(t, c, s, radix, scratch)
 
 
-@kernel
+@kernel_unless_small(lambda keys: keys.size)
 def follow(
     t: Tables,
     c: Contest,

@@ -59,6 +59,9 @@ class GraphValues(ContestValues):
     def locate(self, standings: Array) -> Array:
         return self.graph.locate(standings)
 
+    def keys(self) -> tuple[list[int], Array]:
+        return self.graph.spans, self.graph.keys
+
     def node_of(self, state: State) -> Any:
         node = super().node_of(state)
         return node if node is None or self._met is None or self._met[node] else None

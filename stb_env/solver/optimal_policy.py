@@ -8,13 +8,14 @@ import numpy as np
 
 from stb_env.errors import PolicyError
 from stb_env.game.contest import RAISE, SEE
-from stb_env.game.engine import Engine, engine_for
+from stb_env.game.engine import engine_for
 from stb_env.game.games import Game
-from stb_env.game.named_policy import NamedPolicy
+from stb_env.game.named_policy import NamedPolicy, Strategy
 from stb_env.game.tables import PASS
 from stb_env.solver.limits import check_solvable
 from stb_env.solver.mistakes import first_best
 from stb_env.solver.perfect import perfect_values
+from stb_env.solver.play_kernels import Lookup
 from stb_env.solver.values import Values
 from stb_env.utils.types import Array, Policy
 
@@ -49,6 +50,14 @@ class SolvedPolicy(NamedPolicy):
             actions[live] = self._decide(np.asarray(observations)[live], np.asarray(masks)[live])
         return actions
 
+    def strategy(self) -> Strategy | None:
+        lookup = self.solved.lookup()
+        return lookup and Strategy(lookup=self._completed(lookup), grid=self.solved.solver.grid)
+
+    def _completed(self, lookup: Lookup) -> Lookup:
+        """Adds what the policy does beyond playing its turns by the values."""
+        return lookup
+
     def _decide(self, observations: Array, masks: Array) -> Array:
         boxes, rolls, choosing, standings = self.engine.decode(observations)
         actions = np.empty(len(boxes), np.int64)
@@ -80,10 +89,11 @@ class OptimalPolicy(SolvedPolicy):
     def _decide(self, observations: Array, masks: Array) -> Array:
         return first_best(self.engine, self.solved.q_values(observations))
 
-    def make_moves_in(self, engine: Engine, states: Array, rows: Array) -> bool:
-        """As an opponent in a batch, moves without being shown observations, if it can."""
-        is_plain = type(self) is OptimalPolicy and engine.game == self.game
-        return is_plain and self.solved.make_moves(states, rows)
+    def _completed(self, lookup: Lookup) -> Lookup:
+        bets = np.arange(self.solved.turn_count, len(lookup.bets))
+        if len(bets):
+            lookup.bets[bets] = first_best(self.engine, self.solved.bet_values(bets))
+        return lookup
 
 
 class BestReply(OptimalPolicy):
@@ -93,3 +103,6 @@ class BestReply(OptimalPolicy):
 
     def __reduce__(self) -> tuple[object, ...]:
         return BestReply, (self.game, self.solved)
+
+    def strategy(self) -> None:
+        return None  # `q_values` must refuse the positions that have no value

@@ -11,6 +11,8 @@ from stb_env.errors import StbError
 from stb_env.game.contest import zero_sum
 from stb_env.game.engine import Engine
 from stb_env.solver.forward_pass import ForwardPass
+from stb_env.solver.graph import radix_of
+from stb_env.solver.play_kernels import SINGLE_ROUND, single_round_standing
 from stb_env.solver.scores import possible_scores
 from stb_env.solver.values import ContestValues
 from stb_env.utils.progress import ProgressBar
@@ -18,6 +20,8 @@ from stb_env.utils.types import Array
 
 
 class SingleRoundValues(ContestValues):
+    reduction = SINGLE_ROUND
+
     def __init__(self, engine: Engine, progress: bool = False) -> None:
         assert engine.contest is not None
         self._contest, self._scores = engine.contest, possible_scores(engine)
@@ -39,20 +43,24 @@ class SingleRoundValues(ContestValues):
 
     def locate(self, standings: Array) -> Array:
         others = self._contest.players - 1
-        leads, still_in = standings[:, :others], standings[:, others:-1] == 1
-        seat = others + 1 - standings[:, -1]
-        played = np.arange(others) >= others - seat[:, None]
-        over = (seat > others) | ~still_in.any(axis=1)
-        scores = np.where(played & still_in, leads, self._scores[-1] + 1)
-        lowest = scores.min(axis=1)
-        holders = ((scores == lowest[:, None]) & played & still_in).sum(axis=1)
-        rank = np.where(holders > 0, self._scores.searchsorted(lowest), len(self._scores))
+        seat, lowest, holders, odd = single_round_standing(self._contest, standings.T)
+        over = (seat > others) | ~standings[:, others:-1].any(axis=1)
         over |= lowest < 0  # only the acting player's own finished turn makes a lead negative
-        odd = ((leads != 0) & ~played).any(axis=1) | ~np.isin(lowest, self._scores) & (holders > 0)
+        rank = self._scores.searchsorted(lowest)
+        odd |= (holders > 0) & ~np.isin(lowest, self._scores)
         if (odd & ~over).any():
             raise StbError("in a single round, totals are the scores of the earlier seats, then 0")
         nodes = np.ravel_multi_index((seat, rank, holders), self._shape, mode="clip")
         return np.where(over, -1, nodes)
+
+    def keys(self) -> tuple[list[int], Array]:
+        players = self._contest.players
+        seat, rank, holders = np.unravel_index(np.arange(self.turn_count), self._shape)
+        spans = [players, players, int(self._scores[-1]) + 1]
+        lowest = np.append(self._scores, 0)[rank]
+        keys = np.column_stack([seat, holders, lowest]) @ radix_of(spans)  # as in `find_node`
+        arises = (holders == 0) == (rank == len(self._scores))
+        return spans, np.where(arises, keys, players)  # no one holds a score before seat 0 plays
 
     def outcome_values(self, nodes: Array) -> Array:
         seat, lowest, holders = (axis[:, None] for axis in np.unravel_index(nodes, self._shape))

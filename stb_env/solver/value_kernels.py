@@ -53,6 +53,19 @@ def offset_of(g: Grid, origin: int, key: int) -> Any:
 
 
 @inlined
+def _place_in(rising: Array, number: int) -> int:
+    """`np.searchsorted`, which takes a tenth of a first solve to compile."""
+    low, high = 0, len(rising)
+    while low < high:
+        middle = (low + high) >> 1
+        if rising[middle] < number:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
 def payoff_of(t: Tables, g: Grid, payoffs: Array, turn: int, box: int) -> Any:
     if t.levels:
         payoff = payoffs[turn, 0]
@@ -63,7 +76,7 @@ def payoff_of(t: Tables, g: Grid, payoffs: Array, turn: int, box: int) -> Any:
     if payoffs.shape[1] == 1:
         return turn_return(t, score) + payoffs[turn, 0]
     if len(g.scores):
-        return payoffs[turn, np.searchsorted(g.scores, score)]
+        return payoffs[turn, _place_in(g.scores, score)]
     return payoffs[turn, min(score, payoffs.shape[1] - 1)]
 
 
@@ -160,8 +173,8 @@ def sweep(
                 target, rest = next_target(g.rolls[index])
                 at = target * lanes
                 if rest:
-                    best[merged : merged + lanes] = NO_MOVE
-                    _raise_to(best, merged, best, at, lanes)
+                    for lane in range(lanes):
+                        best[merged + lane] = best[at + lane]
                     while rest:
                         target, rest = next_target(rest)
                         _raise_to(best, merged, best, target * lanes, lanes)
@@ -201,7 +214,7 @@ def best_move_value(g: Grid, values: Array, origin: int, key: int, moves: Any, c
     return best
 
 
-@kernel_unless_small(lambda g, values, boxes: (len(values) + len(boxes)) * len(g.rolls))
+@kernel_unless_small(lambda g, boxes: len(boxes) * len(g.rolls))
 def action_values(
     t: Tables,
     g: Grid,

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stb_env.compiled.packed import pack
+from stb_env.game.contest import SEE
 from stb_env.game.engine import Engine
-from stb_env.game.state import MOVING, PHASE, SEAT, State
+from stb_env.game.state import SEAT, State
 from stb_env.game.tables import PASS
 from stb_env.game.turn import turn_return
 from stb_env.solver.forward_kernels import TurnBatch
-from stb_env.solver.limits import EXACT_IN_FLOAT32
+from stb_env.solver.graph import radix_of
 from stb_env.solver.mistakes import least_loss
-from stb_env.solver.play_kernels import make_best_moves, standings_of
+from stb_env.solver.play_kernels import NOT_REDUCED, UNKNOWN, Lookup
 from stb_env.solver.scores import highest_score_that_matters, possible_scores
 from stb_env.solver.turn_solver import ONE_TURN, TurnSolver
 from stb_env.solver.value_kernels import NO_MOVE
@@ -25,6 +26,7 @@ from stb_env.utils.types import Array
 
 _CACHE_ENTRIES = 2**25
 _BATCH_ENTRIES = 2**21
+_MAX_KEYS = 2**24
 
 
 class Values:
@@ -33,6 +35,8 @@ class Values:
     Longer games override `locate`, `outcome_values` and `payoffs`. They keep only the values of
     standings; the boxes of a turn are solved again when needed, and cached.
     """
+
+    reduction = NOT_REDUCED
 
     def __init__(self, engine: Engine, states: Array | None = None, turns: int = 1) -> None:
         self.engine = engine
@@ -43,7 +47,8 @@ class Values:
         self.start = 0
         g = self.solver.grid
         self.turns_at_once = max(1, _BATCH_ENTRIES // g.slot_size) * g.turns_per_slot
-        slots = min(-(-turns // g.turns_per_slot), max(1, _CACHE_ENTRIES // g.slot_size))
+        self._groups = -(-turns // g.turns_per_slot)
+        slots = min(self._groups, max(1, _CACHE_ENTRIES // g.slot_size))
         self._cached_group = np.full(slots, -1)
         self._cache = np.empty(0)
         self._cached_payoffs = np.empty((0, 0))
@@ -127,8 +132,7 @@ class Values:
         q_values = np.full((len(nodes), t.actions), NO_MOVE)
         q_values[nodes < 0, PASS] = 0.0
         if (bets := nodes >= self.turn_count).any():
-            after = self.outcome_values(nodes[bets])[:, :-1]
-            q_values[bets, t.first_bet :] = np.where(np.isnan(after), NO_MOVE, after)
+            q_values[bets, t.first_bet :] = self.bet_values(nodes[bets])
         for number in np.unique(rounds[in_turn]):
             rows = rounds == number
             q_values[rows] = self._within_turns(
@@ -136,23 +140,34 @@ class Values:
             )
         return q_values
 
-    def make_moves(self, states: Array, rows: Array) -> bool:
-        """In `rows` of a longer game's `states`, plays the moves of the turn that is under way.
+    def bet_values(self, nodes: Array) -> Array:
+        """`[N, 3]`, with minus infinity for a raise that is not allowed."""
+        after = self.outcome_values(nodes)[:, :-1]
+        return np.where(np.isnan(after), NO_MOVE, after)
 
-        Returns False, having done nothing, where `q_values` has to be asked.
-        """
-        engine, g, rows = self.engine, self.solver.grid, rows[states[rows, PHASE] == MOVING]
-        fits_cache = self.turn_count <= len(self._cached_group) * g.turns_per_slot
-        if not (len(rows) and fits_cache and max(engine.scales) <= EXACT_IN_FLOAT32):
-            return False
-        assert engine.contest is not None
-        game = pack(engine), engine.contest
-        standings = np.empty((len(rows), len(engine.scales)), np.int64)
-        standings_of(*game, states, rows, standings)
-        turns = self._cached_turns(self.locate(standings))
-        moves = np.empty(engine.tables.actions, np.int64)
-        make_best_moves(*game, g, self._cache, least_loss(engine), states, rows, turns, moves)
-        return True
+    def keys(self) -> tuple[list[int], Array]:
+        """How many values each part of a standing takes, and each node's key in that radix."""
+        return [], np.zeros(1, np.int64)
+
+    def lookup(self) -> Lookup | None:
+        """These values for compiled code, with "see" as every bet; None if they are too many."""
+        spans, keys = self.keys()
+        if prod(spans) > _MAX_KEYS or len(self._cached_group) == 1 < self._groups:
+            return None
+        self._cached_turns(np.array([self.start]))  # from now on, the cache changes in place
+        nodes = np.full(prod(spans), UNKNOWN, np.int32)
+        nodes[keys] = np.arange(len(keys))
+        return Lookup(
+            reduction=self.reduction,
+            radix=radix_of(spans),
+            nodes=nodes,
+            bets=np.full(len(keys), SEE, np.int8),
+            first_values=np.empty((0, 0)),
+            typical_score=0.0,
+            groups=self._cached_group,
+            values=self._cache,
+            least_loss=least_loss(self.engine),
+        )
 
     def _within_turns(self, nodes: Array, boxes: Array, rolls: Array, choosing: Array) -> Array:
         turns = self._cached_turns(nodes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from stb_env.game.positions import arrange_for_own_seat, position_in
 from stb_env.game.state import GAME_OVER, LEVEL, PAID, PHASE, TOTALS
 from stb_env.game.tables import PASS
 from stb_env.stepping import kernels
-from stb_env.stepping.batch_opponents import play_other_seats
+from stb_env.stepping.compiled_opponents import CompiledOpponents
 from stb_env.stepping.kernels import ACT, ALL_ACCEPTED, CHECK, ONLY_CHOSEN, RESTART, REWARD, SHOW
 from stb_env.stepping.outputs import Outputs, Results, Views, info_in, new_results, new_views
 from stb_env.stepping.settings import ForfeitCounter, Settings, key_streams, masked_out, read_action
@@ -75,6 +76,11 @@ class Batch:
         self._reused = None if copy else (new_results(size), new_views(engine, size))
         self._keyed = self._ready = self.allows_waiting = False
         self._forfeits = ForfeitCounter(settings)
+
+    @cached_property
+    def _opponents(self) -> CompiledOpponents:
+        assert self.settings.opponents is not None
+        return CompiledOpponents(self.engine, self.settings.opponents)
 
     def key(self, generator: np.random.Generator) -> None:
         """All dice from now on follow from `generator`."""
@@ -199,7 +205,7 @@ class Batch:
     def _start(self, chosen: Array, stages: int, views: Views) -> None:
         if self.settings.opponents:
             self._run(stages & ~SHOW, chosen)
-            play_other_seats(self.engine, self.settings.opponents, self.states)
+            self._opponents.play(self.states)
             stages &= ~RESTART
         self._run(stages, chosen, views=views)
         if self.max_episode_steps:
@@ -243,7 +249,7 @@ class Batch:
         if not self.settings.opponents:
             return stages & ~CHECK
         self._run(RESTART | self._act, fresh, actions)
-        play_other_seats(self.engine, self.settings.opponents, self.states)
+        self._opponents.play(self.states)
         return stages & ~(CHECK | RESTART | ACT)
 
     def _run(

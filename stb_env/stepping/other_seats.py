@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stb_env.errors import PolicyError
 from stb_env.game.engine import Engine
+from stb_env.game.named_policy import NamedPolicy
 from stb_env.utils.policy_output import check_policy_output, first_illegal, sample
 from stb_env.utils.types import Array, Policy
 
@@ -18,7 +17,7 @@ class Opponents:
 
     def __init__(self, given: ArrayLike, policies: list[Policy], engine: Engine) -> None:
         self.given, self.policies = given, policies
-        self._names = engine.action_names
+        self._engine = engine
 
     def choose(self, places: Array, observations: Array, masks: Array, uniforms: Array) -> Array:
         """Actions for a batch. `places` counts each acting seat among the other seats."""
@@ -30,10 +29,13 @@ class Opponents:
             actions[rows] = self._ask(place, observations[rows], masks[rows], uniforms[rows])
         return actions
 
-    def make_moves(self, engine: Engine, states: Array, rows: Array) -> bool:
-        """Lets a policy that reads states play on in `rows`. Returns whether there is one."""
-        policy: Any = self.policies[0] if len(self.policies) == 1 else None
-        return hasattr(policy, "make_moves_in") and bool(policy.make_moves_in(engine, states, rows))
+    def fixed_policies(self) -> list[tuple[int, NamedPolicy]]:
+        """Each of this game's fixed policies, after the places that it plays, as bits."""
+        return [
+            (1 << place if len(self.policies) > 1 else -1, policy)
+            for place, policy in enumerate(self.policies)
+            if isinstance(policy, NamedPolicy) and policy.game == self._engine.game
+        ]
 
     def _ask(self, place: int, observations: Array, masks: Array, uniforms: Array) -> Array:
         try:
@@ -41,6 +43,6 @@ class Opponents:
         except PolicyError as error:
             raise PolicyError(f"opponent {place}: {error}") from error
         if illegal := first_illegal(answer, masks):
-            name = self._names[illegal[1]]
+            name = self._engine.action_names[illegal[1]]
             raise PolicyError(f"opponent {place} chose the illegal action {illegal[1]} ({name})")
         return sample(answer, uniforms)
