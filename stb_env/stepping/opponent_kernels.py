@@ -9,8 +9,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from stb_env.compiled import inlined, kernel_unless_small
 from stb_env.compiled.intrinsics import row_of
 from stb_env.compiled.packed import unpack
@@ -81,22 +79,21 @@ def _play_fixed(
             return True
         count = play.list_legal(t, c, s, scratch)
         if lookup is not None:
-            is_bet = s[PHASE] == BETTING
+            node, is_bet = UNKNOWN, s[PHASE] == BETTING
             if is_bet or turn != s[ROUND] * MAX_PLAYERS + s[SEAT]:
                 turn = s[ROUND] * MAX_PLAYERS + s[SEAT]
                 write_standing(t, c, s, s[SEAT], standing)
-                if is_bet and lookup.reduction == DUEL:
-                    bet = duel_bet(c, standing, can_raise(c, s), lookup.first_values)
-                elif (node := find_node(c, lookup, standing)) == UNKNOWN:
-                    return True
-                elif is_bet:
-                    bet = lookup.bets[node]
-                elif (origin := find_origin(g, lookup, node)) == UNKNOWN:
-                    return True
-            if is_bet:
-                action = t.first_bet + np.int64(bet)
-            else:
+                if not (is_bet and lookup.reduction == DUEL):
+                    node = find_node(c, lookup, standing)
+                    origin = node if is_bet else find_origin(g, lookup, node)
+                    if origin == UNKNOWN:
+                        return True
+            if not is_bet:
                 action = first_best_move(t, g, lookup, origin, s[BOX], scratch, count)
+            elif lookup.reduction == DUEL:
+                action = t.first_bet + duel_bet(c, standing, can_raise(c, s), lookup.first_values)
+            else:
+                action = t.first_bet + lookup.bets[node]
         uniform = play.side_draw(s)  # every decision of an opponent takes one, needed or not
         if lookup is None:
             if is_random:
