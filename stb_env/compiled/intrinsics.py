@@ -62,6 +62,10 @@ def clear(array: Array, first: int, last: int) -> None:
     array[first:last] = 0
 
 
+def prefetch(array: Array, at: int) -> None:
+    """Compiled, starts to load `array[at]` into the processor's cache, and does not wait for it."""
+
+
 def store_bits(out: Array, at: int, word: int) -> None:
     """Stores the low bits of `word` as zeros and ones, with one unchecked vector store."""
     out[at : at + BITS_AT_ONCE] = word >> np.arange(BITS_AT_ONCE) & 1
@@ -93,6 +97,18 @@ def _emit_clear(
     item = first.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     size = builder.mul(builder.mul(builder.sub(last, first), width), item)
     cgutils.memset(builder, start, size, 0)  # type: ignore[no-untyped-call]
+    return context.get_dummy_value()
+
+
+@emits(prefetch, lambda array, at: numba.void(array, _INT))
+def _emit_prefetch(
+    context: Context, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
+    address, flag = _row_address(context, builder, signature.args[0], *args)[0], ir.IntType(32)
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    function = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+    fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function)
+    builder.call(fetch, [address, flag(0), flag(3), flag(1)])  # to read, into every level, as data
     return context.get_dummy_value()
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
+import re
 from collections import Counter
 from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -39,15 +41,44 @@ from stb_env.utils.checks import (
 
 CONTEST_KEYS = ("totals", "seat", "round", "stakes", "betting", "raises")
 POSITION_KEYS = ("open", "roll", "level", *CONTEST_KEYS)
+_KEY_MEANT_BY = {
+    **{key: key for key in (*POSITION_KEYS, "reset_mask")},
+    **dict.fromkeys(("tiles", "box", "board"), "open"),
+    **dict.fromkeys(("dice", "faces"), "roll"),
+    "player": "seat",
+    "scores": "totals",
+}
+_NEAR_MISS = 0.75  # of `difflib`'s similarity: two swapped letters in a word of four
 
 
 def position_in(options: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The entries of `options` that describe a position. Other libraries add their own."""
-    if not options:
+    """The entries of `options` that describe a position. Other libraries may add their own.
+
+    Raises:
+        StbError: for a key that was probably meant for this game, and would be ignored.
+    """
+    if options is None:
         return {}
-    if "tiles" in options:
-        warnings.warn("the option 'tiles' is ignored; the open tiles' key is 'open'", stacklevel=3)
+    if not isinstance(options, Mapping):
+        raise StbError(f"options must be a dict, such as {{'roll': 9}}, not {short_repr(options)}")
+    for key in options:
+        if key not in POSITION_KEYS and key != "reset_mask":
+            _refuse_near_miss(str(key))
     return {key: options[key] for key in POSITION_KEYS if options.get(key) is not None}
+
+
+@lru_cache(maxsize=256)
+def _refuse_near_miss(key: str) -> None:
+    """Cached, since a library may pass the same key in every reset."""
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", key)]
+    # Other libraries have levels and rounds too, but no tiles or dice.
+    known = get_close_matches("_".join(words), _KEY_MEANT_BY, 1, _NEAR_MISS)
+    known += [word for word in words if word in ("tiles", "dice", "roll")]
+    advice = [f"the key is {_KEY_MEANT_BY[known[0]]!r}"] if known else []
+    if key in (*Game.KEYWORDS, "opponents", "illegal", "dense_reward"):
+        advice.append(f"to change the game, pass {key} when you make the environment")
+    if advice:
+        raise StbError(f"{key!r} is not part of a position: {'; '.join(advice)}")
 
 
 def arrange(engine: Engine, state: State, position: Mapping[str, object]) -> None:
@@ -78,10 +109,10 @@ def arrange(engine: Engine, state: State, position: Mapping[str, object]) -> Non
 
 def state_at(engine: Engine, keywords: Mapping[str, object]) -> list[int]:
     """The position of a caller who has no dice, and so must leave no level to chance."""
+    state, position = engine.new_state(), position_in(keywords)
     for key in keywords:
         if key not in POSITION_KEYS:
             raise unknown_name("position keyword", key, POSITION_KEYS)
-    state, position = engine.new_state(), position_in(keywords)
     if engine.tables.levels > 1 and "level" not in position:
         raise StbError(f"a position of {engine.game.id} needs its level; give level")
     arrange(engine, state, position)

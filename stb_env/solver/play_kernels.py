@@ -9,13 +9,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from stb_env.compiled import inlined
+from stb_env.compiled.intrinsics import prefetch
 from stb_env.game.bits import select
 from stb_env.game.contest import FOLD, RAISE, SEE
 from stb_env.game.games import Contest
-from stb_env.game.tables import Tables
 from stb_env.solver.forward_kernels import is_tie
 from stb_env.solver.grid import Grid
-from stb_env.solver.value_kernels import best_move_value, key_of, offset_of, turn_origin
+from stb_env.solver.value_kernels import best_move_value, offset_of, turn_origin
 from stb_env.utils.types import Array
 
 UNKNOWN = -1
@@ -128,12 +128,14 @@ def find_origin(g: Grid, lookup: Lookup, node: int) -> int:
 
 
 @inlined
-def first_best_move(
-    t: Tables, g: Grid, lookup: Lookup, origin: int, box: int, moves: Any, count: int
-) -> Any:
-    key = key_of(t, g, box)
-    best = best_move_value(g, lookup.values, origin, key, moves, count)
-    choice = 0
+def prefetch_moves(g: Grid, lookup: Lookup, origin: int, key: int, moves: Any, count: int) -> None:
+    for index in range(count):
+        prefetch(lookup.values, offset_of(g, origin, key - g.move_key[moves[index]]))
+
+
+@inlined
+def first_best_move(g: Grid, lookup: Lookup, origin: int, key: int, moves: Any, count: int) -> Any:
+    best, choice = best_move_value(g, lookup.values, origin, key, moves, count), 0
     for index in range(count - 1, -1, -1):
         value = lookup.values[offset_of(g, origin, key - g.move_key[moves[index]])]
         choice = select(is_tie(best, value, lookup.least_loss), moves[index], choice)

@@ -104,7 +104,13 @@ class Batch:
             raise ResetNeeded("the first reset() must cover every environment")
         if not (self._keyed or keyed or isinstance(seed, int)):
             self.key(np.random.default_rng())
-        each = options if isinstance(options, Sequence) else [options]
+        each = [options]
+        if isinstance(options, list | tuple):
+            each = list(options)
+            if len(each) != self.size:
+                raise StbError(f"{len(each)} options were given for {self.size} environments")
+            if any(isinstance(one, Mapping) and "reset_mask" in one for one in each):
+                raise StbError("reset_mask goes in one dict of options, not in a list of them")
         positions = [position_in(one) for one in each]
         if seed is not None or any(positions):
             self.states[...] = self._prepared(np.flatnonzero(chosen), seed, positions)

@@ -26,12 +26,12 @@ class CompiledOpponents:
         assert engine.contest is not None
         self._engine, self._opponents = engine, opponents
         self._game = pack(engine), engine.contest
-        self._scratch = np.empty(engine.tables.actions + engine.observation_size, np.int64)
+        self._scratch = np.empty(engine.tables.actions + engine.observation_size + 3, np.int64)
         self._one_game = np.empty((1, engine.state_slots), np.int64)
-        self._last_action = np.empty(3, np.int64)
+        self._last_action = self._scratch[-3:]
         found = [(places, policy.strategy()) for places, policy in opponents.fixed_policies()]
         strategies = [(places, strategy) for places, strategy in found if strategy]
-        work = engine.scale_array, self._scratch, self._last_action
+        work = engine.scale_array, self._scratch
         self._players = [
             (places, *strategy, *work) for places, strategy in strategies or [(0, Strategy())]
         ]
@@ -55,7 +55,7 @@ class CompiledOpponents:
     def step(
         self, state: list[int], action: int
     ) -> tuple[tuple[Array, Array] | None, list[int] | None]:
-        """Plays `action`, unless it is NO_ACTION, and then the fixed opponents, in one game.
+        """Plays a legal `action` or NO_ACTION, and then the fixed opponents, in one game.
 
         Returns:
             The own seat's observation and mask, or None if an opponent has to be asked. Then the
@@ -65,19 +65,20 @@ class CompiledOpponents:
         mask = np.zeros(self._engine.tables.actions, np.int8)
         self._one_game[0], self._last_action[1] = state, NO_ACTION
         for player in self._players:
-            is_due = step_one_game(*self._game, self._one_game, action, observation, mask, *player)
-            if not is_due:
+            is_done = step_one_game(*self._game, self._one_game, action, observation, mask, *player)
+            if is_done:
                 break
             action = NO_ACTION
         (state[:],), last = self._one_game.tolist(), self._last_action.tolist()
-        return None if is_due else (observation, mask), None if last[1] == NO_ACTION else last
+        return (observation, mask) if is_done else None, None if last[1] == NO_ACTION else last
 
     def _play_fixed(self, states: Array, rows: Array, actions: Array) -> Array:
         """Plays `actions`, if any, and the fixed opponents. Returns the rows that still wait."""
+        queue = np.empty((len(rows), 3), np.int64)
         while True:
             before = len(rows)
             for player in self._players:
-                rows = rows[: play_opponents(*self._game, states, rows, actions, *player)]
+                rows = rows[: play_opponents(*self._game, states, rows, actions, queue, *player)]
                 actions = _NO_ACTIONS
             if len(self._players) == 1 or len(rows) in (0, before):
                 return rows

@@ -28,11 +28,20 @@ from stb_env.solver.play_kernels import (
     find_node,
     find_origin,
     first_best_move,
+    prefetch_moves,
 )
+from stb_env.solver.value_kernels import key_of
 from stb_env.stepping.kernels import batch_kernel, write_view
 from stb_env.utils.types import Array
 
 NO_ACTION = -1
+_ASK, _DONE = -1, -2
+_CACHED_VALUES = 2**17  # so many stay in the processor's cache
+
+
+@inlined
+def _turn_of(s: Any) -> Any:
+    return s[ROUND] * MAX_PLAYERS + s[SEAT]
 
 
 @inlined
@@ -54,46 +63,60 @@ def _play_fixed(
     c: Contest,
     s: Any,
     action: int,
+    origin: int,
+    pauses: bool,
     places: int,
     preference: Array,
     lookup: Lookup | None,
     g: Any,
     scales: Array,
     scratch: Any,
-    last_action: Array,
-) -> bool:
-    """Plays `action`, and then a `Strategy` in the `places`, which are bits, as far as it can.
+) -> int:
+    """Plays a legal `action`, and then a `Strategy` in the `places`, which are bits.
 
-    Returns whether an opponent is still to act. The choice of dice is left to the policy, unless it
-    is random, and so is a turn whose values are not in the solver's cache.
+    Returns _DONE, or _ASK if an opponent is still to act. The choice of dice is left to the policy,
+    unless it is random, and so is a turn whose values are not in the solver's cache. `scratch` ends
+    with the last action played, as in `LastAction`.
+
+    With `pauses`, it stops to prefetch the values of each decision, and returns the turn's `origin`
+    for the call that continues. Other games play meanwhile, instead of waiting for memory.
     """
-    standing, turn, origin = scratch[t.actions : t.actions + len(scales)], -1, UNKNOWN
+    standing = scratch[t.actions : t.actions + len(scales)]
+    is_fetched = origin != UNKNOWN
+    turn = _turn_of(s) if is_fetched else UNKNOWN
     while True:
         if action != NO_ACTION:
-            last_action[0], last_action[1], last_action[2] = s[SEAT], action, s[BOX]
-            play.step(t, c, s, action)
+            scratch[-3], scratch[-2], scratch[-1] = s[SEAT], action, s[BOX]
+            play.act(t, c, s, action)
+            play.run_on(t, c, s)
         if play.has_ended(c, s) or s[SEAT] == s[OWN_SEAT]:
-            return False
+            return _DONE
         is_random = lookup is None and len(preference) == 0
         if not places >> _place_of(s) & 1 or (s[PHASE] == CHOOSING_DICE and not is_random):
-            return True
+            return _ASK
         count = play.list_legal(t, c, s, scratch)
         if lookup is not None:
             node, is_bet = UNKNOWN, s[PHASE] == BETTING
-            if is_bet or turn != s[ROUND] * MAX_PLAYERS + s[SEAT]:
-                turn = s[ROUND] * MAX_PLAYERS + s[SEAT]
+            if is_bet or turn != _turn_of(s):
+                turn = _turn_of(s)
                 write_standing(t, c, s, s[SEAT], standing)
                 if not (is_bet and lookup.reduction == DUEL):
                     node = find_node(c, lookup, standing)
                     origin = node if is_bet else find_origin(g, lookup, node)
                     if origin == UNKNOWN:
-                        return True
-            if not is_bet:
-                action = first_best_move(t, g, lookup, origin, s[BOX], scratch, count)
-            elif lookup.reduction == DUEL:
+                        return _ASK
+            if is_bet and lookup.reduction == DUEL:
                 action = t.first_bet + duel_bet(c, standing, can_raise(c, s), lookup.first_values)
-            else:
+            elif is_bet:
                 action = t.first_bet + lookup.bets[node]
+            elif count == 1:
+                action = scratch[0]
+            elif pauses and not is_fetched:
+                prefetch_moves(g, lookup, origin, key_of(t, g, s[BOX]), scratch, count)
+                return origin
+            else:
+                action = first_best_move(g, lookup, origin, key_of(t, g, s[BOX]), scratch, count)
+                is_fetched = False
         uniform = play.side_draw(s)  # every decision of an opponent takes one, needed or not
         if lookup is None:
             if is_random:
@@ -109,26 +132,39 @@ def play_opponents(
     states: Array,
     rows: Array,
     actions: Array,
+    queue: Array,
     places: int,
     preference: Array,
     lookup: Lookup | None,
     g: Grid | None,
     scales: Array,
     scratch: Array,
-    last_action: Array,
 ) -> int:
-    """`_play_fixed` in each of `rows`, with `actions`, if any.
+    """`_play_fixed` in each of `rows`, with `actions`, if any. `queue` is room, `[len(rows), 3]`.
 
     Returns the number of games in which an opponent is still to act. Their indices overwrite the
     start of `rows`.
     """
-    t, waiting = unpack(packed), 0
-    for index in range(len(rows)):
-        row = rows[waiting] = rows[index]
-        s, action = row_of(states, row), actions[index] if len(actions) else NO_ACTION
-        waiting += _play_fixed(
-            t, c, s, action, places, preference, lookup, g, scales, scratch, last_action
-        )
+    t, waiting, pauses = unpack(packed), 0, False
+    if lookup is not None:
+        pauses = len(lookup.values) > _CACHED_VALUES
+    for index, row in enumerate(rows):
+        action = actions[index] if len(actions) else NO_ACTION
+        queue[index, 0], queue[index, 1], queue[index, 2] = row, action, UNKNOWN
+    paused = len(rows)
+    while paused:
+        count, paused = paused, 0
+        for index in range(count):
+            row, action, origin = queue[index, 0], queue[index, 1], queue[index, 2]
+            s = row_of(states, row)
+            result = _play_fixed(
+                t, c, s, action, origin, pauses, places, preference, lookup, g, scales, scratch
+            )
+            queue[paused, 0], queue[paused, 1], queue[paused, 2] = row, NO_ACTION, result
+            paused += result >= 0
+            if result == _ASK:
+                rows[waiting] = row
+                waiting += 1
     return waiting
 
 
@@ -146,14 +182,15 @@ def step_one_game(
     g: Grid | None,
     scales: Array,
     scratch: Array,
-    last_action: Array,
 ) -> bool:
-    """`_play_fixed` in the first row. If no opponent is left to act, it fills the zeroed view."""
+    """`_play_fixed` in the first row. Returns whether it is done, and if so fills the view."""
     t, s = unpack(packed), row_of(states, 0)
-    if _play_fixed(t, c, s, action, places, preference, lookup, g, scales, scratch, last_action):
-        return True
-    write_view(t, c, s, s[OWN_SEAT], scales, scratch, observation, mask, 0)
-    return False
+    result = _play_fixed(
+        t, c, s, action, UNKNOWN, False, places, preference, lookup, g, scales, scratch
+    )
+    if result == _DONE:
+        write_view(t, c, s, s[OWN_SEAT], scales, scratch, observation, mask, 0)
+    return result == _DONE
 
 
 @batch_kernel
