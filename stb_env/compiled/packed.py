@@ -37,6 +37,11 @@ def pack(engine: Engine) -> Array:
     return np.array(words, np.int64, ndmin=1 + fitting.index(True))
 
 
+def for_any_rules(packed: Array) -> Array:
+    """The same tables without constants, for a kernel that is to be compiled only once."""
+    return np.array(packed, copy=None, ndmin=len(CONSTANTS))
+
+
 @inlined
 def is_classic(packed: Array) -> bool:
     return packed.ndim == 1

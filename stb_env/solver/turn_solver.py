@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from stb_env.compiled.packed import for_any_rules, pack
 from stb_env.errors import TooLargeError
 from stb_env.game.engine import Engine
 from stb_env.game.turn import turn_return
@@ -26,6 +27,7 @@ class TurnSolver:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.grid = grid_for(engine)
+        self._packed = for_any_rules(pack(engine))
         t = engine.tables
         self.cyclic = t.void_below > 0 and not t.void_ends_turn
         self.mostly_void = self.cyclic and self.grid.void > 0.5
@@ -68,7 +70,7 @@ class TurnSolver:
         def work(share: Array) -> float:
             lowest_tiles, sums = g.rest_of_sum.shape
             kept = np.empty((lowest_tiles, (sums + value_kernels.SPARE_ROWS) * g.lanes))
-            return value_kernels.sweep(self.engine.arrays, g, payoffs, values, share, kept, pinned)
+            return value_kernels.sweep(self._packed, g, payoffs, values, share, kept, pinned)
 
         gain = 0.0
         for open_count in range(g.block_open[-1] + 1):

@@ -13,6 +13,7 @@ import numpy as np
 
 from stb_env.compiled import inlined, kernel_unless_small
 from stb_env.compiled.intrinsics import larger
+from stb_env.compiled.packed import unpack
 from stb_env.game.bits import lowest_bit
 from stb_env.game.tables import PASS, Tables
 from stb_env.game.turn import (
@@ -146,12 +147,13 @@ def _best_by_sum(
 
 @kernel_unless_small(lambda g, values: len(values) * len(g.rolls))
 def sweep(
-    t: Tables, g: Grid, payoffs: Array, values: Array, blocks: Array, kept: Array, pinned: bool
+    packed: Array, g: Grid, payoffs: Array, values: Array, blocks: Array, kept: Array, pinned: bool
 ) -> float:
     """Updates `blocks`, numbered across slots, from the boxes below. Returns the largest gain.
 
     With `pinned`, a void roll that restores the full box is worth 0.
     """
+    t = unpack(packed)
     lanes, sums = g.lanes, t.dice * t.sides + 1
     stop = sums * lanes  # `best` has a row for each sum, and then these four
     with_all, with_one, merged = stop + lanes, stop + 2 * lanes, stop + 3 * lanes
