@@ -1,26 +1,23 @@
 """Steps a second of the environments, beside their peers.
 
-Legal random play is recorded first and then replayed from the same seed, so the clock covers the
-whole public call (observations, masks, infos and resets) and no choosing of actions.
+Given the Python of another installation, it also compares the first match and a grade with that.
 """
 
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-import stb_env  # noqa: F401
+from first_call import beside_installation
+from replays import GAMBLING, MATCH, ROUNDS, single_timer, vector_timer
 from stb_agents.common.stepping import step_and_restart
-from timing import header, medians, rate, row, seconds
+from stb_env import policies
+from stb_env.utils import jit
+from timing import header, medians, rate, row
 
-NINE = "ShutTheBox-v0"
 LEARNING = {"autoreset_mode": "Disabled", "illegal": "raise"}
-
-
-def step(envs: Any, actions: np.ndarray) -> None:
-    envs.step(actions)
 
 
 def step_and_reset(envs: Any, actions: np.ndarray) -> None:
@@ -44,66 +41,7 @@ CASES: dict[str, dict[str, Any]] = {
     "levels": {"game": "ShutTheBoxLevels-v0"},
     "solitaire": {"game": "ShutTheBoxSolitaire-v0"},
     "24 tiles": {"game": "ShutTheBox24-v0"},
-    "the match against perfect play": {"game": "ShutTheBoxMatch-v0"},
 }
-
-
-def random_actions(env: Any, generator: np.random.Generator) -> Any:
-    if not hasattr(env.unwrapped, "action_masks"):
-        return env.action_space.sample()
-    masks = env.unwrapped.action_masks()
-    return (masks * (1 + generator.random(masks.shape, np.float32))).argmax(axis=-1)
-
-
-def single_timer(game: str, steps: int = 20_000) -> Callable[[], float]:
-    env, generator, actions = gym.make(game), np.random.default_rng(0), []
-
-    def play(action: int) -> None:
-        _, _, terminated, truncated, _ = env.step(action)
-        if terminated or truncated:
-            env.reset()
-
-    env.action_space.seed(0)
-    env.reset(seed=0)
-    for _ in range(steps):
-        actions.append(int(random_actions(env, generator)))
-        play(actions[-1])
-
-    def timer() -> float:
-        env.reset(seed=0)
-        return seconds(lambda: [play(action) for action in actions], time.process_time) / steps
-
-    return timer
-
-
-def vector_timer(
-    game: str = NINE,
-    games: int = 1024,
-    calls: int = 300,
-    how: Callable[[Any, np.ndarray], object] = step,
-    clock: Callable[[], float] = time.process_time,
-    **keywords: Any,
-) -> Callable[[], float]:
-    """The timer gives the seconds that a step of one game takes."""
-    envs = gym.make_vec(game, games, "vector_entry_point", **keywords)
-    generator, recorded = np.random.default_rng(0), []
-    envs.action_space.seed(0)
-    envs.reset(seed=0)
-    start = envs.snapshot() if hasattr(envs, "snapshot") else None  # quicker than seeding again
-    for _ in range(calls):
-        recorded.append(random_actions(envs, generator))
-        how(envs, recorded[-1])
-
-    def replay() -> None:
-        for actions in recorded:
-            how(envs, actions)
-
-    def timer() -> float:
-        _ = envs.reset(seed=0) if start is None else envs.restore(start)
-        took = seconds(replay, clock)
-        return took / (games * calls)
-
-    return timer
 
 
 def vector_table() -> Iterator[str]:
@@ -114,10 +52,36 @@ def vector_table() -> Iterator[str]:
         yield row(name, rate(took), f"{times[0] / took:.2f}")
 
 
+def multiplayer_table() -> Iterator[str]:
+    """Each row is the range over the three games and all fixed opponents."""
+    yield header("multiplayer games", "steps a second", "times the peer", "the slowest")
+    cartpole, lake = vector_timer("CartPole-v1", calls=200), single_timer("FrozenLake-v1")
+    for name, players, peer, make, calls in (
+        ("one environment, 2 players", 2, lake, single_timer, 2_000),
+        ("1,024 environments, 2 players", 2, cartpole, vector_timer, 200),
+        ("1,024 environments, 3 players", 3, cartpole, vector_timer, 100),
+        ("1,024 environments, 5 players", 5, cartpole, vector_timer, 100),
+    ):
+        results = []
+        for game in (MATCH, ROUNDS, GAMBLING):
+            names = [name for name in policies.NAMES if name != "optimal" or players == 2]
+            timers = [make(game, calls=calls, players=players, opponents=one) for one in names]
+            theirs, *times = medians(peer, *timers)
+            for opponent, took in zip(names, times, strict=True):
+                results.append((theirs / took, took, f"{game[10:-3]} against `{opponent}`"))
+        (low, slow, case), (high, fast, _) = min(results), max(results)
+        yield row(name, f"{rate(slow)} to {rate(fast)}", f"{low:.2f} to {high:.2f}", case)
+
+
 def other_sizes() -> Iterator[str]:
     yield header("classic", "steps a second", "beside", "steps a second", "ratio")
-    ours, theirs = medians(single_timer(NINE), single_timer("FrozenLake-v1"), repeats=15)
-    yield row("one environment", rate(ours), "FrozenLake-v1", rate(theirs), f"{theirs / ours:.2f}")
+    for name, keywords in (
+        ("one environment", {"calls": 20_000}),
+        ("with an `rgb_array` frame", {"calls": 200, "render_mode": "rgb_array"}),
+    ):
+        timers = single_timer(**keywords), single_timer("FrozenLake-v1", **keywords)
+        ours, theirs = medians(*timers, repeats=11)
+        yield row(name, rate(ours), "FrozenLake-v1", rate(theirs), f"{theirs / ours:.2f}")
     big: dict[str, Any] = {"games": 65_536, "calls": 40, "clock": time.perf_counter}
     two, one = medians(*(vector_timer(threads=n, **big) for n in (2, 1)), repeats=21)
     yield row(
@@ -126,4 +90,8 @@ def other_sizes() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print(*vector_table(), "", *other_sizes(), sep="\n")
+    jit.SMALL_CALL = -1  # compiled from the start, as after any long job
+    for table in (vector_table(), other_sizes(), multiplayer_table()):
+        print(*table, "", sep="\n", flush=True)
+    for python in sys.argv[1:]:
+        print(*beside_installation(python), sep="\n")

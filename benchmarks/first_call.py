@@ -6,11 +6,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 
 import stb_env
 import stb_training
-from timing import header, row
+from timing import header, medians, row
 
 REPEATS = 3
 ONE_LINE = "import numba; numba.njit(lambda x: x + 1)(1)"
@@ -19,22 +20,47 @@ VECTOR = (
     "import gymnasium; envs = gymnasium.make_vec('stb_env:ShutTheBox-v0', 1024)\n"
     "envs.reset(seed=0)\nfor _ in range({}): envs.step(envs.action_masks().argmax(axis=1))"
 )
+MATCH = (
+    "import gymnasium; env = gymnasium.make('stb_env:ShutTheBoxMatch-v0'); env.reset(seed=0)\n"
+    "while not env.step(env.unwrapped.action_masks().argmax())[2]: pass"
+)
 JOBS = {
     "importing numba and compiling one line": ONE_LINE,
     '`gym.make("FrozenLake-v1")`': "import gymnasium; gymnasium.make('FrozenLake-v1')",
     '`gym.make("ShutTheBox-v0")`': "import gymnasium; gymnasium.make('stb_env:ShutTheBox-v0')",
     "`stb advise`": COMMAND.format("advise --open 1,2,3,5,8 --roll 8"),
     "`stb evaluate fewest-tiles`": COMMAND.format("evaluate fewest-tiles"),
+    "a match against perfect play": MATCH,
     "a step of 1,024 environments": VECTOR.format(1),
     "1,000 such steps, which compile": VECTOR.format(1000),
 }
 
 
-def processor_seconds(script: str, cache: str) -> float:
-    variables, before = os.environ | {"NUMBA_CACHE_DIR": cache}, os.times()
-    subprocess.run([sys.executable, "-c", script], env=variables, check=True, capture_output=True)
+def processor_seconds(script: str, cache: str | None = None, python: str = sys.executable) -> float:
+    variables = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    before = os.times()
+    # -P keeps the current folder, which may be another checkout, out of the search for modules.
+    subprocess.run([python, "-P", "-c", script], env=variables, check=True, capture_output=True)
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4])  # the children's user and system time
+
+
+def beside_installation(python: str) -> Iterator[str]:
+    def first_match(python: str) -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            return processor_seconds(MATCH, cache, python)
+
+    def grade(python: str) -> float:
+        return processor_seconds(COMMAND.format("evaluate ppo-gambling"), python=python)
+
+    yield header("a new process", "this installation", "the other", "times faster")
+    for name, job, repeats in (
+        ("the first match, with an empty cache", first_match, REPEATS),
+        ("`stb evaluate ppo-gambling`", grade, 1),
+    ):
+        timers = partial(job, sys.executable), partial(job, python)
+        ours, theirs = medians(*timers, repeats=repeats, warm_up=False)
+        yield row(name, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}")
 
 
 def first_and_second(script: str) -> tuple[float, float]:

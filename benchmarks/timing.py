@@ -27,4 +27,6 @@ def medians(*timers: Callable[[], float], repeats: int = 7, warm_up: bool = True
 
 def rate(step_seconds: float) -> str:
     """Steps a second."""
-    return f"{1e-6 / step_seconds:.1f}M" if step_seconds < 1e-6 else f"{1e-3 / step_seconds:.0f}k"
+    if step_seconds < 1e-6:
+        return f"{1e-6 / step_seconds:.1f}M"
+    return f"{1e-3 / step_seconds:.0f}k" if step_seconds < 1e-4 else f"{1 / step_seconds:,.0f}"
