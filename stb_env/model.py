@@ -15,8 +15,7 @@ from stb_env.game import play, turn
 from stb_env.game.chance import roll_distribution, void_chance
 from stb_env.game.engine import engine_for
 from stb_env.game.games import DEFAULT_ID, Game, GameLike, as_game, base_env
-from stb_env.game.positions import state_at
-from stb_env.game.reading import state_from
+from stb_env.game.positions import state_at, state_from
 from stb_env.game.state import (
     BOX,
     DICE,

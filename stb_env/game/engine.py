@@ -14,10 +14,16 @@ from stb_env.game import play, turn
 from stb_env.game.chance import roll_distribution
 from stb_env.game.contest import contest_return
 from stb_env.game.games import Game
-from stb_env.game.moves import list_moves
 from stb_env.game.observation import standing_parts, turn_parts, write_observation
 from stb_env.game.state import FACE_BITS, FACES, State, state_slots
-from stb_env.game.tables import BETS, DICE_CHOICES, Tables, compile_tables, offers_dice_choice
+from stb_env.game.tables import (
+    BETS,
+    DICE_CHOICES,
+    Tables,
+    compile_tables,
+    list_moves,
+    offers_dice_choice,
+)
 from stb_env.utils.types import Array
 
 _TURN_PARTS = ("tiles", "roll", "faces", "choosing_dice")

@@ -1,4 +1,7 @@
-"""Turns a position as users give it (`open=`, `roll=`, `totals=`, ...) into a state."""
+"""Turns a position as users give it (`open=`, `roll=`, `totals=`, ...) into a state.
+
+`state_from` does the same for an observation.
+"""
 
 from __future__ import annotations
 
@@ -23,11 +26,13 @@ from stb_env.game.state import (
     LEVEL,
     OWN_SEAT,
     PHASE,
+    POINTS,
     RAISES,
     ROUND,
     SEAT,
     STILL_IN,
     TOTALS,
+    TURN_OVER,
     State,
 )
 from stb_env.utils.checks import (
@@ -251,3 +256,44 @@ def _arrange_bets(c: Contest, s: State, position: Mapping[str, object]) -> None:
         )
     s[RAISES] = raises
     s[PHASE] = BETTING
+
+
+def state_from(engine: Engine, observation: Any) -> list[int]:
+    t, c, s = engine.tables, engine.contest, engine.new_state()
+    box, roll, choosing, standing = (part[0].tolist() for part in engine.decode([observation]))
+    first = engine.observation_size - len(standing)
+    parts = {
+        name: standing[at.start - first : at.stop - first] for name, at in engine.layout.items()
+    }
+    turn.pick_up_dice(t, s, box)
+    if roll:
+        turn.land(t, s, roll, 0)
+    elif not choosing:
+        s[PHASE] = TURN_OVER
+    if t.levels:
+        s[POINTS:] = standing
+    if c:
+        _read_standing(c, s, parts)
+    return s
+
+
+def _read_standing(c: Contest, s: State, parts: dict[str, list[int]]) -> None:
+    if c.rounds:
+        played, seat = divmod(c.rounds * c.players - parts["turns_left"][0], c.players)
+        s[ROUND], leads = played + 1, [0, *parts["leads"]]
+        totals = [lead - min(leads) for lead in leads]
+        still_in = [1, *parts.get("still_in", [1])]
+    else:
+        seat, totals = parts.get("seat", [0])[0], parts["totals"]
+        still_in = [total < c.limit for total in totals]
+    s[SEAT], s[STILL_IN] = seat, 0
+    for place, total in enumerate(totals):
+        other = (seat + place) % c.players
+        s[TOTALS + other] = total
+        s[STILL_IN] |= still_in[place] << other
+        if c.stack:
+            s[TOTALS + c.players + other] = parts["stakes"][place]
+    if c.stack and parts["betting"][0]:
+        s[PHASE], s[RAISES] = BETTING, parts["raises"][0]
+    elif s[PHASE] == TURN_OVER:
+        raise StbError("this observation shows a finished game, whose result it does not tell")
