@@ -5,11 +5,10 @@ from __future__ import annotations
 import importlib.util
 from typing import TYPE_CHECKING, Unpack
 
-from stb_env.envs.keywords import names_game_keywords
 from stb_env.envs.registration import register_multiplayer_games
 from stb_env.game.games import GameLike
 from stb_env.utils.extras import require_extra
-from stb_env.utils.types import GameKeywords
+from stb_env.utils.types import GameKeywords, names_game_keywords
 
 if TYPE_CHECKING:
     from stb_env.envs.aec import TableEnv

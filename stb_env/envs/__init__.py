@@ -1,1 +1,1 @@
-"""The environments that users get: Gymnasium's single and vector ones, and PettingZoo's."""
+"""The classes with other libraries' interfaces: Gymnasium's single and vector, and PettingZoo's."""

@@ -10,6 +10,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from pettingzoo import AECEnv
 
+from stb_env.envs.one_game import OneGame, info_of
 from stb_env.errors import StbError
 from stb_env.game import play
 from stb_env.game.engine import engine_for
@@ -23,7 +24,6 @@ from stb_env.stepping.settings import (
     read_render_mode,
     stand_in,
 )
-from stb_env.stepping.traits import OneGame, info_of
 from stb_env.utils.types import Array, GameKeywords, Info
 
 

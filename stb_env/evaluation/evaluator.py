@@ -37,7 +37,7 @@ from stb_env.solver.optimal_policy import OptimalPolicy
 from stb_env.solver.perfect import perfect_values
 from stb_env.solver.solution import Solution
 from stb_env.solver.values import Values
-from stb_env.stepping.other_seats import Opponents
+from stb_env.stepping.opponents import Opponents
 from stb_env.stepping.settings import Settings
 from stb_env.utils.checks import check_bool, check_int
 from stb_env.utils.types import Array, GameKeywords, PolicyLike, Seated

@@ -13,7 +13,7 @@ from stb_env.game.state import BETTING
 from stb_env.policies.solved import LowestScorePolicy
 from stb_env.solver.forward_kernels import TurnBatch
 from stb_env.solver.forward_pass import ForwardPass
-from stb_env.solver.graph import Graph
+from stb_env.solver.graph import StandingGraph
 from stb_env.solver.graph_kernels import carry_fixed_play
 from stb_env.solver.optimal_policy import OptimalPolicy
 from stb_env.solver.values import Values
@@ -36,7 +36,7 @@ def perfect_for(player: CheckedPolicy) -> Values | None:
 class OutcomeProbabilities:
     """A player's probability of each outcome at each standing, worked out when first needed."""
 
-    def __init__(self, graph: Graph, player: CheckedPolicy, values: Values) -> None:
+    def __init__(self, graph: StandingGraph, player: CheckedPolicy, values: Values) -> None:
         self.graph, self.player, self._solver = graph, player, values.solver
         self._at_once = values.turns_at_once
         self._perfect = perfect_for(player)
@@ -89,7 +89,7 @@ class OutcomeProbabilities:
 
 
 def reach(
-    graph: Graph, players: Sequence[Callable[[Array], Array]], start: Array, progress: bool
+    graph: StandingGraph, players: Sequence[Callable[[Array], Array]], start: Array, progress: bool
 ) -> Array:
     """Asks each player about every standing that it can meet, and about no other.
 
@@ -111,7 +111,10 @@ def reach(
 
 
 def follow_play(
-    graph: Graph, players: Sequence[OutcomeProbabilities], start: Array, progress: bool = False
+    graph: StandingGraph,
+    players: Sequence[OutcomeProbabilities],
+    start: Array,
+    progress: bool = False,
 ) -> tuple[Array, float]:
     """Each player's expected visits to each standing, `[2, size]`, and the first one's return."""
     reach(graph, players, start, progress)
@@ -131,6 +134,6 @@ def follow_play(
     return visits, float(own - other)
 
 
-def every_outcome(graph: Graph) -> Callable[[Array], Array]:
+def every_outcome(graph: StandingGraph) -> Callable[[Array], Array]:
     """A stand-in for a player who might do anything."""
     return lambda nodes: np.ones(graph.successors(nodes).shape)

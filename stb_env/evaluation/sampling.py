@@ -19,7 +19,7 @@ from stb_env.game.state import SIDE_STREAM, STREAM
 from stb_env.game.tables import PASS
 from stb_env.solver.scores import possible_scores
 from stb_env.solver.values import Values
-from stb_env.stepping.batch import Batch
+from stb_env.stepping.game_array import GameArray
 from stb_env.stepping.settings import Settings
 from stb_env.utils.intervals import Z_95, interval_of_losses
 from stb_env.utils.policy_output import sample
@@ -52,7 +52,7 @@ def _play(
     batch = None
     for first in range(0, episodes, player.batch_rows):
         size = min(player.batch_rows, episodes - first)
-        batch = batch if batch and batch.size == size else Batch(settings, size)
+        batch = batch if batch and batch.size == size else GameArray(settings, size)
         for slot in (STREAM, SIDE_STREAM)[: 2 if settings.engine.scales else 1]:
             batch.states[:, slot] = generator.integers(STREAM_MASK, size=size)
         now, rows = batch.reset(keyed=True), np.arange(size)

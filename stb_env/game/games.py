@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
@@ -188,6 +189,9 @@ class Game:
                 keywords["points"] = [points[self.rules.tiles.index(tile)] for tile in order]
         return keywords
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return partial(Game, self.id, **self._keywords_as_given()), ()
+
     def __str__(self) -> str:
         return f"{self.id} ({', '.join(self._changes())})" if self._changes() else self.id
 
@@ -197,6 +201,10 @@ class Game:
     def _changes(self) -> list[str]:
         defaults = Game(self.id).keywords()
         return [f"{k}={v!r}" for k, v in self.keywords().items() if v != defaults.get(k)]
+
+
+# Pickles name these by their public paths, so that moving a module breaks no saved model.
+Game.__module__ = Rules.__module__ = "stb_env"
 
 
 class HasActionSpace(Protocol):

@@ -15,6 +15,7 @@ class Strategy(NamedTuple):
     """A fixed policy as data. By default, it plays each legal action with equal probability."""
 
     preference: Array = np.empty(0, np.int32)  # by action; the highest legal one is played
+    tile_numbers: Array = np.empty(0)  # with a preference, for the choice of dice
     lookup: Any = None  # the solver's `Lookup` and `Grid`, for the moves with the best values
     grid: Any = None
 

@@ -166,6 +166,11 @@ def is_legal_move(t: Tables, box: int, roll: int, action: int) -> bool:
     return is_rolled & is_open(t, box, action)
 
 
+def usual_dice_choice(t: Tables, open_sum: float) -> int:
+    """The rules of thumb roll one die where that could shut the box. Takes an array too."""
+    return t.first_choice + (open_sum > t.sides)
+
+
 def chosen_dice(t: Tables, action: int) -> int:
     return select(action == t.first_choice, 1, t.dice)
 

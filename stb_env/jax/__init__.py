@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-from stb_env.envs.keywords import names_game_keywords
 from stb_env.errors import StbError
 from stb_env.game.games import DEFAULT_ID, GameLike, as_game
 from stb_env.policies.opponents import ENV_KEYWORDS, read_settings
 from stb_env.utils.extras import require_extra
-from stb_env.utils.types import GameKeywords
+from stb_env.utils.types import GameKeywords, names_game_keywords
 
 if TYPE_CHECKING:
     import pgx

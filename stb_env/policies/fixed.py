@@ -7,6 +7,7 @@ import numpy as np
 from stb_env.game.contest import SEE
 from stb_env.game.games import Game
 from stb_env.game.named_policy import NamedPolicy, Strategy
+from stb_env.game.turn import usual_dice_choice
 from stb_env.utils.types import Array
 
 
@@ -41,8 +42,8 @@ class RuleOfThumb(NamedPolicy):
         choosing = (tables.first_choice <= actions) & (actions < tables.first_bet)
         if choosing.any():
             open_sum = observations[..., : tables.tiles] @ self._numbers
-            return np.where(choosing, tables.first_choice + (open_sum > tables.sides), actions)
+            return np.where(choosing, usual_dice_choice(tables, open_sum), actions)
         return actions
 
     def strategy(self) -> Strategy:
-        return Strategy(self.preference)
+        return Strategy(self.preference, self._numbers)

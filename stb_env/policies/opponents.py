@@ -7,9 +7,9 @@ from typing import Any
 
 from stb_env.errors import PolicyError, StbError, TooLargeError
 from stb_env.game.engine import Engine, engine_for
-from stb_env.game.games import Game, as_game
+from stb_env.game.games import FORM_IDS, Game, as_game
 from stb_env.policies.adapter import as_policy
-from stb_env.stepping.other_seats import Opponents
+from stb_env.stepping.opponents import Opponents
 from stb_env.stepping.settings import (
     Settings,
     read_dense_reward,
@@ -19,6 +19,7 @@ from stb_env.stepping.settings import (
 )
 
 ENV_KEYWORDS = ("illegal", "dense_reward", "seat", "opponents", "render_mode")
+VECTOR_KEYWORDS = ("autoreset_mode", "threads", "copy", "max_episode_steps", "disable_env_checker")
 
 
 def default_opponent(game: Game) -> str:
@@ -56,6 +57,17 @@ def seat_opponents(given: Any, engine: Engine, deterministic: bool = True) -> Op
 
 
 def read_settings(game: Any, keywords: Mapping[str, Any], also: tuple[str, ...] = ()) -> Settings:
+    """Checks an environment's arguments. `Settings` in place of the game are used as they are."""
+    if isinstance(game, Settings):
+        return game
+    if isinstance(game, str) and game.removeprefix("stb_env:") in FORM_IDS:
+        raise StbError(f"{game} has other actions; use gym.make({game!r}), or name the plain game")
+    for name in keywords.keys() & {"autoreset_mode", "copy", "threads"}:
+        advice = f"pass vector_kwargs={{{name!r}: ...}}, or " * (name != "threads")
+        raise StbError(
+            f"{name} is a keyword of the compiled vector environment. With "
+            f"vectorization_mode='sync' or 'async', {advice}leave that mode out"
+        )
     rules = {name: value for name, value in keywords.items() if name not in ENV_KEYWORDS}
     given = as_game(game, rules, also=(*ENV_KEYWORDS, *also))
     engine = engine_for(given)

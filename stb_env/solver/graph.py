@@ -43,7 +43,7 @@ class _Index:
         return np.where(self._keys[at] == keys, self._places[at], -1)
 
 
-class Graph:
+class StandingGraph:
     def __init__(self, engine: Engine) -> None:
         assert engine.contest is not None
         self.engine, self._contest = engine, engine.contest
@@ -164,8 +164,8 @@ class Graph:
 
 
 @lru_cache(maxsize=4)
-def graph_for(engine: Engine) -> Graph:
-    return Graph(engine)
+def graph_for(engine: Engine) -> StandingGraph:
+    return StandingGraph(engine)
 
 
 def _combinations(*ranges: range) -> list[Array]:

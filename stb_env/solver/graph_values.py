@@ -13,7 +13,7 @@ from stb_env.game.play import RANDOM_SEAT
 from stb_env.game.state import State
 from stb_env.game.tables import PASS
 from stb_env.solver.forward_pass import ForwardPass
-from stb_env.solver.graph import Graph
+from stb_env.solver.graph import StandingGraph
 from stb_env.solver.graph_kernels import value_fixed_play
 from stb_env.solver.value_kernels import NO_MOVE
 from stb_env.solver.values import ContestValues
@@ -38,7 +38,7 @@ class GraphValues(ContestValues):
 
     def __init__(
         self,
-        graph: Graph,
+        graph: StandingGraph,
         opponent: Callable[[Array], Array] | None = None,
         progress: bool = False,
         met: Array | None = None,

@@ -13,9 +13,16 @@ from stb_env.compiled.intrinsics import prefetch
 from stb_env.game.bits import select
 from stb_env.game.contest import FOLD, RAISE, SEE
 from stb_env.game.games import Contest
+from stb_env.game.tables import Tables
 from stb_env.solver.forward_kernels import is_tie
 from stb_env.solver.grid import Grid
-from stb_env.solver.value_kernels import best_move_value, offset_of, turn_origin
+from stb_env.solver.value_kernels import (
+    best_move_value,
+    dice_values,
+    offset_of,
+    payoff_of,
+    turn_origin,
+)
 from stb_env.utils.types import Array
 
 UNKNOWN = -1
@@ -34,6 +41,7 @@ class Lookup(NamedTuple):
     typical_score: float  # see `duel_standing`
     groups: Array  # which group of turns each slot of `values` holds at present
     values: Array
+    payoffs: Array
     least_loss: float
 
 
@@ -125,6 +133,14 @@ def find_origin(g: Grid, lookup: Lookup, node: int) -> int:
     if node == UNKNOWN or lookup.groups[group % slots] != group:
         return UNKNOWN
     return turn_origin(g, node % (slots * g.turns_per_slot))
+
+
+@inlined
+def first_best_dice(t: Tables, g: Grid, lookup: Lookup, origin: int, box: int, moves: Any) -> Any:
+    turn = origin // g.slot_size * g.turns_per_slot + origin % g.slot_size
+    stop = payoff_of(t, g, lookup.payoffs, turn, box)
+    with_one, with_all = dice_values(t, g, lookup.values, origin, box, stop, moves)
+    return t.first_choice + (not is_tie(max(with_one, with_all), with_one, lookup.least_loss))
 
 
 @inlined

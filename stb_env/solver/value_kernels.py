@@ -216,6 +216,23 @@ def best_move_value(g: Grid, values: Array, origin: int, key: int, moves: Any, c
     return best
 
 
+@inlined
+def dice_values(
+    t: Tables, g: Grid, values: Array, origin: int, box: int, stop: float, moves: Any
+) -> tuple[Any, Any]:
+    """The values of rolling one die and all dice. `stop` is the payoff if the turn ends here."""
+    with_one = with_all = 0.0
+    key = key_of(t, g, box)
+    for index, roll in enumerate(g.rolls):
+        count = list_legal_moves(t, box, roll, moves)
+        value = best_move_value(g, values, origin, key, moves, count) if count else stop
+        with_one += g.chance_one[index] * value
+        with_all += g.chance_all[index] * value
+    void = g.void if can_be_void(t, box) else 0.0
+    voided = void * void_value(t, g, values, origin, box, stop)
+    return (1 - void) * with_one + voided, (1 - void) * with_all + voided
+
+
 @kernel_unless_small(lambda g, boxes: len(boxes) * len(g.rolls))
 def action_values(
     t: Tables,
@@ -234,16 +251,8 @@ def action_values(
         origin, key = turn_origin(g, turns[row]), key_of(t, g, box)
         stop = payoff_of(t, g, payoffs, turns[row], box)
         if choosing[row]:
-            with_one = with_all = 0.0
-            for index, roll in enumerate(g.rolls):
-                count = list_legal_moves(t, box, roll, moves)
-                value = best_move_value(g, values, origin, key, moves, count) if count else stop
-                with_one += g.chance_one[index] * value
-                with_all += g.chance_all[index] * value
-            void = g.void if can_be_void(t, box) else 0.0
-            voided = void * void_value(t, g, values, origin, box, stop)
-            out[row, t.first_choice] = (1 - void) * with_one + voided
-            out[row, t.first_choice + 1] = (1 - void) * with_all + voided
+            with_one, with_all = dice_values(t, g, values, origin, box, stop, moves)
+            out[row, t.first_choice], out[row, t.first_choice + 1] = with_one, with_all
             continue
         count = list_legal_moves(t, box, rolls[row], moves)
         if count == 0:

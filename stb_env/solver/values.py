@@ -166,6 +166,7 @@ class Values:
             typical_score=0.0,
             groups=self._cached_group,
             values=self._cache,
+            payoffs=self._cached_payoffs,
             least_loss=least_loss(self.engine),
         )
 

@@ -1,1 +1,1 @@
-"""Steps one game or a batch of them, with opponents that are handed over ready to play."""
+"""Advances games by actions, opponents included. The environments and the grades both use it."""

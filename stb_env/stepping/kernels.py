@@ -29,7 +29,6 @@ from stb_env.game.state import (
 )
 from stb_env.game.tables import FEW_MOVES, MOVES_PER_WORD, PASS, Tables
 from stb_env.stepping.classic_kernel import step_plain_rows
-from stb_env.stepping.outputs import Results, Views
 from stb_env.utils.nearest import nearer
 from stb_env.utils.types import Array
 
@@ -49,6 +48,12 @@ DENSE = 256  # REWARD gives dense rewards
 ONLY_CHOSEN = 512  # SHOW leaves the other games' rows as they are
 
 _PLAIN_STEP = RESTART | ACT | REWARD | SHOW
+
+Results = tuple[Array, Array, Array]
+"""The rewards, terminated and truncated."""
+
+Views = tuple[Array, Array, Array, Array, Array, Array, Array]
+"""The observations and the info, in the order of `info_in`. The masks are flat."""
 
 Part = tuple[Array, int, Array, Array, Array, int, int]
 """What is the same in every call for one range of rows: the observation's scales, the agent's seat,

@@ -19,6 +19,7 @@ from stb_env.game.games import MAX_PLAYERS, Contest
 from stb_env.game.observation import write_standing
 from stb_env.game.state import BETTING, BOX, CHOOSING_DICE, OWN_SEAT, PHASE, ROUND, SEAT
 from stb_env.game.tables import Tables
+from stb_env.game.turn import usual_dice_choice
 from stb_env.solver.grid import Grid
 from stb_env.solver.play_kernels import (
     DUEL,
@@ -27,6 +28,7 @@ from stb_env.solver.play_kernels import (
     duel_bet,
     find_node,
     find_origin,
+    first_best_dice,
     first_best_move,
     prefetch_moves,
 )
@@ -38,6 +40,10 @@ NO_ACTION = -1
 _ASK, _DONE = -1, -2
 _CACHED_VALUES = 2**17  # so many stay in the processor's cache
 
+Player = tuple[int, Array, Array, Array, Any]
+"""The places that a `Strategy` plays, as bits; its `preference` and `tile_numbers`; the scales of
+the observation; and a work array, which ends with the last action played, as in `LastAction`."""
+
 
 @inlined
 def _turn_of(s: Any) -> Any:
@@ -47,6 +53,14 @@ def _turn_of(s: Any) -> Any:
 @inlined
 def _place_of(s: Any) -> Any:
     return s[SEAT] - (s[SEAT] > s[OWN_SEAT])
+
+
+@inlined
+def _open_sum(tile_numbers: Array, box: int) -> float:
+    total = 0.0
+    for bit, number in enumerate(tile_numbers):
+        total += number * (box >> bit & 1)
+    return total
 
 
 @inlined
@@ -65,22 +79,19 @@ def _play_fixed(
     action: int,
     origin: int,
     pauses: bool,
-    places: int,
-    preference: Array,
+    player: Player,
     lookup: Lookup | None,
     g: Any,
-    scales: Array,
-    scratch: Any,
 ) -> int:
-    """Plays a legal `action`, and then a `Strategy` in the `places`, which are bits.
+    """Plays a legal `action`, and then a `Strategy` for as long as one of its places acts.
 
-    Returns _DONE, or _ASK if an opponent is still to act. The choice of dice is left to the policy,
-    unless it is random, and so is a turn whose values are not in the solver's cache. `scratch` ends
-    with the last action played, as in `LastAction`.
+    Returns _DONE, or _ASK if an opponent is still to act: one in another place, or one whose values
+    are not in the solver's cache.
 
     With `pauses`, it stops to prefetch the values of each decision, and returns the turn's `origin`
     for the call that continues. Other games play meanwhile, instead of waiting for memory.
     """
+    places, preference, tile_numbers, scales, scratch = player
     standing = scratch[t.actions : t.actions + len(scales)]
     is_fetched = origin != UNKNOWN
     turn = _turn_of(s) if is_fetched else UNKNOWN
@@ -91,8 +102,7 @@ def _play_fixed(
             play.run_on(t, c, s)
         if play.has_ended(c, s) or s[SEAT] == s[OWN_SEAT]:
             return _DONE
-        is_random = lookup is None and len(preference) == 0
-        if not places >> _place_of(s) & 1 or (s[PHASE] == CHOOSING_DICE and not is_random):
+        if not places >> _place_of(s) & 1:
             return _ASK
         count = play.list_legal(t, c, s, scratch)
         if lookup is not None:
@@ -109,6 +119,8 @@ def _play_fixed(
                 action = t.first_bet + duel_bet(c, standing, can_raise(c, s), lookup.first_values)
             elif is_bet:
                 action = t.first_bet + lookup.bets[node]
+            elif t.low_dice == 0 and s[PHASE] == CHOOSING_DICE:
+                action = first_best_dice(t, g, lookup, origin, s[BOX], scratch)
             elif count == 1:
                 action = scratch[0]
             elif pauses and not is_fetched:
@@ -119,8 +131,10 @@ def _play_fixed(
                 is_fetched = False
         uniform = play.side_draw(s)  # every decision of an opponent takes one, needed or not
         if lookup is None:
-            if is_random:
+            if len(preference) == 0:
                 action = scratch[int(uniform * count)]
+            elif t.low_dice == 0 and s[PHASE] == CHOOSING_DICE:
+                action = usual_dice_choice(t, _open_sum(tile_numbers, s[BOX]))
             else:
                 action = _preferred(preference, scratch, count)
 
@@ -133,12 +147,9 @@ def play_opponents(
     rows: Array,
     actions: Array,
     queue: Array,
-    places: int,
-    preference: Array,
+    player: Player,
     lookup: Lookup | None,
     g: Grid | None,
-    scales: Array,
-    scratch: Array,
 ) -> int:
     """`_play_fixed` in each of `rows`, with `actions`, if any. `queue` is room, `[len(rows), 3]`.
 
@@ -157,9 +168,7 @@ def play_opponents(
         for index in range(count):
             row, action, origin = queue[index, 0], queue[index, 1], queue[index, 2]
             s = row_of(states, row)
-            result = _play_fixed(
-                t, c, s, action, origin, pauses, places, preference, lookup, g, scales, scratch
-            )
+            result = _play_fixed(t, c, s, action, origin, pauses, player, lookup, g)
             queue[paused, 0], queue[paused, 1], queue[paused, 2] = row, NO_ACTION, result
             paused += result >= 0
             if result == _ASK:
@@ -176,19 +185,15 @@ def step_one_game(
     action: int,
     observation: Array,
     mask: Array,
-    places: int,
-    preference: Array,
+    player: Player,
     lookup: Lookup | None,
     g: Grid | None,
-    scales: Array,
-    scratch: Array,
 ) -> bool:
     """`_play_fixed` in the first row. Returns whether it is done, and if so fills the view."""
     t, s = unpack(packed), row_of(states, 0)
-    result = _play_fixed(
-        t, c, s, action, UNKNOWN, False, places, preference, lookup, g, scales, scratch
-    )
+    result = _play_fixed(t, c, s, action, UNKNOWN, False, player, lookup, g)
     if result == _DONE:
+        _, _, _, scales, scratch = player
         write_view(t, c, s, s[OWN_SEAT], scales, scratch, observation, mask, 0)
     return result == _DONE
 

@@ -1,4 +1,4 @@
-"""The keywords that belong to an environment rather than to its game."""
+"""The keywords that belong to an environment rather than to its game, and its attributes."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from stb_env.game.bits import STREAM_MASK
 from stb_env.game.engine import Engine
 from stb_env.game.games import Game
 from stb_env.game.play import RANDOM_SEAT
+from stb_env.game.rules import Rules
 from stb_env.game.state import BOX, FORFEITED, REPLACED, ROLL, SIDE_STREAM, STREAM, State
 from stb_env.rendering.viewer import RENDER_MODES
-from stb_env.stepping.other_seats import Opponents
+from stb_env.stepping.opponents import Opponents
 from stb_env.utils.checks import check_bool, check_choice, check_int, short_repr
 from stb_env.utils.policy_output import nearest_legal
 from stb_env.utils.warn import warn
@@ -125,3 +126,67 @@ def key_streams(state: State, generator: np.random.Generator) -> None:
     state[STREAM] = dice
     if len(state) > SIDE_STREAM:
         state[SIDE_STREAM] = side
+
+
+class GameTraits:
+    _engine: Engine
+
+    @property
+    def game(self) -> Game:
+        return self._engine.game
+
+    @property
+    def rules(self) -> Rules:
+        return self._engine.game.rules
+
+    def rules_of(self, level: int) -> Rules:
+        """The rules of one level of ShutTheBoxLevels-v0.
+
+        Args:
+            level: any from 0 to 2**31 - 1.
+
+        Returns:
+            The game's rules with that level's `points`.
+        """
+        return self.game.rules_of(level)
+
+    @property
+    def moves(self) -> tuple[tuple[int, ...], ...]:
+        """For each action, the rising tile numbers that it shuts; empty for the others."""
+        return self._engine.moves
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self._engine.action_names
+
+    @property
+    def observation_layout(self) -> dict[str, slice]:
+        """The named slices of an observation."""
+        return dict(self._engine.layout)
+
+
+class Configured(GameTraits):
+    """An environment that has `Settings`."""
+
+    settings: Settings
+
+    @property
+    def game(self) -> Game:
+        return self.settings.game or self._engine.game
+
+    @property
+    def dense_reward(self) -> bool:
+        return self.settings.dense_reward
+
+    @property
+    def settings_summary(self) -> dict[str, Any]:
+        """What a grade needs from another process, which can send opponents only by name."""
+        seating = self.settings.seating()
+        given = seating.get("opponents", "")
+        listed = given if isinstance(given, list | tuple) else [given]
+        return {
+            "game": self.game,
+            "illegal": self.settings.illegal,
+            "dense_reward": self.dense_reward,
+            "seating": seating if all(isinstance(each, str) for each in listed) else None,
+        }

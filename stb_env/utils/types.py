@@ -1,7 +1,8 @@
 """Types shared by the three packages."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypedDict, runtime_checkable
+from typing import Any, Protocol, TypeAlias, TypedDict, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -79,3 +80,15 @@ class GameKeywords(TypedDict, total=False):
     ante: int
     raise_size: int
     max_raises: int
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def names_game_keywords(function: Function) -> Function:
+    """Shows the `GameKeywords` to `help` and notebooks too, which do not read `Unpack`."""
+    signature, kind = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+    *own, rest = signature.parameters.values()
+    named = [inspect.Parameter(name, kind, default=...) for name in GameKeywords.__annotations__]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *named, rest])
+    return function

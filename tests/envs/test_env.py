@@ -311,9 +311,53 @@ def test_nearest_plays_the_closest_legal_action_and_the_lower_of_two(chosen, pla
     assert not any(table.terminations.values())
 
 
-def test_the_option_tiles_gets_a_hint():
-    with pytest.warns(UserWarning, match="key is 'open'"):
-        gym.make(NINE).reset(options={"tiles": [1, 2]})
+@pytest.mark.parametrize(
+    ("key", "advice"),
+    [
+        *(
+            (key, "the key is 'open'")
+            for key in ("tiles", "open_tiles", "openTiles", "opne", "Open")
+        ),
+        *((key, "the key is 'roll'") for key in ("dice", "rolls", "initial_roll")),
+        ("total", "the key is 'totals'"),
+        ("reset_masks", "the key is 'reset_mask'"),
+        ("opponents", "when you make the environment"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(key, advice):
+    for env in (gym.make(NINE), gym.make_vec(NINE, 2), stb_env.table.env()):
+        env.reset(seed=0)
+        with pytest.raises(StbError, match=advice):
+            env.reset(options={key: [1, 2]})
+    with pytest.raises(StbError, match=advice):
+        stb_env.Model().start(**{key: [1, 2]})
+
+
+def test_other_libraries_options_change_nothing():
+    foreign = dict.fromkeys(("options", "low", "goal", "task_id", "log_level", "state", 3), 1)
+    for env in (gym.make(NINE), gym.make_vec(NINE, 2)):
+        assert data_equivalence(env.reset(seed=0, options=foreign), env.reset(seed=0))
+
+
+def test_misplaced_arguments_are_refused():
+    with pytest.raises(StbError, match="options must be a dict"):
+        gym.make(NINE).reset(options=[1, 2])
+    with pytest.raises(StbError, match="2 options were given for 3"):
+        gym.make_vec(NINE, 3).reset(options=[{"roll": 3}, {"roll": 4}])
+    with pytest.raises(StbError, match="reset_mask goes in one dict"):
+        gym.make_vec(NINE, 1).reset(options=[{"reset_mask": [False]}])
+    with pytest.raises(StbError, match=r"vector_kwargs=\{'autoreset_mode'"):
+        gym.make_vec(NINE, 2, vectorization_mode="sync", autoreset_mode="SameStep")
+    with pytest.raises(StbError, match="has other actions"):
+        stb_env.ShutTheBoxEnv("ShutTheBoxBinary-v0")
+
+
+@pytest.mark.parametrize("game", ALL_IDS)
+def test_pickled_games_and_rules_name_only_public_paths(game):
+    game = stb_env.Game(game, tiles=[3, 1, 2])
+    for thing in (game, game.rules):
+        assert b"stb_env." not in pickle.dumps(thing)
+        assert pickle.loads(pickle.dumps(thing)) == thing
 
 
 def test_the_environments_name_every_keyword():

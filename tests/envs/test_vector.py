@@ -19,7 +19,7 @@ from helpers import (
     vector_returns,
 )
 from reference import random_rules
-from stb_env import Game, StbError, evaluate, policies, table
+from stb_env import Game, ShutTheBoxVectorEnv, StbError, evaluate, policies, table
 from stb_env.compiled.packed import is_classic, pack
 from stb_env.errors import IllegalActionError
 from stb_env.game.engine import engine_for
@@ -71,6 +71,40 @@ def test_the_classic_kernel_equals_sync_across_its_blocks(keywords, mode):
 @pytest.mark.parametrize("seed", range(24))
 def test_equals_sync_vector_env_under_random_rules(seed):
     assert_equals_sync(NINE, list(AutoresetMode)[seed % 3], random_rules(seed))
+
+
+def asked(policy):
+    """The same policy, which compiled code does not recognise."""
+    return lambda observations, masks: policy(observations, masks)
+
+
+SMALL = {"tiles": 5, "limit": 12}
+STRONG = ("lowest-score", "duel")
+
+
+@pytest.mark.parametrize(
+    ("game", "rules", "names"),
+    [
+        (MATCH, SMALL, policies.NAMES),
+        (GAMBLING, SMALL, policies.NAMES),
+        (ROUNDS, {"tiles": 5}, policies.NAMES),
+        (MATCH, SMALL | {"one_die": "may_always", "out_of_box": 0.1}, policies.NAMES),
+        (GAMBLING, SMALL | {"players": 4}, STRONG),
+        (ROUNDS, {"tiles": 5, "players": 4}, STRONG),
+        (ROUNDS, {"tiles": 5, "players": 3, "rounds": 1}, ["optimal"]),
+    ],
+    ids=str,
+)
+def test_compiled_opponents_play_as_their_policies_do(game, rules, names):
+    game = Game(game, **rules)
+    for name in names:
+        opponents = name, asked(policies.make(name, game))
+        pair = [ShutTheBoxVectorEnv(300, game, seat="random", opponents=o) for o in opponents]
+        generator, results = np.random.default_rng(0), [envs.reset(seed=0) for envs in pair]
+        for _ in range(15):
+            actions = random_legal(generator, results[0][-1]["action_mask"])
+            results = [envs.step(actions) for envs in pair]
+            assert_same(*results)
 
 
 def test_a_list_of_seeds_and_a_position():

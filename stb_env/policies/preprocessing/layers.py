@@ -10,11 +10,10 @@ from typing import Any, TypeAlias
 import gymnasium
 from gymnasium.vector import VectorObservationWrapper, VectorWrapper
 
-from stb_env.game.games import ask_workers, in_other_processes
+from stb_env.game.games import DEFAULT_ID, ask_workers, in_other_processes
 from stb_env.policies.fixed import RandomPolicy
-from stb_env.stepping.other_seats import Opponents
-from stb_env.stepping.settings import Settings
-from stb_env.stepping.single_env import SingleEnv
+from stb_env.stepping.opponents import Opponents
+from stb_env.stepping.settings import Configured, Settings
 
 Layer: TypeAlias = Any
 """An environment or a wrapper of any of those libraries, which share no base class."""
@@ -152,10 +151,19 @@ def copy_for_testing(layer: Layer, copies: dict[int, object] | None = None) -> L
     return copied
 
 
+def is_single_env(layer: Layer) -> bool:
+    return isinstance(layer, Configured) and isinstance(layer, gymnasium.Env)
+
+
+def single_env(settings: Settings) -> Layer:
+    """Made through the registry, since the environment imports this package for its opponents."""
+    return gymnasium.make(DEFAULT_ID, game=settings).unwrapped
+
+
 def plain_copy(core: Layer) -> Layer:
     """Returns what a trial compares the layers around `core` with."""
-    if isinstance(core, SingleEnv):  # perhaps a subclass, which is then on trial too
-        return SingleEnv(_for_testing(core.settings))
+    if is_single_env(core):  # perhaps a subclass, which is then on trial too
+        return single_env(_for_testing(core.settings))
     return copy_for_testing(core)
 
 

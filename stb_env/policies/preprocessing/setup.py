@@ -31,7 +31,6 @@ from stb_env.policies.preprocessing.transforms import (
 )
 from stb_env.policies.preprocessing.trial import TRIAL_STEPS, Outcome, sample_decisions, try_out
 from stb_env.stepping.settings import Settings
-from stb_env.stepping.single_env import SingleEnv
 from stb_env.utils.types import Array, Policy
 
 # A learning curve grades one model many times, so a stack that has passed gets a short trial.
@@ -258,7 +257,7 @@ def _play(top: Layer, steps: int) -> Outcome:
     *wrappers, core = stack[: depth + 1]
     if any(hasattr(type(layer), "observe") for layer in wrappers):  # PettingZoo
         return Outcome("observations or actions, as far as can be told")
-    if not (layers.is_trusted(core) or isinstance(core, SingleEnv)):
+    if not (layers.is_trusted(core) or layers.is_single_env(core)):
         return Outcome("the environments' steps, as far as can be told")
     try:
         transforms = [each for wrapper in reversed(wrappers) if (each := transform_of(wrapper))]

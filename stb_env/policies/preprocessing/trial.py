@@ -17,7 +17,7 @@ from gymnasium.vector import VectorEnv
 
 from stb_env.game.engine import engine_for
 from stb_env.game.games import Game, base_env
-from stb_env.policies.preprocessing.layers import Layer
+from stb_env.policies.preprocessing.layers import Layer, single_env
 from stb_env.policies.preprocessing.transforms import (
     Observations,
     Transform,
@@ -28,7 +28,6 @@ from stb_env.policies.preprocessing.transforms import (
     unstack,
 )
 from stb_env.stepping.settings import Settings
-from stb_env.stepping.single_env import SingleEnv
 from stb_env.utils.types import Array
 
 TRIAL_STEPS = 2_000
@@ -160,7 +159,7 @@ def sample_decisions(game: Game, count: int) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=8)
 def _decisions(game: Game, count: int) -> tuple[Array, Array]:
-    driver = _Driver(SingleEnv(Settings(engine_for(game))))
+    driver = _Driver(single_env(Settings(engine_for(game))))
     generator = np.random.default_rng(0)
     shown = []
     for step in range(count):

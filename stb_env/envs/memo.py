@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from stb_env.envs.one_game import info_of
 from stb_env.game import play, turn
 from stb_env.game.bits import DRAW_BITS, STREAM_STEP, draw
 from stb_env.game.engine import Engine
 from stb_env.game.state import BOX, GAME_OVER, PHASE, ROLL, STREAM, State
-from stb_env.stepping.traits import info_of
 from stb_env.utils.types import Array, Info
 
 MAX_POSITIONS = 150_000

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -14,29 +14,38 @@ from numpy.typing import ArrayLike
 from stb_env.compiled.packed import pack
 from stb_env.errors import IllegalActionError, StbError, TooLargeError
 from stb_env.game import play
+from stb_env.game.engine import Engine
 from stb_env.game.positions import arrange_for_own_seat, position_in
 from stb_env.game.state import GAME_OVER, LEVEL, PAID, PHASE, TOTALS
 from stb_env.game.tables import PASS
 from stb_env.stepping import kernels
 from stb_env.stepping.compiled_opponents import CompiledOpponents
-from stb_env.stepping.kernels import ACT, ALL_ACCEPTED, CHECK, ONLY_CHOSEN, RESTART, REWARD, SHOW
-from stb_env.stepping.outputs import Outputs, Results, Views, info_in, new_results, new_views
+from stb_env.stepping.kernels import (
+    ACT,
+    ALL_ACCEPTED,
+    CHECK,
+    ONLY_CHOSEN,
+    RESTART,
+    REWARD,
+    SHOW,
+    Results,
+    Views,
+)
 from stb_env.stepping.settings import ForfeitCounter, Settings, key_streams, masked_out, read_action
 from stb_env.utils.checks import check_int, is_list, short_repr
 from stb_env.utils.threads import run_work_queue, split_range, thread_count
 from stb_env.utils.types import Array, Info
 
-__all__ = ["Batch", "Outputs"]
-
 ROWS_PER_THREAD = 8_192  # fewer, and waking a thread costs more than it saves
 MAX_STEP_BYTES = 4 * 2**30
 WAIT = -1  # with `allows_waiting`, the action that leaves its game as it is
 
-_INT64 = np.dtype(np.int64)
-_NO_ACTIONS, _NO_RESULTS = np.empty(0, np.int64), new_results(0)
+_BOOL, _INT8, _INT64, _FLOAT32 = map(np.dtype, (np.bool_, np.int8, np.int64, np.float32))
+_NO_ACTIONS = np.empty(0, np.int64)
+_NO_RESULTS = np.empty(0), np.empty(0, _BOOL), np.empty(0, _BOOL)
 
 
-class Batch:
+class GameArray:
     """With `copy=False`, `step` and `reset` write into the same arrays every time."""
 
     def __init__(
@@ -79,8 +88,7 @@ class Batch:
 
     @cached_property
     def _opponents(self) -> CompiledOpponents:
-        assert self.settings.opponents is not None
-        return CompiledOpponents(self.engine, self.settings.opponents)
+        return CompiledOpponents(self.settings)
 
     def key(self, generator: np.random.Generator) -> None:
         """All dice from now on follow from `generator`."""
@@ -322,3 +330,41 @@ class Batch:
         except IllegalActionError as error:
             why = str(error)
         return IllegalActionError(f"environment {row}: {why}")
+
+
+class Outputs(NamedTuple):
+    observations: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    info: dict[str, Array]
+
+
+def new_results(size: int, make: Callable[..., Any] = np.empty) -> Results:
+    return make(size), make(size, _BOOL), make(size, _BOOL)
+
+
+def new_views(
+    engine: Engine, size: int, make: Callable[..., Any] = np.empty, observations: Any = None
+) -> Views:
+    return (
+        make((size, engine.observation_size), _FLOAT32) if observations is None else observations,
+        make(size * engine.tables.actions, _INT8),
+        make(size, _INT64),
+        make((size, engine.tables.dice), _INT64),
+        make(size, _INT64),
+        make(size, _BOOL),
+        make(size, _BOOL),
+    )
+
+
+def info_in(views: Views) -> dict[str, Array]:
+    _, masks, boxes, faces, scores, successes, illegal = views
+    return {
+        "action_mask": masks.reshape(len(boxes), -1),
+        "open": boxes,
+        "roll": faces,
+        "score": scores,
+        "is_success": successes,
+        "illegal_action": illegal,
+    }

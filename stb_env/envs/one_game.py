@@ -1,4 +1,4 @@
-"""What the environments have in common."""
+"""What the single and the PettingZoo environment have in common."""
 
 from __future__ import annotations
 
@@ -9,80 +9,14 @@ from gymnasium.error import ResetNeeded
 
 from stb_env.game import play
 from stb_env.game.engine import Engine
-from stb_env.game.games import Game
-from stb_env.game.rules import Rules
 from stb_env.game.state import BOX, ILLEGAL, LEVEL, TOTALS, State
 from stb_env.game.turn import score_in
 from stb_env.rendering.viewer import Viewer
-from stb_env.stepping.settings import Settings, read_render_mode
+from stb_env.stepping.settings import GameTraits, read_render_mode
 from stb_env.utils.types import Array
 
 if TYPE_CHECKING:
     from stb_env.rendering.scene import LastAction
-
-
-class GameTraits:
-    _engine: Engine
-
-    @property
-    def game(self) -> Game:
-        return self._engine.game
-
-    @property
-    def rules(self) -> Rules:
-        return self._engine.game.rules
-
-    def rules_of(self, level: int) -> Rules:
-        """The rules of one level of ShutTheBoxLevels-v0.
-
-        Args:
-            level: any from 0 to 2**31 - 1.
-
-        Returns:
-            The game's rules with that level's `points`.
-        """
-        return self.game.rules_of(level)
-
-    @property
-    def moves(self) -> tuple[tuple[int, ...], ...]:
-        """For each action, the rising tile numbers that it shuts; empty for the others."""
-        return self._engine.moves
-
-    @property
-    def action_names(self) -> tuple[str, ...]:
-        return self._engine.action_names
-
-    @property
-    def observation_layout(self) -> dict[str, slice]:
-        """The named slices of an observation."""
-        return dict(self._engine.layout)
-
-
-class Configured(GameTraits):
-    """A Gymnasium environment."""
-
-    settings: Settings
-
-    @property
-    def game(self) -> Game:
-        return self.settings.game or self._engine.game
-
-    @property
-    def dense_reward(self) -> bool:
-        return self.settings.dense_reward
-
-    @property
-    def settings_summary(self) -> dict[str, Any]:
-        """What a grade needs from another process, which can send opponents only by name."""
-        seating = self.settings.seating()
-        given = seating.get("opponents", "")
-        listed = given if isinstance(given, list | tuple) else [given]
-        return {
-            "game": self.game,
-            "illegal": self.settings.illegal,
-            "dense_reward": self.dense_reward,
-            "seating": seating if all(isinstance(each, str) for each in listed) else None,
-        }
 
 
 class OneGame(GameTraits):
