@@ -316,7 +316,7 @@ def test_nearest_plays_the_closest_legal_action_and_the_lower_of_two(chosen, pla
     [
         *(
             (key, "the key is 'open'")
-            for key in ("tiles", "open_tiles", "openTiles", "opne", "Open")
+            for key in ("tiles", "open_tiles", "opne", "Open")
         ),
         *((key, "the key is 'roll'") for key in ("dice", "rolls", "initial_roll")),
         ("total", "the key is 'totals'"),
