@@ -10,7 +10,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from pettingzoo import AECEnv
 
-from stb_env.envs.one_game import OneGame, info_of
+from stb_env.envs.one_game import OneGame, flags_of, info_of
 from stb_env.errors import StbError
 from stb_env.game import play
 from stb_env.game.engine import engine_for
@@ -117,7 +117,7 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
     def observe(self, agent: str) -> dict[str, Array]:
         seat = self.possible_agents.index(agent)
         observation = self._engine.observe(self._current_state(), seat)
-        return {"observation": observation, "action_mask": self._mask(seat)}
+        return {"observation": observation, "action_mask": self._masks[seat].copy()}
 
     def state(self) -> Array:
         """For a central critic: `player_0`'s observation, then who acts, one-hot."""
@@ -130,18 +130,19 @@ class TableEnv(OneGame, AECEnv[str, dict[str, Array], Any]):  # type: ignore[mis
         state[OWN_SEAT], state[ILLEGAL] = seat, self._slips[seat]
         return state
 
-    def _mask(self, seat: int) -> Array:
-        if seat == self._state[SEAT] or self._state[PHASE] == GAME_OVER:
-            return self._engine.mask(self._state)
-        return np.zeros(len(self.moves), np.int8)
-
     def _select(self) -> None:
+        engine, state = self._engine, self._state
         # The rules end an episode when the own seat is out; here that seat is whoever acts.
-        self._state[OWN_SEAT] = self._state[SEAT]
-        self.agent_selection = self.possible_agents[self._state[SEAT]]
-        self.infos = {
-            agent: info_of(self._engine, self._seen_by(seat), self._mask(seat))
-            for seat, agent in enumerate(self.agents)
-        }
+        state[OWN_SEAT] = state[SEAT]
+        self.agent_selection = self.possible_agents[state[SEAT]]
+        self._masks = np.zeros((self.game.players, engine.tables.actions), np.int8)
+        self._masks[slice(None) if state[PHASE] == GAME_OVER else state[SEAT]] = engine.mask(state)
+        shared, masks = info_of(engine, state, self._masks[0]), self._masks.copy()
+        self.infos = {}
+        for seat, agent in enumerate(self.agents):
+            self.infos[agent] = shared | flags_of(engine, self._seen_by(seat))
+            self.infos[agent].update(
+                action_mask=masks[seat], roll=shared["roll"].copy(), totals=shared["totals"].copy()
+            )
         if self.render_mode == "human":
             self.render()

@@ -18,6 +18,8 @@ from stb_env.utils.types import Array
 if TYPE_CHECKING:
     from stb_env.rendering.scene import LastAction
 
+_BOOLS = np.False_, np.True_
+
 
 class OneGame(GameTraits):
     """An environment that holds one game, and can show it."""
@@ -54,6 +56,14 @@ class OneGame(GameTraits):
         return self._state
 
 
+def flags_of(engine: Engine, state: State) -> dict[str, Any]:
+    """The part of an info that depends on whose it is, but for the mask."""
+    return {
+        "is_success": _BOOLS[play.is_success(engine.contest, state)],
+        "illegal_action": _BOOLS[state[ILLEGAL] != 0],
+    }
+
+
 def info_of(engine: Engine, state: State, mask: Array) -> dict[str, Any]:
     """Every value is a numpy type, since TorchRL reads no others."""
     info = {
@@ -61,8 +71,7 @@ def info_of(engine: Engine, state: State, mask: Array) -> dict[str, Any]:
         "open": np.int64(state[BOX]),
         "roll": np.array(engine.faces(state), np.int64),
         "score": np.int64(score_in(engine.tables, state, state[BOX])),
-        "is_success": np.bool_(play.is_success(engine.contest, state)),
-        "illegal_action": np.bool_(state[ILLEGAL]),
+        **flags_of(engine, state),
     }
     if engine.contest:
         info["totals"] = np.array(state[TOTALS : TOTALS + engine.contest.players], np.int64)

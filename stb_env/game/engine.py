@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property, lru_cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -83,10 +84,10 @@ class Engine:
         return state
 
     def observe(self, state: State, seat: int) -> Array:
-        row = [0.0] * self.observation_size
-        scratch = [0] * len(self.scales)
-        write_observation(self.tables, self.contest, state, seat, self.scales, scratch, row)
-        return np.array(row, np.float32)
+        row, scratch = np.zeros(self.observation_size, np.float32), [0] * len(self.scales)
+        cells: Any = row.data  # a memoryview is quicker than an array at single entries
+        write_observation(self.tables, self.contest, state, seat, self.scales, scratch, cells)
+        return row
 
     def checked_batch(self, observations: ArrayLike) -> Array:
         rows = np.ascontiguousarray(observations, np.float32)
@@ -119,12 +120,14 @@ class Engine:
         return boxes, rolls, part["choosing_dice"].any(axis=1), standings
 
     def legal_actions(self, state: State) -> list[int]:
-        actions = [0] * self.tables.actions
-        return actions[: play.list_legal(self.tables, self.contest, state, actions)]
+        found: Any = {}  # by index; a list as long as all the actions is slow to make
+        play.list_legal(self.tables, self.contest, state, found)
+        return list(found.values())
 
     def mask(self, state: State) -> Array:
         mask = np.zeros(self.tables.actions, np.int8)
-        mask[self.legal_actions(state)] = 1
+        for action in self.legal_actions(state):
+            mask[action] = 1
         return mask
 
     def returns(self, state: State) -> tuple[float, ...]:

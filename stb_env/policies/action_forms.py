@@ -19,6 +19,7 @@ from gymnasium import spaces
 from stb_env.errors import PolicyError, StbError
 from stb_env.game.engine import Engine, engine_for
 from stb_env.game.games import DEFAULT_ID, Game, GameLike
+from stb_env.policies.action_form_kernels import find_highest_sums, find_questions
 from stb_env.utils.checks import check_choice, short_repr
 from stb_env.utils.policy_output import as_probabilities, check_policy_output, to_array
 from stb_env.utils.types import Array, Policy
@@ -48,6 +49,8 @@ class ActionForm(ABC):
         other_actions = [action for action, move in enumerate(engine.moves) if not move]
         others = np.arange(tables.actions)[:, None] == other_actions
         self._parts = np.hstack([tiles, others]).astype(np.bool_)  # [A, K]
+        actions, parts = np.nonzero(self._parts)
+        self._part_lists = actions.searchsorted(np.arange(tables.actions + 1)), parts.copy()
 
     def __reduce__(self) -> tuple[object, ...]:
         return action_form, (self.name, self.game)
@@ -87,11 +90,8 @@ class BinaryForm(ActionForm):
         # Of equal tiles, the first is asked about first, since a move of one copy has that part.
         highest_first = sorted(range(len(tiles)), key=lambda index: -tiles[index])
         order = [*reversed(range(len(tiles), parts)), *highest_first]
-        self._priorities = (parts - np.argsort(order)).astype(np.int8)
-        self._tile_count = len(tiles)
+        self._order = np.array(order[::-1])
         self._feature_count = parts + len(tiles)
-        # The last column counts the candidates.
-        self._counter = np.hstack([self._parts, np.ones((actions, 1))]).astype(np.float32)
         # By answer and part, the actions that agree. The part -1 stands for no question.
         anything = np.ones((1, actions), np.bool_)
         self._agreeing = np.stack([np.vstack([a == self._parts.T, anything]) for a in (0, 1)])
@@ -115,21 +115,18 @@ class BinaryForm(ActionForm):
 
         The features are that part, one-hot, and then the tiles that every candidate shuts.
         """
-        counts = candidates.astype(np.float32) @ self._counter
-        in_all = counts[:, :-1] == counts[:, -1:]
-        undecided = (counts[:, :-1] > 0) & ~in_all
-        parts = np.where(counts[:, -1] > 1, (undecided * self._priorities).argmax(axis=1), -1)
+        parts, counts = np.empty(len(candidates), np.int64), np.empty_like(self._order)
         features = np.zeros((len(candidates), self._feature_count), np.float32)
-        features[np.arange(len(parts)), parts] = 1  # the next line overwrites it for the part -1
-        features[:, -self._tile_count :] = in_all[:, : self._tile_count]
+        cells = candidates.ravel().nonzero()[0]
+        find_questions(cells, *self._part_lists, self._order, counts, parts, features)
         return parts, features
 
     def answer(self, candidates: Array, parts: Array, answers: Array) -> tuple[Array, Array]:
         """Returns the remaining candidates, and the action where it is the only one, or else -1."""
         remaining = candidates & self._agreeing[answers, parts]
-        first = remaining.argmax(axis=1)
-        last = remaining.shape[1] - 1 - remaining[:, ::-1].argmax(axis=1)
-        return remaining, np.where(first == last, first, -1)
+        rows = remaining.ravel().nonzero()[0] // remaining.shape[1]
+        is_settled = np.bincount(rows, minlength=len(remaining)) == 1
+        return remaining, np.where(is_settled, remaining.argmax(axis=1), -1)
 
     def first_step(self, observations: Array, masks: Array) -> tuple[Array, Array]:
         _, features = self.ask(masks)
@@ -181,15 +178,13 @@ class ContinuousForm(ActionForm):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self.action_space = spaces.Box(-1, 1, self._parts.shape[1:], np.float32)
-        # float64 adds float32 preferences without rounding, so a tie is a tie in every batch.
-        self._adder = np.ascontiguousarray(self._parts.T, np.float64)
 
     def choose(self, preferences: object, masks: Array, error: type[StbError]) -> Array:
         """Returns the action for a mask `[A]`, or the actions for masks `[N, A]`.
 
         Preferences are clipped to -1..1, and a tie goes to the lower action.
         """
-        shape = (*masks.shape[:-1], len(self._adder))
+        shape = (*masks.shape[:-1], self._parts.shape[1])
         given = to_array(preferences)
         if given.shape != shape or given.dtype.kind not in "fiu" or np.isnan(given).any():
             raise error(
@@ -197,7 +192,10 @@ class ContinuousForm(ActionForm):
                 f"got {given.dtype} of shape {given.shape}: {short_repr(preferences)}"
             )
         clipped = np.minimum(np.maximum(given, -1.0, dtype=np.float32), 1.0)
-        return np.where(masks, clipped.dot(self._adder), -np.inf).argmax(axis=-1)  # type: ignore[no-any-return]
+        chosen = np.empty(shape[:-1], np.int64)
+        cells, rows = masks.ravel().nonzero()[0], clipped.reshape(-1, shape[-1])
+        find_highest_sums(cells, *self._part_lists, rows, chosen.reshape(-1))
+        return chosen
 
     def _play(self, policy: Policy, observations: Array, masks: Array) -> Array:
         return self.choose(policy(observations, masks.copy()), masks, PolicyError)

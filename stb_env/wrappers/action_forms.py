@@ -143,7 +143,8 @@ class VectorBinaryActions(BoxVectorWrapper):
             waiting &= ~info["_final_obs"]
         elif self._resets_next_step:
             self._restarting = terminated | truncated
-        self._candidates = np.where(waiting[:, None], candidates, info["action_mask"] != 0)
+        self._candidates, rows = info["action_mask"] != 0, np.flatnonzero(waiting)
+        self._candidates[rows] = candidates.take(rows, axis=0)
         return self._ask(observations), rewards, terminated, truncated, self._with_own_masks(info)
 
     def action_masks(self) -> Array:
