@@ -19,7 +19,6 @@ from gymnasium import spaces
 from stb_env.errors import PolicyError, StbError
 from stb_env.game.engine import Engine, engine_for
 from stb_env.game.games import DEFAULT_ID, Game, GameLike
-from stb_env.policies.action_form_kernels import find_highest_sums, find_questions
 from stb_env.utils.checks import check_choice, short_repr
 from stb_env.utils.policy_output import as_probabilities, check_policy_output, to_array
 from stb_env.utils.types import Array, Policy
@@ -42,6 +41,9 @@ class ActionForm(ABC):
     action_space: spaces.Space[Any]
 
     def __init__(self, engine: Engine) -> None:
+        from stb_env.policies import action_form_kernels  # loads numba
+
+        self._kernels = action_form_kernels
         self.game = engine.game
         self.observation_space = engine.observation_space()
         tables = engine.tables
@@ -118,7 +120,7 @@ class BinaryForm(ActionForm):
         parts, counts = np.empty(len(candidates), np.int64), np.empty_like(self._order)
         features = np.zeros((len(candidates), self._feature_count), np.float32)
         cells = candidates.ravel().nonzero()[0]
-        find_questions(cells, *self._part_lists, self._order, counts, parts, features)
+        self._kernels.find_questions(cells, *self._part_lists, self._order, counts, parts, features)
         return parts, features
 
     def answer(self, candidates: Array, parts: Array, answers: Array) -> tuple[Array, Array]:
@@ -194,7 +196,7 @@ class ContinuousForm(ActionForm):
         clipped = np.minimum(np.maximum(given, -1.0, dtype=np.float32), 1.0)
         chosen = np.empty(shape[:-1], np.int64)
         cells, rows = masks.ravel().nonzero()[0], clipped.reshape(-1, shape[-1])
-        find_highest_sums(cells, *self._part_lists, rows, chosen.reshape(-1))
+        self._kernels.find_highest_sums(cells, *self._part_lists, rows, chosen.reshape(-1))
         return chosen
 
     def _play(self, policy: Policy, observations: Array, masks: Array) -> Array:
