@@ -28,7 +28,8 @@ def find_questions(
         first = at
         for part in range(len(counts)):
             counts[part] = 0
-        while at < len(cells) and (action := cells[at] - row * actions) < actions:
+        while at < len(cells) and cells[at] < (row + 1) * actions:
+            action = cells[at] - row * actions
             for index in range(starts[action], starts[action + 1]):
                 counts[parts[index]] += 1
             at += 1
@@ -49,7 +50,8 @@ def find_highest_sums(
     actions, at = len(starts) - 1, 0
     for row in range(len(chosen)):
         highest, choice = -np.inf, 0
-        while at < len(cells) and (action := cells[at] - row * actions) < actions:
+        while at < len(cells) and cells[at] < (row + 1) * actions:
+            action = cells[at] - row * actions
             total = np.float64(0)  # adds float32 numbers without rounding, so a tie is a tie
             for index in range(starts[action], starts[action + 1]):
                 total += preferences[row, parts[index]]
