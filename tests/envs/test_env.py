@@ -314,10 +314,7 @@ def test_nearest_plays_the_closest_legal_action_and_the_lower_of_two(chosen, pla
 @pytest.mark.parametrize(
     ("key", "advice"),
     [
-        *(
-            (key, "the key is 'open'")
-            for key in ("tiles", "open_tiles", "opne", "Open")
-        ),
+        *((key, "the key is 'open'") for key in ("tiles", "open_tiles", "opne", "Open")),
         *((key, "the key is 'roll'") for key in ("dice", "rolls", "initial_roll")),
         ("total", "the key is 'totals'"),
         ("reset_masks", "the key is 'reset_mask'"),
