@@ -17,8 +17,7 @@ from stb_training import check
 from stb_training.checking.causes import CAUSES
 from stb_training.checking.function import Ladder
 from stb_training.checking.judges.hypotheses import experience_of, fixed_points
-from stb_training.checking.probes.box_views import GAME, exact_q_values, views_of
-from stb_training.checking.probes.game_envs import Recorder
+from stb_training.checking.probes.game_envs import GAME, Recorder, exact_q_values, views_of
 from stb_training.checking.probes.values import EDGE, VALUE_PROBES
 from stb_training.cli import run
 from stb_training.learners.kinds import Function

@@ -12,8 +12,8 @@ import pytest
 import planted
 from as_command import check_as_command
 from stb_training.checking.judges.choices import Preference, judge_time_limit
-from stb_training.checking.probes.box_views import exact_q_values, views_of
 from stb_training.checking.probes.choices import BUG_PROBES, CHOICE_PROBES, GAMMA
+from stb_training.checking.probes.game_envs import exact_q_values, views_of
 from stb_training.checking.result import Finding
 from tabular_learners import (
     actor_critic,

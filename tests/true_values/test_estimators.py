@@ -8,6 +8,7 @@ import pytest
 
 from stb_env import StbError, estimators, ground_truth
 from stb_env.errors import PolicyError
+from stb_training.checking.estimator import YOURS, EstimatorCheck
 
 EPISODES = 100_000
 
@@ -94,6 +95,7 @@ def test_bad_outputs_and_policies_without_a_gradient_are_refused():
         ground_truth("optimal", tiles=6).estimator_error(estimators.rloo)
 
 
+@pytest.mark.slow
 def test_the_command_fails_an_estimator_only_if_it_is_not_uphill(stb):
     finished = stb("check --estimator test_estimators:centred_by_step --json")
     said = json.loads(finished.out)
@@ -104,6 +106,21 @@ def test_the_command_fails_an_estimator_only_if_it_is_not_uphill(stb):
     stb(
         "check --estimator test_estimators:test_the_classic_estimators_are_unbiased_at_any_discount"
     ).assert_refused("fn(batch)")
+
+
+def exits(batch):
+    raise SystemExit(0)
+
+
+def test_an_estimator_that_exits_fails(stb):
+    finished = stb("check --estimator test_estimators:exits")
+    assert finished.status == 1 and "exited with status 0" in finished.out
+
+
+def test_noise_makes_the_check_unclear_and_not_a_failure():
+    noisy = truth().estimator_error(lambda batch: estimators.rloo(batch) + 3000, episodes=8192)
+    result = EstimatorCheck({"a case": {YOURS: noisy}})
+    assert not result.passed and not result.failed and "too noisy" in result.finding()
 
 
 @pytest.mark.slow

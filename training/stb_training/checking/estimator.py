@@ -126,7 +126,7 @@ class EstimatorCheck:
         for case, row in self.errors.items():
             lowest, highest = row[YOURS].scale_interval
             outcome = _IN_WORDS[row[YOURS].verdict]
-            if highest <= 0:
+            if highest <= 0 and row[YOURS].verdict == "biased":
                 outcome = _NOT_UPHILL
             elif lowest <= 0:
                 outcome = _UNCLEAR

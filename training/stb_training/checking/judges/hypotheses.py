@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stb_env.utils.types import Array
-from stb_training.checking.probes.box_views import exact_q_values, views_of
+from stb_training.checking.probes.game_envs import exact_q_values, views_of
 from stb_training.checking.probes.probe import Playthrough, Probe
 from stb_training.checking.probes.values import EDGE
 

@@ -15,8 +15,7 @@ from stb_env.utils.policy_output import check_policy_output, to_array
 from stb_env.utils.types import Array
 from stb_env.wrappers import DiscreteObservation
 from stb_training.checking.judges.choices import Preference, preference
-from stb_training.checking.probes.box_views import GAME
-from stb_training.checking.probes.game_envs import Recorder
+from stb_training.checking.probes.game_envs import GAME, Recorder
 from stb_training.checking.probes.probe import History, Probe
 from stb_training.learners.budget import AlgorithmFunction, Harness
 

@@ -17,8 +17,8 @@ from stb_training.checking.judges.hypotheses import (
     fixed_points,
 )
 from stb_training.checking.judges.trial import Trial
-from stb_training.checking.probes.box_views import exact_q_values
 from stb_training.checking.probes.choices import RISK
+from stb_training.checking.probes.game_envs import exact_q_values
 from stb_training.checking.result import Finding, failure
 
 # Distances are the largest difference at any state. Rewards are about 1, and every probe puts
@@ -156,7 +156,7 @@ def judge_values(fits: Sequence[CriticFit], is_last: bool, can_learn: bool) -> F
     return Finding(
         "fail",
         f"in {len(fits)} ever longer runs the values were wrong in the same way, which is that "
-        f"of no usual bug: {now.worst()}. This probe adds {now.trial.probe.shows}",
+        f"of no usual bug: {now.worst()}",
     )
 
 

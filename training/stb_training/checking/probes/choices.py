@@ -265,7 +265,7 @@ def combined(names: Iterable[str]) -> tuple[Probe, dict[str, tuple[Choice, ...]]
         choices[name] = tuple(builder.choices[first:])
     order = builder.starts * _SHUFFLED_CYCLES
     random.Random(0).shuffle(order)
-    return Probe("", "", tuple(builder.states), in_turn(*order)), choices
+    return Probe("", tuple(builder.states), in_turn(*order)), choices
 
 
 def _alone(name: str) -> Probe:
@@ -273,7 +273,6 @@ def _alone(name: str) -> Probe:
     mdp, choices = combined([name])
     return Probe(
         name,
-        "",
         mdp.states,
         mdp.schedule,
         recipe.needs,

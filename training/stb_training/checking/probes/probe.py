@@ -79,7 +79,6 @@ class Probe:
 
     Attributes:
         name: what results call it.
-        shows: what a probe of values adds to the probes that it needs.
         states: the MDP.
         schedule: the order of its episodes.
         needs: the probes that must pass before this one means anything.
@@ -97,7 +96,6 @@ class Probe:
     """
 
     name: str
-    shows: str
     states: tuple[State, ...]
     schedule: Schedule
     needs: tuple[str, ...] = ()

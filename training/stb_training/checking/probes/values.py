@@ -39,70 +39,70 @@ _TRUNCATED = Episode(0, limit=2)  # its final observation is state 2
 _FOUR_STEPS = _chain(0.25, -0.5, 1, 0.5)
 
 _PROBES = (
+    # One step, and its reward.
     Probe(
         "reward",
-        "one step, and its reward",
         tuple(_forced(reward) for reward in (1, -0.5, 0.5, -0.75, 0.75, 1)),
         in_turn(*range(6)),
         gamma=0.5,  # so that values which bootstrap past the end still converge
     ),
+    # Four forced steps, with rewards on the way.
     Probe(
         "bootstrapping",
-        "four forced steps, with rewards on the way",
         _chain(1, -0.75, 0.5, 0.75),
         in_turn(0),
         needs=("reward",),
     ),
+    # Seven steps at gamma 0.5.
     Probe(
         "discount",
-        "seven steps at gamma 0.5",
         _chain(0.5, 1, 0, 1, 1, 1, 1),
         in_turn(0),
         needs=("bootstrapping",),
         gamma=0.5,
         needs_gamma=True,
     ),
+    # A last observation that has a value in other episodes.
     Probe(
         "episode end",
-        "a last observation that has a value in other episodes",
         (_forced(0.5, 1), _forced(0.5, 2, terminates=True), *_chain(1, 0.5, first=2)),
         in_turn(0, 2),
         needs=("bootstrapping",),
     ),
+    # A truncated episode, and a next one that starts just there.
     Probe(
         "time limit",
-        "a truncated episode, and a next one that starts just there",
         _FOUR_STEPS,
         in_turn(_TRUNCATED, 2),
         needs=("episode end",),
     ),
+    # A truncated episode, and a next one that starts elsewhere.
     Probe(
         "autoreset",
-        "a truncated episode, and a next one that starts elsewhere",
         (*_FOUR_STEPS, _forced(-1)),
         in_turn(_TRUNCATED, 4, 2),
         needs=("time limit",),
     ),
+    # Reward noise in the next episode, which must not count in this one.
     Probe(
         "episode boundary",
-        "reward noise in the next episode, which must not count in this one",
         (*_FOUR_STEPS, _forced(0)),
         in_turn(_TRUNCATED, Episode(4, noise=1), 2, Episode(4, noise=-1)),
         needs=("autoreset",),
         judged=(0, 1, 2, 3),
     ),
+    # A truncated episode at gamma 0.5.
     Probe(
         "discounted time limit",
-        "a truncated episode at gamma 0.5",
         _chain(0.5, 0.5, 1, 1),
         in_turn(_TRUNCATED, 2),
         needs=("discount", "autoreset"),
         gamma=0.5,
         needs_gamma=True,
     ),
+    # A state that comes only as the last step of a rollout.
     Probe(
         "rollout boundary",
-        "a state that comes only as the last step of a rollout",
         (
             _forced(-1, _FILLER),
             _forced(0, EDGE),
@@ -116,9 +116,9 @@ _PROBES = (
         control=MIDDLE,
         period=8,
     ),
+    # A legal move that changes at each step, with values of both signs.
     Probe(
         "masks in the target",
-        "a legal move that changes at each step, with values of both signs",
         (
             *_chain(-0.25, -0.25, -0.25, -1, rolls=(1, 3, 1, 2)),
             *_chain(0.25, 0.25, 0.25, 1, first=4, rolls=(2, 1, 2, 3)),
@@ -126,17 +126,17 @@ _PROBES = (
         in_turn(0, 4),
         needs=("bootstrapping",),
     ),
+    # Forced moves only, from which a masked policy can learn nothing.
     Probe(
         "masks in the update",
-        "forced moves only, from which a masked policy can learn nothing",
         tuple(_forced(0, roll=1 + index % 3) for index in range(9)),
         in_turn(*[Episode(index % 9, noise=(-1) ** index) for index in range(18)]),
         needs=("policy",),
         reads="logits",
     ),
+    # Four choices, of which the last wants the other action.
     Probe(
         "next action",
-        "four choices, of which the last wants the other action",
         (
             *(State((Move(0.25, index), Move(-0.25, index))) for index in (1, 2, 3)),
             State((Move(-1), Move(1))),
@@ -144,17 +144,17 @@ _PROBES = (
         in_turn(0),
         needs=("masks in the target", "policy"),
     ),
+    # A step with two outcomes.
     Probe(
         "random next state",
-        "a step with two outcomes",
         (State((Move(0.5, 1, otherwise=(0.5, Move(-0.5, 2))),)), _forced(1), _forced(-1)),
         in_turn(0),
         needs=("bootstrapping",),
         judged=(1, 2),
     ),
+    # Six steps with rare, large losses and a mean reward of 0.
     Probe(
         "skewed rewards",
-        "six steps with rare, large losses and a mean reward of 0",
         tuple(
             State((Move(4 / 9, to, otherwise=(0.1, Move(-4, to))),)) for to in (1, 2, 3, 4, 5, OVER)
         ),
@@ -162,9 +162,9 @@ _PROBES = (
         needs=("bootstrapping",),
         reads="mean",
     ),
+    # A step, and then a safe move or a worse one that is sometimes better.
     Probe(
         "risky next action",
-        "a step, and then a safe move or a worse one that is sometimes better",
         (_forced(0, 1), State((Move(0), Move(-4, otherwise=(0.25, Move(4)))))),
         in_turn(0),
         needs=("bootstrapping",),
