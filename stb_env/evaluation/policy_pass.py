@@ -24,12 +24,14 @@ LEAST_GUIDED_ENTRIES = 2**16
 class PolicyPass(ForwardPass):
     """A policy that always leaves the afterstate it scores highest may offer those scores as
     `score_afterstates(features[K, F]) -> [K]`. Then each box is scored once, not once for every
-    decision that can leave it."""
+    decision that can leave it. With `scores_all_standings`, it also takes a pair, the features of
+    `B` boxes and of `T` standings, and returns `[T * B]`."""
 
     def __init__(self, solver: TurnSolver, player: CheckedPolicy, turns: TurnBatch) -> None:
         super().__init__(solver, turns)
         self._player, policy, t = player, player.policy, solver.engine.tables
         score = getattr(policy, "score_afterstates", None)
+        is_factored = self._engine.contest and getattr(policy, "scores_all_standings", False)
         if type(policy) is RandomPolicy:
             self._how = kernels.UNIFORM
         elif type(policy) is RuleOfThumb:
@@ -43,6 +45,9 @@ class PolicyPass(ForwardPass):
             and self._grid.size_for(len(turns.states)) >= LEAST_GUIDED_ENTRIES
         ):
             self._how, self._rule = kernels.GUIDED, self._rule._replace(guide=self._guide(score))
+        elif score and is_factored and self._grid.patterns == 1:
+            guide = self._guide_by_standing(score)
+            self._how, self._rule = kernels.GUIDED, self._rule._replace(guide=guide)
         else:
             self._how = kernels.GIVEN_ACTIONS
             self._boxes_at_once = max(1, 2 * player.batch_rows // len(self._grid.rolls))
@@ -64,6 +69,19 @@ class PolicyPass(ForwardPass):
                 features[..., -t.tiles :] = bits * (states[turns, POINTS:] / MOST_POINTS)
             guide[numbered] = score(features.reshape(guide.shape[1], -1))
         return guide.ravel()
+
+    def _guide_by_standing(self, score: Callable[[tuple[Array, Array]], Array]) -> Array:
+        """The grid of such a game has a row for each box, and a lane for each turn of a slot."""
+        g, engine, states = self._grid, self._engine, self._turns.states
+        standing_size = len(engine.scales)
+        boxes = np.zeros((g.rows, feature_count(engine) - standing_size), np.float32)
+        boxes[:, : engine.tables.tiles] = g.row_box[:, None] >> np.arange(engine.tables.tiles) & 1
+        first_turns = np.arange(0, len(states), g.turns_per_slot)
+        turns = np.minimum(first_turns[:, None] + g.lane_turn, len(states) - 1).ravel()
+        views = self._player.views(states, turns, 0 * turns, 0 * turns, MOVING)
+        standings = np.concatenate([seen[:, -standing_size:] for _, seen, _ in views])
+        scores = score((boxes, standings)).reshape(len(first_turns), g.lanes, g.rows)
+        return scores.transpose(0, 2, 1).ravel()
 
     def _with_moves(self, batch: Boxes, choices: Choices) -> Choices:
         if self._how != kernels.GIVEN_ACTIONS:

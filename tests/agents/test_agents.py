@@ -134,6 +134,13 @@ def test_scoring_each_box_once_gives_the_same_grade(config, monkeypatch):
     assert guided.mistakes[:20] == called.mistakes[:20]
 
 
+@pytest.mark.parametrize("name", ["ppo-gambling", "ppo-match"])
+def test_scoring_all_standings_at_once_gives_the_same_grade(name):
+    agent = stb_agents.load(name)
+    guided, called = (evaluate(each, agent.game, limit=4) for each in (agent, agent.__call__))
+    assert agent.scores_all_standings and guided.regret == pytest.approx(called.regret, abs=1e-9)
+
+
 @pytest.mark.parametrize("policy", ["MlpPolicy", "AfterstatePolicy"])
 @pytest.mark.parametrize("algorithm", [MaskedDQN, MaskedPPO])
 def test_the_subclasses_work_as_sb3_models_on_a_plain_environment(algorithm, policy, tmp_path):

@@ -109,15 +109,20 @@ class AfterstateNetwork(nn.Module):
             if isinstance(layer, nn.ReLU):
                 layer.inplace = True
 
-    def forward(self, features: Array | torch.Tensor) -> torch.Tensor:
+    def forward(self, features: Array | torch.Tensor | tuple[Array, Array]) -> torch.Tensor:
         """Maps the features `[K, F]` from `stb_env.afterstates` to `[K, outputs]`.
 
         A tensor goes through torch's operations alone, which can be exported. An array is quicker.
+        With a `rank`, a pair of `B` boxes and `T` standings stands for all `T * B` combinations.
         """
         if isinstance(features, torch.Tensor):
             return self._outputs(features)
         refuse_export()
         device = next(self.parameters()).device
+        if isinstance(features, tuple):
+            boxes, standings = (torch.as_tensor(part, device=device) for part in features)
+            products = self._by_standing(standings) @ self._by_box(boxes)[:, 0].T
+            return products.transpose(1, 2).flatten(0, 1)
         if self._rank:
             return self._dot_products(features, device)
         if len(features) > _ROWS_IN_CACHE and not torch.is_grad_enabled() and device.type == "cpu":

@@ -79,6 +79,7 @@ class Sb3Agent(Agent):
         if settings.policy == "afterstate":
             # `evaluate` looks for this attribute. With it, each afterstate is scored only once.
             self.score_afterstates = self._score_afterstates
+            self.scores_all_standings = settings.rank > 0
 
     @classmethod
     def _from_weights(cls, task: Task, weights: dict[str, Array]) -> Self:

@@ -46,9 +46,9 @@ def check_same_wrappers(
         is_same = _can_occur(live.sample(game), passed, game, _drift(model, passed))
     if not is_same:
         raise PolicyError(
-            f"the model's own environment preprocesses in another way ({_names(live)}) than the "
-            f"given one ({_names(passed)}); to grade the model as it was trained, pass an id or a "
-            "Game in place of the environment"
+            f"the model's own environment ({_names(live)}) preprocesses in another way, or with "
+            f"other statistics, than the given one ({_names(passed)}); to grade the model as it "
+            "was trained, pass an id or a Game in place of the environment"
         )
 
 
