@@ -29,7 +29,8 @@ class Lookahead(NamedTuple):
     """`[P]`: the legal actions."""
     endings: Array
     """float32 `[N, E]`: features in [-1, 1] of the position if the turn goes no further. They are
-    the score in a game of one turn, and otherwise the standing with that score added."""
+    the score in a game of one turn (its logarithm, for digits), and otherwise the standing with
+    that score added."""
 
 
 def lookahead(observations: Array, actions: Array, game: GameLike = DEFAULT_ID) -> Lookahead:
@@ -98,7 +99,10 @@ def _endings(
         columns += [tiles]
     if contest is None:
         scores = (tiles * standings).sum(axis=1) if t.levels else scores
-        columns += [scores / engine.full_score]
+        if engine.game.rules.scoring == "digits":  # the usual scores are far below the highest
+            columns += [np.log1p(scores) / np.log1p(engine.full_score)]
+        else:
+            columns += [scores / engine.full_score]
     else:
         scores = scores * (actions < t.first_bet)
         if contest.rounds:

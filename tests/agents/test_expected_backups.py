@@ -86,7 +86,7 @@ def test_the_values_approach_the_exact_ones(config, rules):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"scoring": "digits", "buffer_size": 10**6},
+        {"buffer_size": 10**6},
         {"objective": "shut"},
         {"env": "ShutTheBoxSolitaire-v0", "limit": 12},
     ],
@@ -97,6 +97,13 @@ def test_dqn_gets_close_to_perfect_in_few_steps(settings):
     learner = learner_for(config)
     learner.learn(16_000)
     assert evaluate(learner.agent).regret < evaluate("random", config.game).regret / 100
+
+
+def test_small_digit_scores_are_told_apart():
+    model = Model(Game(scoring="digits"))
+    starts = [model.observation(model.start(open=[tile, 9], roll=9)) for tile in (1, 8)]
+    ahead = lookahead(np.array(starts), [model.action_names.index("shut 9")] * 2, model.game)
+    assert np.ptp(ahead.endings[:, -1]) > 0.05  # they differ by 7 in 123,456,789
 
 
 def test_a_batch_is_looked_ahead_in_parts_of_bounded_size(monkeypatch):

@@ -25,7 +25,13 @@ def test_the_main_games_have_an_agent():
     assert set(stb_agents.pretrained()) >= MAIN
 
 
-@pytest.mark.parametrize("name", stb_agents.pretrained())
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * name.endswith("-4"))
+        for name in stb_agents.pretrained()
+    ],
+)
 def test_a_pretrained_agent_has_the_shipped_config_and_beats_the_rule_of_thumb(name):
     agent = stb_agents.load(name)
     assert Config.from_flat(agent.config) == read_config(name, {})
@@ -42,7 +48,7 @@ def test_a_pretrained_agent_has_the_shipped_config_and_beats_the_rule_of_thumb(n
     elif agent.game.players == 1:
         assert evaluate(agent, agent.game).regret < evaluate("fewest-tiles", agent.game).regret / 4
     elif agent.game.players > 2:
-        assert head_to_head(agent, "fewest-tiles", episodes=2000).value > -0.02
+        assert head_to_head(agent, "fewest-tiles", episodes=40_000).interval[0] > 0
     else:
         own, thumb = (
             evaluate(policy, agent.game, seat="random", episodes=3000)
