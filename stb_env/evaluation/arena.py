@@ -23,8 +23,8 @@ from stb_env.policies.opponents import (
 )
 from stb_env.policies.preprocessing.setup import Setup
 from stb_env.policies.preprocessing.statistics import Statistics
+from stb_env.policies.steadiness import UnsteadyPolicyError
 from stb_env.stepping.settings import Settings, read_dense_reward, read_illegal, read_seat
-from stb_env.utils.steadiness import UnsteadyPolicyError
 from stb_env.utils.types import PolicyLike, Seated
 
 _CALLERS_KEYWORDS = ("deterministic", "episodes", "progress", "illegal", "seat", "opponents")

@@ -10,13 +10,13 @@ from stb_env.errors import PolicyError
 from stb_env.evaluation.view_kernel import observe
 from stb_env.game.engine import Engine
 from stb_env.policies.fixed import RandomPolicy, RuleOfThumb
+from stb_env.policies.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env.utils.policy_output import (
     as_probabilities,
     check_policy_output,
     first_illegal,
     nearest_legal,
 )
-from stb_env.utils.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env.utils.types import Array, Policy
 
 BATCH_BYTES = 2**25

@@ -15,7 +15,9 @@ may and the open tiles add up to at most `sides`.
 from __future__ import annotations
 
 from stb_env.policies.adapter import game_of
-from stb_env.policies.names import NAMES, make
-from stb_env.policies.preprocessing.layers import wrapper_names
+from stb_env.policies.fixed import NAMES, make
+from stb_env.policies.preprocessing.layers import wrapper_names as wrapper_names
+from stb_env.policies.steadiness import SteadinessProbe as SteadinessProbe
+from stb_env.policies.steadiness import UnsteadyPolicyError as UnsteadyPolicyError
 
-__all__ = ["NAMES", "game_of", "make", "wrapper_names"]
+__all__ = ["NAMES", "game_of", "make"]

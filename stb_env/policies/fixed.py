@@ -1,14 +1,17 @@
-"""The policies that need no solver."""
+"""The fixed policies by name, and those of them that need no solver."""
 
 from __future__ import annotations
+
+from typing import Unpack
 
 import numpy as np
 
 from stb_env.game.contest import SEE
-from stb_env.game.games import Game
+from stb_env.game.games import DEFAULT_ID, Game, GameLike, as_game
 from stb_env.game.named_policy import NamedPolicy, Strategy
 from stb_env.game.turn import usual_dice_choice
-from stb_env.utils.types import Array
+from stb_env.utils.checks import unknown_name
+from stb_env.utils.types import Array, GameKeywords, Policy
 
 
 class RandomPolicy(NamedPolicy):
@@ -47,3 +50,33 @@ class RuleOfThumb(NamedPolicy):
 
     def strategy(self) -> Strategy:
         return Strategy(self.preference, self._numbers)
+
+
+NAMES = ("random", "highest-first", "fewest-tiles", "optimal", "lowest-score", "duel")
+
+
+def make(name: str, game: GameLike = DEFAULT_ID, **rules: Unpack[GameKeywords]) -> Policy:
+    """A fixed policy.
+
+    Args:
+        name: one of `NAMES`.
+        game: an id, a `Game`, a `Rules` or an environment.
+        **rules: keywords that override those of `game`.
+
+    Returns:
+        The policy. One that rests on the solver solves its game when first asked.
+
+    Raises:
+        StbError: for an unknown name, or if the solver cannot take the game.
+    """
+    settled = as_game(game, rules)
+    if name not in NAMES:
+        raise unknown_name("policy", name, NAMES)
+    if name == "random":
+        return RandomPolicy(settled)
+    if name in ("highest-first", "fewest-tiles"):
+        return RuleOfThumb(settled, name)
+
+    from stb_env.policies import solved  # loads numba
+
+    return solved.BY_NAME[name](settled)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stb_env.mdp import TabularMDP
 from stb_env.utils.jit import kernel
-from stb_env.utils.mdp import TabularMDP
 from stb_env.utils.types import Array
 
 

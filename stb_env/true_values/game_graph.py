@@ -22,8 +22,8 @@ from stb_env.game.games import Contest
 from stb_env.game.state import BETTING, BOX, OWN_SEAT, PHASE, POINTS, ROLL, SEAT, TURN_OVER
 from stb_env.game.tables import PASS
 from stb_env.game.turn import enter_level
+from stb_env.mdp import SparseGraph, TabularMDP
 from stb_env.true_values.turn_graph import TurnGraph, count_positions
-from stb_env.utils.mdp import Graph, TabularMDP
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.types import Array
 
@@ -183,7 +183,7 @@ class GameGraph:
 
         edges, agent, opponent = self._join(all_stages, entries)
         degrees, targets, self._probabilities, self._rewards = map(np.concatenate, edges)
-        self._graph = Graph(np.r_[degrees, 0], targets)
+        self._graph = SparseGraph(np.r_[degrees, 0], targets)
         self.opponent = self._concatenate(opponent)
         self._opponent_edges = np.isin(self._graph.sources, self.opponent.nodes)
         self.agent = self._concatenate([*agent, self._add_pass_states()])
@@ -247,7 +247,9 @@ class GameGraph:
         rewards = self._rewards[self._early_ends[firsts]]
         ones = np.ones(len(rewards), np.int64)
         if len(ones):  # otherwise the graph stays, with the sorted edges that it has cached
-            self._graph = Graph(np.r_[graph.degrees, ones], np.r_[graph.targets, ones * terminal])
+            self._graph = SparseGraph(
+                np.r_[graph.degrees, ones], np.r_[graph.targets, ones * terminal]
+            )
         self._rewards = np.r_[self._rewards, rewards]
         self._probabilities = np.r_[self._probabilities, 0 * ones]
         self._initial = np.r_[self._initial, 0 * ones]

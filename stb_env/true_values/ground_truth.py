@@ -18,6 +18,7 @@ from stb_env.game.engine import engine_for
 from stb_env.game.games import Game, GameLike
 from stb_env.game.state_numbers import as_observations
 from stb_env.game.tables import PASS
+from stb_env.mdp import TabularMDP
 from stb_env.policies.adapter import game_for, learnt_dense_rewards
 from stb_env.stepping.settings import read_dense_reward
 from stb_env.true_values.critics import Adapter, CriticLike, estimates_of
@@ -26,7 +27,6 @@ from stb_env.true_values.estimator_error import EstimatorError
 from stb_env.true_values.game_graph import Decisions, game_graph
 from stb_env.true_values.gradient import Estimator, PolicyGradient
 from stb_env.utils.checks import check_bool, short_repr
-from stb_env.utils.mdp import TabularMDP
 from stb_env.utils.policy_output import as_probabilities, to_array
 from stb_env.utils.types import Array, GameKeywords, PolicyLike, Seated
 
@@ -269,8 +269,11 @@ class GroundTruth:
             >>> print((truth.masks[truth.index(observation)] == info["action_mask"]).all())
             True
         """
-        batch = as_observations(engine_for(self.game), to_array(observations))
+        batch = to_array(observations)
         width = self._observations.shape[1]
+        if batch.dtype.kind in "iu" and batch.ndim > 1 and batch.shape[-1] != width:
+            return self.index(batch.ravel()).reshape(batch.shape)
+        batch = as_observations(engine_for(self.game), batch)
         if batch.dtype.kind not in "biuf" or batch.shape[-1:] != (width,):
             raise StbError(
                 f"observations of {self.game} are numbers of shape (..., {width}), "

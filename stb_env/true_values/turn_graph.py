@@ -30,7 +30,7 @@ from stb_env.game.state import (
 )
 from stb_env.game.state_numbers import possible_rolls, turn_observations
 from stb_env.game.tables import PASS, Tables
-from stb_env.utils.mdp import Graph
+from stb_env.mdp import SparseGraph
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.types import Array
 
@@ -45,7 +45,7 @@ def count_positions(engine: Engine) -> int:
     return prod(count + 1 for count in copies.values()) * len(possible_rolls(engine.tables))
 
 
-class TurnGraph(Graph):
+class TurnGraph(SparseGraph):
     """Every position of a turn that can be reached from the full box, or from `boxes`.
 
     A node is a chance node (the dice are about to be rolled), a decision, or an end of the turn.

@@ -13,8 +13,8 @@ from stb_env.game.engine import Engine, engine_for
 from stb_env.game.games import Game, base_env
 from stb_env.game.state import CHOOSING_DICE, ROLLING
 from stb_env.game.state_numbers import StateNumbers
+from stb_env.mdp import Transition
 from stb_env.true_values.turn_graph import TurnGraph
-from stb_env.utils.mdp import Transition
 from stb_env.utils.policy_output import nearest_legal
 from stb_env.utils.types import Array
 from stb_env.wrappers.base import check_plain_actions

@@ -231,6 +231,7 @@ def test_ground_truth_can_be_pickled_and_takes_state_numbers():
     truth = ground_truth("random", tiles=6)
     states = env.transform_batch(truth.observations, truth.masks)
     assert truth.index(states).tolist() == list(range(len(states)))
+    assert truth.index(states[:6].reshape(2, 3)).tolist() == [[0, 1, 2], [3, 4, 5]]
     solution = stb_env.solve(tiles=6)
     np.testing.assert_array_equal(solution.q_values(states), solution.q_values(truth.observations))
     np.testing.assert_array_equal(solution.q_values(states[5]), solution.q_values(states)[5])

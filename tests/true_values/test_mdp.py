@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stb_env.utils.mdp import TabularMDP
+from stb_env.mdp import TabularMDP
 
 STATES, ACTIONS = 6, 3
 

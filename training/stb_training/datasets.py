@@ -19,6 +19,7 @@ import numpy as np
 import stb_agents
 import stb_env
 from stb_env.errors import PolicyError, StbError
+from stb_env.policies import SteadinessProbe, UnsteadyPolicyError
 from stb_env.utils.checks import check_choice, check_int, short_repr
 from stb_env.utils.extras import require_extra
 from stb_env.utils.policy_output import (
@@ -30,7 +31,6 @@ from stb_env.utils.policy_output import (
 )
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.references import is_reference
-from stb_env.utils.steadiness import SteadinessProbe, UnsteadyPolicyError
 from stb_env.utils.storage import writing
 from stb_env.utils.types import Array, Policy, PolicyLike
 from stb_training.common.players import find_player

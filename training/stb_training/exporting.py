@@ -16,8 +16,8 @@ import numpy as np
 import stb_agents
 import stb_env
 from stb_env.errors import PolicyError, StbError, TooLargeError
+from stb_env.policies import UnsteadyPolicyError
 from stb_env.utils.extras import require_extra
-from stb_env.utils.steadiness import UnsteadyPolicyError
 from stb_env.utils.storage import atomic_file
 from stb_env.utils.types import Array, Policy, PolicyLike
 from stb_training.common.players import find_player

@@ -16,8 +16,8 @@ from gymnasium.vector.utils import batch_space
 
 import stb_env
 from stb_env.errors import IllegalActionError
+from stb_env.mdp import TabularMDP
 from stb_env.utils.checks import is_list, read_autoreset_mode
-from stb_env.utils.mdp import TabularMDP
 from stb_env.utils.policy_output import nearest_legal
 from stb_env.utils.types import Array, Info
 from stb_training.checking.probes.probe import OVER, Playthrough, Probe, State

@@ -55,7 +55,7 @@ def _sweep(
         values[node] = node_terms[node] + (best if maximises[node] else total)
 
 
-class Graph:
+class SparseGraph:
     """A directed graph in compressed sparse row form.
 
     Args:
@@ -108,11 +108,11 @@ class Graph:
         return visits[::-1]
 
     @cached_property
-    def _reversed(self) -> tuple[Graph, Array]:
+    def _reversed(self) -> tuple[SparseGraph, Array]:
         """The graph with its edges and its node numbers reversed, and its edges' old numbers."""
         order = np.argsort(-self.targets, kind="stable")
         degrees = np.bincount(self.targets, minlength=self.size)[::-1]
-        return Graph(degrees, self.size - 1 - self.sources[order]), order
+        return SparseGraph(degrees, self.size - 1 - self.sources[order]), order
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +133,7 @@ class TabularMDP:
         illegal_rewards: `[S]`, the reward for an illegal action.
     """
 
-    graph: Graph
+    graph: SparseGraph
     rewards: Array
     probabilities: Array
     state_nodes: Array
@@ -153,7 +153,7 @@ class TabularMDP:
             n_actions: the size of the action space.
 
         Examples:
-            >>> from stb_env.utils.mdp import TabularMDP
+            >>> from stb_env.mdp import TabularMDP
             >>> gamble = [(0.5, 1, 0.0, False), (0.5, 0, -1.0, True)]
             >>> choice = {0: [(1.0, 0, 1.0, True)], 1: gamble}
             >>> mdp = TabularMDP.from_transitions([choice, {0: [(1.0, 0, 8.0, True)]}], 2)
@@ -169,7 +169,7 @@ class TabularMDP:
         edges += [outcome for outcomes in by_action for outcome in outcomes]
         probabilities, targets, rewards, terminated = map(np.array, zip(*edges, strict=True))
         degrees = np.array([*map(len, transitions), *map(len, by_action), 0])
-        graph = Graph(degrees, np.where(terminated, terminal, targets))
+        graph = SparseGraph(degrees, np.where(terminated, terminal, targets))
         start = np.full(n_states, 1 / n_states)
         return cls(graph, rewards, probabilities, np.arange(n_states), masks, start, 0 * start)
 
