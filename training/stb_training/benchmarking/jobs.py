@@ -182,8 +182,8 @@ class _Run:
         grader = self._grader("nearest" if harness.nearest else "forfeit")
         # A model shows the form of its actions itself.
         if harness.actions not in (None, "plain") and not hasattr(policy, "predict"):
-            form = stb_env.wrappers.action_form(harness.actions, grader.evaluator.game)
-            policy = policy if _fixed_name(policy) else form.as_plain(policy)
+            form = stb_env.wrappers.make_env(harness.actions, grader.evaluator.game)
+            policy = stb_env.as_policy(policy, form)
         return policy, grader
 
     def _add_point(self, policy: PolicyLike, steps: int) -> None:

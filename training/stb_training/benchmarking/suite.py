@@ -203,7 +203,7 @@ def _jobs(
             if config.run.init:
                 raise StbError("a benchmark trains from scratch, so it takes no init")
             flat, chosen = config.flat(), config.chosen
-        shared = {"algorithm": name, "game": game_name, "tuned": tuned, "chosen": chosen}
+        shared: Entry = {"algorithm": name, "game": game_name, "tuned": tuned, "chosen": chosen}
         for seed in seeds:
             yield Job(**shared, seed=seed, config=flat | {"seed": seed})
 

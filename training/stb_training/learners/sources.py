@@ -29,7 +29,7 @@ EDITED = "edited"
 
 _OWN_PACKAGES = ("stb_env", "stb_agents", "stb_training", "stb_configs")
 _OWN_FOLDERS = [Path(str(resources.files(package))).resolve() for package in _OWN_PACKAGES]
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share")
+_SYSTEM_FOLDERS = list(map(Path, ["/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share"]))
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "__pycache__", ".cache", ".git"}
 _LIBRARY_SUFFIXES = (".dist-info", ".egg-info", ".nbi", ".nbc")  # the last two are numba's
 _TRIAL_EPISODES = 8
@@ -152,7 +152,7 @@ def _is_users(path: Path) -> bool:
     for part in path.parts:
         if part in _LIBRARY_FOLDERS or part.endswith(_LIBRARY_SUFFIXES):
             return False
-    return not any(map(path.is_relative_to, [*_SYSTEM_FOLDERS, *_OWN_FOLDERS]))
+    return not any(map(path.is_relative_to, _SYSTEM_FOLDERS + _OWN_FOLDERS))
 
 
 def _content(path: Path, is_script: bool = False) -> str:
