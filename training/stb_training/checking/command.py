@@ -19,6 +19,7 @@ from stb_training.checking.probes.choices import LONG_EPISODE
 from stb_training.checking.probes.plain_envs import ProbeRun
 from stb_training.checking.result import CheckResult, CrashError
 from stb_training.learners.kinds import Command, SB3Class
+from stb_training.learners.process import describe_exit
 from stb_training.learners.sb3_classes import try_class
 from stb_training.learners.server import ENV_ID, CommandRun, CouldNotRunError, run_command
 
@@ -62,7 +63,10 @@ class _Trainer:
             raise CrashError(ended.describe())
         run.has_four_values = ended.has_four_values
         run.is_handicapped = ended.ending == "timeout"
-        if ended.status or ended.ending == "timeout":
+        if ended.status:
+            ending = describe_exit(ended.status)
+            run.notes.append(f"The learner {ending} after its budget. Its steps were judged.")
+        elif ended.ending == "timeout":
             run.notes.append(f"The learner {ended.describe()}. Those steps were judged.")
 
     def _run(
