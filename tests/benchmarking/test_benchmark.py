@@ -294,8 +294,8 @@ def test_ray_gives_the_same_numbers_and_fails_one_run_at_a_time(away, local, ray
 def test_a_script_that_has_connected_to_ray_sends_its_code_and_stops_a_stuck_run(
     away, local, ray_address
 ):
-    (away / "script.py").write_text(CONNECTED_SCRIPT)
-    finished = python(away, "script.py", ray_address, **ON_LOOPBACK)
+    (away / "my-study.py").write_text(CONNECTED_SCRIPT)
+    finished = python(away, "my-study.py", ray_address, **ON_LOOPBACK)
     assert finished.returncode == 0, finished.stderr
     summary = json.loads((away / "summary.json").read_bytes())
     (own,), (stuck,) = summary["runs"], summary["failures"]

@@ -249,6 +249,7 @@ def test_reference_results_are_added_and_replaced_by_algorithm(tmp_path):
         ({"algorithms": {"ppo": {"grid": {"n_envs": 8}}}}, "a list of values"),
         ({"algorithms": {"ppo": {"grid": {"n_envs": [8, 8]}}}}, "comes up twice"),
         ({"algorithms": {"ppo": {"grid": {k: range(99) for k in "ab"}}}}, "at most 100"),
+        ({"games": ["ShutTheBoxBinary-v0"]}, "ShutTheBoxBinary-v0"),
         ({"games": {"g": {"tils": 3}}}, "game 'g'.*did you mean 'tiles'"),
         ({"games": {"g": {"tiles": 40}}}, "game 'g': solving 40 tiles"),
     ],

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+import sys
 import time
 import traceback
 from collections.abc import Mapping
@@ -58,6 +60,8 @@ def perform(
         timeout: for a command. Only the process that supervises this one can stop a function.
     """
     try:
+        if "main" in config:
+            sys.modules["__main__"] = importlib.import_module(config["main"])
         if "seed" not in config:
             return _baselines(config)
         learner = learner_of(config)

@@ -198,9 +198,7 @@ def _describe(job: Job) -> str:
 
 
 def _for_worker(config: JobConfig) -> JobConfig:
-    """A worker has a `__main__` of its own, so it imports the running script by name."""
-    renamed = dict(config)
-    for key in "function", "opponents":
-        if str(config.get(key)).startswith(_IN_MAIN):
-            renamed[key] = config[key].replace(code.MAIN, code.main_module(), 1)
-    return renamed
+    """A worker has a `__main__` of its own, so it is told which module is the running script."""
+    if any(_IN_MAIN in str(config.get(key)) for key in ("function", "opponents")):
+        return {**config, "main": code.main_module()}
+    return config
