@@ -132,6 +132,7 @@ def test_one_run_keeps_to_one_form():
         ("sb3_contrib:MaskablePPO", {"n_steps": 32, "n_epochs": 1}, "plain"),
         ("stable_baselines3:A2C", {}, "binary"),
         ("stable_baselines3:A2C", {"actions": "continuous"}, "continuous"),
+        ("sb3-ppo-continuous", {"batch_size": 64}, "continuous"),
         ("stable_baselines3:SAC", {"policy_kwargs": {"net_arch": [8]}}, "continuous"),
     ],
 )

@@ -19,11 +19,11 @@ from stb_env.utils.types import PolicyLike
 from stb_training.benchmarking.formats import Baselines, Failure, Result, Trained
 from stb_training.benchmarking.online import OnlineRegret
 from stb_training.common.players import find_opponents
-from stb_training.learners import stock
 from stb_training.learners.budget import Harness, builder_for
 from stb_training.learners.config import game_of
-from stb_training.learners.kinds import Command, Function, SB3Class, find_learner
+from stb_training.learners.kinds import FORMS, Command, Function, SB3Class, find_learner
 from stb_training.learners.loop import torch_threads
+from stb_training.learners.sb3_classes import STOCK, class_function, stock_function
 from stb_training.learners.server import ENV_ID, CouldNotRunError, run_command
 from stb_training.learners.sources import FileRecord
 from stb_training.runs.grader import BASELINES, Grader, describe_error
@@ -38,11 +38,11 @@ _EXACT_OVERESTIMATION_POSITIONS = 2**20
 def learner_of(config: JobConfig) -> Function | Command:
     """Returns the learner of a run. A config, a stock learner and a class become functions."""
     settings = config.get("settings", {})
-    if config.get("function") in stock.LEARNERS:
-        return Function(stock.LEARNERS[config["function"]].function(settings), {})
+    if config.get("function") in STOCK:
+        return Function(stock_function(config["function"], settings), {})
     source = config.get("command", config.get("function", config))
     found = find_learner(source, settings, config.get("replace"), config.get("actions"))
-    return Function(stock.class_function(found), {}) if isinstance(found, SB3Class) else found
+    return Function(class_function(found), {}) if isinstance(found, SB3Class) else found
 
 
 def runs_users_code(config: JobConfig) -> bool:
@@ -124,7 +124,7 @@ class _Run:
 
         run = run_command(
             command.filled(env=ENV_ID, steps=budget, seed=harness.seed, gamma=1.0),
-            partial(harness.make_env, actions=stock.FORMS[command.actions]),
+            partial(harness.make_env, actions=FORMS[command.actions]),
             steps=budget,
             seed=harness.seed,
             timeout=timeout,

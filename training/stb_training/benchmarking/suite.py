@@ -25,7 +25,7 @@ from stb_training.benchmarking.code import MAIN, main_module
 from stb_training.benchmarking.formats import Job, Suite
 from stb_training.common.parsing import read_yaml
 from stb_training.common.players import SELF_PLAY, changeable_opponents
-from stb_training.learners import sources, stock
+from stb_training.learners import sources
 from stb_training.learners.config import (
     SHIPPED,
     find_file,
@@ -43,6 +43,7 @@ from stb_training.learners.kinds import (
     find_learner,
     is_config,
 )
+from stb_training.learners.sb3_classes import STOCK, class_function, stock_function
 
 SUITES = SHIPPED / "suites"
 MAX_SEEDS = 1_000
@@ -184,7 +185,7 @@ def _jobs(
     elif not isinstance(source, list | tuple):
         source = str(source).strip()
     learner = None
-    if not is_config(source) or source in stock.LEARNERS:
+    if not is_config(source) or source in STOCK:
         learner = _learner_keys(source, settings)
     else:
         settings = parsed(settings)
@@ -223,13 +224,13 @@ def _learner_keys(source: Any, settings: Entry) -> Entry:
         words, ids = list(command.words), list(command.replace)
         return {"command": words, "replace": ids, "actions": command.actions}
     keys = {"function": source}
-    if source in stock.LEARNERS:
+    if source in STOCK:
         if settings:  # trying the class takes seconds, to import torch
-            stock.LEARNERS[source].function(settings)
+            stock_function(source, settings)
     elif isinstance(found := find_learner(source, settings), SB3Class):
         if "actions" in settings:
             keys["actions"] = check_choice("actions", settings.pop("actions"), ACTIONS)
-        stock.class_function(SB3Class(found.algorithm, settings, keys.get("actions")))
+        class_function(SB3Class(found.algorithm, settings, keys.get("actions")))
     elif isinstance(found, Function) and not found.takes():
         raise StbError("its function needs a setting for gamma")
     if source.startswith(f"{MAIN}:"):

@@ -17,7 +17,9 @@ from stb_env.utils.references import import_reference, is_reference
 from stb_training.learners.budget import AlgorithmFunction
 from stb_training.learners.loop import config_function
 
-ACTIONS = ("discrete", "continuous")
+FORMS = {"discrete": "binary", "continuous": "continuous"}
+"""By its kind of action, the form of the game for a learner that has no masks."""
+ACTIONS = tuple(FORMS)
 
 
 @dataclass(frozen=True)

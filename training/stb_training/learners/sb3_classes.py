@@ -1,4 +1,4 @@
-"""Finds out by trial what an algorithm class of stable-baselines3 takes, and builds its models."""
+"""Finds out by trial what an algorithm class of stable-baselines3 takes, and trains it."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from stb_env.errors import StbError
+from stb_env import PolicyLike, StbError
 from stb_env.utils.checks import check_int
-from stb_training.learners.kinds import ACTIONS, Command, SB3Class
+from stb_env.utils.references import import_reference
+from stb_training.learners.budget import AlgorithmFunction, Checkpoint, MakeEnv
+from stb_training.learners.kinds import ACTIONS, FORMS, Command, SB3Class
 from stb_training.learners.process import python_command
 
 if TYPE_CHECKING:
@@ -23,6 +25,27 @@ if TYPE_CHECKING:
 
 _MAX_ENVS = 4096
 _TRIAL_GAMMA = 0.8125  # nobody's default
+
+_PPO = {"n_envs": 256, "n_steps": 8, "batch_size": 1024, "n_epochs": 4, "learning_rate": 3e-3}
+_DQN = {
+    "n_envs": 256,
+    "train_freq": 1,
+    "batch_size": 256,
+    "learning_rate": 3e-3,
+    "learning_starts": 2048,
+    "buffer_size": 100_000,
+    "target_update_interval": 4096,
+    "exploration_fraction": 0.5,
+}
+STOCK: dict[str, tuple[str, Mapping[str, float], dict[str, str]]] = {
+    "sb3-maskable-ppo": ("sb3_contrib:MaskablePPO", _PPO, {}),
+    "sb3-ppo": ("stable_baselines3:PPO", _PPO, {"illegal": "nearest"}),
+    "sb3-dqn": ("stable_baselines3:DQN", _DQN, {"illegal": "nearest"}),
+    "sb3-ppo-binary": ("stable_baselines3:PPO", _PPO, {"actions": "binary"}),
+    "sb3-dqn-binary": ("stable_baselines3:DQN", _DQN, {"actions": "binary"}),
+    "sb3-ppo-continuous": ("stable_baselines3:PPO", _PPO, {"actions": "continuous"}),
+}
+"""By their names in suites: a class, batches that suit a fast environment, and how to make that."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +126,40 @@ def try_class(learner: SB3Class) -> TriedClass:
     if len(set(errors.values())) < len(errors):
         causes = [errors["discrete"]]
     raise StbError(f"{learner.algorithm.__name__} cannot be built: {'; '.join(causes)}")
+
+
+def class_function(learner: SB3Class, **keywords: str) -> AlgorithmFunction:
+    """Returns a function that trains a class, undiscounted.
+
+    `keywords` go to `make_env`. Without them, a class that has no masks gets the form it needs.
+
+    Raises:
+        StbError: if the class cannot be built with its settings.
+    """
+    from stable_baselines3.common.logger import Logger
+
+    tried = try_class(learner)
+    if not keywords and not tried.takes_masks:
+        keywords = {"actions": FORMS[tried.actions]}
+
+    def train(make_env: MakeEnv, steps: int, seed: int, checkpoint: Checkpoint) -> PolicyLike:
+        env = make_env(num_envs=tried.n_envs, api="sb3", **keywords)
+        # No seed: SB3 would give the games seed + rank, and runs would share their dice.
+        model = tried.build(env, gamma=1.0, seed=None)
+        model.action_space.seed(seed)
+        if "tensorboard_log" not in tried.settings:
+            model.set_logger(Logger(None, []))
+        checkpoint.watch(model)
+        return model.learn(steps)
+
+    return train
+
+
+def stock_function(name: str, settings: Mapping[str, object]) -> AlgorithmFunction:
+    """`class_function` for one of `STOCK`."""
+    reference, defaults, keywords = STOCK[name]
+    learner = SB3Class(import_reference(reference), {**defaults, **settings})
+    return class_function(learner, **keywords)
 
 
 def _empty_envs(n_envs: int, actions: str) -> VecEnv:
