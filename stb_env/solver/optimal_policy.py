@@ -51,11 +51,11 @@ class SolvedPolicy(NamedPolicy):
         return actions
 
     def strategy(self) -> Strategy | None:
-        lookup = self.solved.lookup()
+        lookup = self.solved.lookup
         return lookup and Strategy(lookup=self._completed(lookup), grid=self.solved.solver.grid)
 
     def _completed(self, lookup: Lookup) -> Lookup:
-        """Adds what the policy does beyond playing its turns by the values."""
+        """Adds how the policy reduces its game to the basis."""
         return lookup
 
     def _decide(self, observations: Array, masks: Array) -> Array:
@@ -88,12 +88,6 @@ class OptimalPolicy(SolvedPolicy):
 
     def _decide(self, observations: Array, masks: Array) -> Array:
         return first_best(self.engine, self.solved.q_values(observations))
-
-    def _completed(self, lookup: Lookup) -> Lookup:
-        bets = np.arange(self.solved.turn_count, len(lookup.bets))
-        if len(bets):
-            lookup.bets[bets] = first_best(self.engine, self.solved.bet_values(bets))
-        return lookup
 
 
 class BestReply(OptimalPolicy):

@@ -16,7 +16,7 @@ from stb_env.game.tables import PASS
 from stb_env.game.turn import turn_return
 from stb_env.solver.forward_kernels import TurnBatch
 from stb_env.solver.graph import radix_of
-from stb_env.solver.mistakes import least_loss
+from stb_env.solver.mistakes import first_best, least_loss
 from stb_env.solver.play_kernels import NOT_REDUCED, UNKNOWN, Lookup
 from stb_env.solver.scores import highest_score_that_matters, possible_scores
 from stb_env.solver.turn_solver import ONE_TURN, TurnSolver
@@ -149,19 +149,23 @@ class Values:
         """How many values each part of a standing takes, and each node's key in that radix."""
         return [], np.zeros(1, np.int64)
 
+    @cached_property
     def lookup(self) -> Lookup | None:
-        """These values for compiled code, with "see" as every bet; None if they are too many."""
+        """These values for compiled code; None if they are too many."""
         spans, keys = self.keys()
         if prod(spans) > _MAX_KEYS or len(self._cached_group) == 1 < self._groups:
             return None
         self._cached_turns(np.array([self.start]))  # from now on, the cache changes in place
         nodes = np.full(prod(spans), UNKNOWN, np.int32)
         nodes[keys] = np.arange(len(keys))
+        bets, bet_nodes = np.full(len(keys), SEE, np.int8), np.arange(self.turn_count, len(keys))
+        if len(bet_nodes):
+            bets[bet_nodes] = first_best(self.engine, self.bet_values(bet_nodes))
         return Lookup(
             reduction=self.reduction,
             radix=radix_of(spans),
             nodes=nodes,
-            bets=np.full(len(keys), SEE, np.int8),
+            bets=bets,
             first_values=np.empty((0, 0)),
             typical_score=0.0,
             groups=self._cached_group,
