@@ -76,7 +76,7 @@ def beside_peers() -> Iterator[str]:
 
 def sizes() -> Iterator[str]:
     yield header("work", "time", "peak memory", "bytes a box")
-    for tiles in (20, 22, 24, 26):
+    for tiles in (20, 22, 26):
         (took,) = medians(
             lambda n=tiles: seconds(lambda: fresh_value(BIG, tiles=n)), repeats=3, warm_up=False
         )

@@ -11,6 +11,8 @@ from types import ModuleType
 
 MOVED = {
     "stb_env._game.games:Game": "stb_env:Game",
+    "stb_env._game.games:Contest": "stb_env.game.games:Contest",
+    "stb_env._game.levels:Levels": "stb_env.game.levels:Levels",
     "stb_env._game.rules:Rules": "stb_env:Rules",
     "stb_env.wrappers._discrete:DiscreteObservation": "stb_env.wrappers:DiscreteObservation",
     "stb_env.wrappers._mask:MaskInObservation": "stb_env.wrappers:MaskInObservation",

@@ -24,6 +24,7 @@ from stb_env.evaluation.report import Report
 from stb_env.evaluation.results import HeadToHead, Overestimation
 from stb_env.evaluation.sampling import estimate, sample_returns, simulate_seats
 from stb_env.game.games import GameLike
+from stb_env.game.named_policy import NamedPolicy
 from stb_env.game.play import RANDOM_SEAT
 from stb_env.game.turn import score_in
 from stb_env.policies.adapter import adapt, learnt_dense_rewards, resolve
@@ -250,7 +251,9 @@ class Evaluator:
         ]
         if episodes is not None or not self.solvable:
             sampling = _sampling(HEAD_TO_HEAD_EPISODES if episodes is None else episodes, seed)
-            seated = Opponents(opponents.given, [other.ask for other in others], self._engine)
+            # The fixed policies need no checks, and so can play in compiled code.
+            asked = [o.policy if isinstance(o.policy, NamedPolicy) else o.ask for o in others]
+            seated = Opponents(opponents.given, asked, self._engine)
             settings = Settings(self._engine, opponents=seated)
             return played(
                 [player, *others], lambda: simulate_seats(player, settings, *sampling, progress)
