@@ -1,5 +1,7 @@
 """A run that starts from an agent keeps what was learnt, and still learns a changed game."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -71,7 +73,7 @@ def test_a_continued_run_resumes_exactly(name):
     learner = started(name, name, steps=640)
     resumed = learner_for(read_config(name, {"init": name, "steps": 640}))
     learner.learn(320)
-    resumed.restore(learner.snapshot())
+    resumed.restore(copy.deepcopy(learner.snapshot()))
     for each in (learner, resumed):
         each.learn(640)
     np.testing.assert_equal(resumed.agent._weights(), learner.agent._weights())

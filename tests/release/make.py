@@ -4,6 +4,7 @@ With that release installed, run `python make.py COMMIT`. It writes the folder o
 """
 
 import json
+import pickle
 import pkgutil
 import shutil
 import sys
@@ -151,6 +152,8 @@ if __name__ == "__main__":
     OUT.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         facts = make_all()
+        agents = {name: stb_agents.load(f"runs/{name}") for name in RUNS}
+        (OUT / "agents.pkl").write_bytes(pickle.dumps(agents))
         for board in list(Path().rglob("tensorboard")):  # its files are named after the machine
             shutil.rmtree(board)
         with zipfile.ZipFile(OUT / "files.zip", "w", zipfile.ZIP_DEFLATED) as archive:
