@@ -10,13 +10,12 @@ import numpy as np
 import pgx
 from jax import Array
 
-from stb_env.envs.one_game import Configured
 from stb_env.errors import IllegalActionError, StbError
 from stb_env.game import play, turn
 from stb_env.game.state import BOX, GAME_OVER, PHASE
 from stb_env.jax.state import ENV_ID, State
 from stb_env.jax.turn import Slots, Turn, tree_where
-from stb_env.stepping.settings import Settings
+from stb_env.stepping.settings import Configured, Settings
 from stb_env.utils.nearest import nearer
 
 Parameters = ParamSpec("Parameters")
