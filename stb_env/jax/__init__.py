@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Unpack
 
 from stb_env.errors import StbError
-from stb_env.game.games import DEFAULT_ID, GameLike, as_game
+from stb_env.game.games import DEFAULT_ID, FORM_IDS, GameLike, as_game
 from stb_env.policies.opponents import ENV_KEYWORDS, read_settings
 from stb_env.utils.extras import require_extra
 from stb_env.utils.types import GameKeywords, names_game_keywords
@@ -55,6 +55,8 @@ def make(
         (21,)
     """
     game_keywords = {name: value for name, value in rules.items() if name not in ENV_KEYWORDS}
+    if isinstance(game, str) and game.removeprefix("stb_env:") in FORM_IDS:
+        raise StbError(f"stb_env.jax has the plain actions only, not those of {game}")
     full_game = as_game(game, game_keywords, also=("illegal", "dense_reward"))
     if not full_game.one_turn:
         raise StbError(

@@ -151,9 +151,9 @@ class VectorBinaryActions(BoxVectorWrapper):
         return np.ones((self.num_envs, 2), np.bool_)
 
     def _checked(self, actions: object) -> Array:
-        answers = np.asarray(actions)
+        answers: Array = np.asarray(actions)
         if answers.shape == (self.num_envs,) and answers.dtype.kind in "iu":
-            answers = answers * ~self._restarting  # the action after an episode's end is ignored
+            answers = np.where(self._restarting, 0, answers)  # ignored after an episode's end
             if not (answers >> 1).any():
                 return answers
         raise IllegalActionError(
@@ -181,7 +181,7 @@ class VectorBinaryActions(BoxVectorWrapper):
 
 
 class ContinuousActions(
-    gymnasium.Wrapper[Any, Array, Any, int], gymnasium.utils.RecordConstructorArgs
+    gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs
 ):
     """Takes a preference in -1..1 for each tile, then for each action that is no move.
 

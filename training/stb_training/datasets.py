@@ -157,9 +157,9 @@ def _own_game(agent: PolicyLike, keywords: dict[str, Any]) -> tuple[Any, dict[st
         own["seat"] = agent.config.get("seat")
         if not names_opponents:
             own["opponents"] = opponents_in_training(agent.config, None)
-    elif getattr(agent, "env", None) is not None:  # an SB3 model's live environment
-        given = {name: keywords.get(name) for name in ("seat", "opponents")}
-        live = stb_env.Evaluator(agent.env, **given)  # type: ignore[union-attr]
+    elif (env := getattr(agent, "env", None)) is not None:  # an SB3 model's live environment
+        seat, opponents = keywords.get("seat"), keywords.get("opponents")
+        live = stb_env.Evaluator(env, seat=seat, opponents=opponents)
         own = {"seat": live.seat, "opponents": live.opponents}
     return game, keywords | {name: own[name] for name in own if keywords.get(name) is None}
 
@@ -174,10 +174,10 @@ def _storable_seating(given: stb_env.Evaluator, game: object) -> dict[str, Any]:
         raise StbError("a dataset holds whole episodes; pass the game without its time limit")
     if given.opponents is None:
         return {}
-    is_list = isinstance(given.opponents, list | tuple)
-    for opponent in given.opponents if is_list else [given.opponents]:  # type: ignore[union-attr]
-        is_name = isinstance(opponent, str)
-        if not is_name or not (opponent in stb_env.policies.NAMES or is_reference(opponent)):
+    names = stb_env.policies.NAMES
+    opponents = given.opponents
+    for opponent in opponents if isinstance(opponents, list | tuple) else [opponents]:
+        if not isinstance(opponent, str) or not (opponent in names or is_reference(opponent)):
             raise StbError(
                 "a dataset stores its opponents by name, so they must be fixed policies or "
                 f"module:function, not {short_repr(opponent)}"
