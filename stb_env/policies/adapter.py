@@ -200,8 +200,8 @@ def adapt(
     _check_signature(model)
     setup = with_statistics(passed, statistics)
     setup.check_preprocessing()
-    # A function gives its estimates in the game's own units.
-    setup = replace(setup, reward_scales=(), reward_doubt="", seating={})
+    # A function gives its estimates in the game's own units, and its caller judges its actions.
+    setup = replace(setup, illegal="forfeit", reward_scales=(), reward_doubt="", seating={})
     names = [name for name in (*ESTIMATES, "reset") if callable(getattr(model, name, None))]
     return AdaptedPolicy(game, model, model, {name: getattr(model, name) for name in names}, setup)
 
