@@ -33,7 +33,7 @@ def to_torch(agent: object) -> nn.Module:
         >>> module = stb_agents.to_torch(stb_agents.load("dqn"))
         >>> observation, info = gym.make("ShutTheBox-v0").reset(options={"roll": 2})
         >>> module(torch.tensor(observation[None]), torch.tensor(info["action_mask"][None] == 1))
-        tensor([2])
+        tensor([1])
     """
     if not isinstance(agent, Sb3Agent):
         raise StbError(
