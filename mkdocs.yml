@@ -15,7 +15,10 @@ plugins:
           options:
             docstring_style: google
             docstring_section_style: list
-            filters: ["!^_"]
+            filters:  # leaves out what only the packages themselves, or SB3, call
+              - "!^_"
+              - "!^(allow_waiting|check_fit|collect_rollouts|contest|one_turn|set_random_seed)$"
+            heading_level: 3
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
