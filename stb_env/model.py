@@ -10,7 +10,6 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stb_env.envs.one_game import GameTraits
 from stb_env.errors import IllegalActionError, StbError
 from stb_env.game import play, turn
 from stb_env.game.chance import roll_distribution, void_chance
@@ -37,7 +36,7 @@ from stb_env.game.state import (
     TOTALS,
     VOIDS,
 )
-from stb_env.stepping.settings import masked_out, read_action
+from stb_env.stepping.settings import GameTraits, masked_out, read_action
 from stb_env.utils.types import Array, GameKeywords
 
 
