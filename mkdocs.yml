@@ -67,6 +67,7 @@ nav:
   - Background:
       - background/learners.md
       - background/check-results.md
+      - background/public-scripts.md
       - background/benchmark-statistics.md
       - strategy.md
       - performance.md
