@@ -177,7 +177,7 @@ def grading() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    yield header("a command, once compiled", "processor time")
+    yield header("a command, with any compiling", "processor time")
     for line in (
         "--help",
         "solve --tiles 18 --dice 3",
