@@ -41,7 +41,7 @@ from stb_env.solver.values import Values
 from stb_env.stepping.opponents import Opponents
 from stb_env.stepping.settings import Settings
 from stb_env.utils.checks import check_bool, check_int
-from stb_env.utils.types import Array, GameKeywords, PolicyLike, Seated
+from stb_env.utils.types import Array, GameKeywords, Policy, PolicyLike, Seated
 
 MAX_EPISODES = 10**8
 HEAD_TO_HEAD_EPISODES = 20_000
@@ -252,7 +252,9 @@ class Evaluator:
         if episodes is not None or not self.solvable:
             sampling = _sampling(HEAD_TO_HEAD_EPISODES if episodes is None else episodes, seed)
             # The fixed policies need no checks, and so can play in compiled code.
-            asked = [o.policy if isinstance(o.policy, NamedPolicy) else o.ask for o in others]
+            asked: list[Policy] = [
+                o.policy if isinstance(o.policy, NamedPolicy) else o.ask for o in others
+            ]
             seated = Opponents(opponents.given, asked, self._engine)
             settings = Settings(self._engine, opponents=seated)
             return played(

@@ -179,6 +179,6 @@ def _deep_copy(layer: Layer, copies: dict[int, object]) -> Layer:
     # `deepcopy` cannot copy an SB3 wrapper: it looks up `__setstate__` on the empty copy, which
     # recurses for ever. These lines are its other steps.
     copies[id(members)] = members
-    copied = copies[id(layer)] = type(layer).__new__(type(layer))
+    copied = copies[id(layer)] = object.__new__(type(layer))
     vars(copied).update(copy.deepcopy(vars(layer), copies))
     return copied

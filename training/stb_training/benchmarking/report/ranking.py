@@ -150,7 +150,7 @@ def iqm_of(row: Scores, by: Measure) -> float:
 
 def regret_of(policy: str, game: GameSummary) -> float:
     """Returns the regret of a fixed policy. That of `"random"` is the unit of the game's scores."""
-    return game["baselines"][policy]["regret"] or 0.0
+    return float(game["baselines"][policy]["regret"] or 0.0)
 
 
 def remarks(row: Row) -> str:

@@ -6,7 +6,7 @@ interquartile mean, the probability of improvement and performance profiles foll
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,6 @@ from stb_env.utils.types import Array
 from stb_training.benchmarking.report.summary_types import Score
 from stb_training.common.page import short
 from stb_training.learners.budget import grid_steps
-from stb_training.runs.records import CurvePoint
 
 RESAMPLES = 2_000
 
@@ -23,7 +22,9 @@ ByGame = Sequence[Sequence[float]]
 """An algorithm's scores: for each game, one score per seed."""
 
 
-def area_under(curve: Sequence[CurvePoint], scale: float, budget: int, points: int) -> float | None:
+def area_under(
+    curve: Sequence[dict[str, Any]], scale: float, budget: int, points: int
+) -> float | None:
     """Returns the mean of `regret / scale` over the step budget, by the trapezoid rule.
 
     The budget is divided into `points` equal parts. Only the curve's nearest point to each

@@ -5,10 +5,9 @@ scores 0, random play scores 1, and lower is better. A row is "stored" if it com
 reference results that ship with the package, and "fixed" if it is a policy that does not learn.
 """
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from stb_env.utils.types import Json
-from stb_training.runs.records import CurvePoint, FinalGrade, Grade, MistakeRecord
 
 Measure = Literal["final", "online"]
 """The score that a report ranks by: that of the final policies, or of the episodes in training."""
@@ -74,9 +73,9 @@ class ScoredRun(RankedRun):
     online_curve: list[list[float]]
     overestimation: float | None
     critic_rmse: float | None
-    curve: list[CurvePoint]
+    curve: list[dict[str, Any]]
     score_distribution: dict[str, float]
-    mistakes: list[MistakeRecord]
+    mistakes: list[dict[str, Any]]
     versions: dict[str, str]
 
 
@@ -86,8 +85,8 @@ class GameSummary(TypedDict):
     kind: str
     steps: int
     evaluations: int
-    optimal: FinalGrade
-    baselines: dict[str, Grade]
+    optimal: dict[str, Any]
+    baselines: dict[str, dict[str, Any]]
 
 
 class Profiles(TypedDict):
