@@ -1,6 +1,8 @@
 """Gives a test learner the check of a command, but in this process, which is faster."""
 
-from contextlib import suppress
+import runpy
+from contextlib import redirect_stdout, suppress
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -44,3 +46,16 @@ def check_as_command(learner, seed=0, *, steps=None, actions="discrete", **setti
             learner(make_env, run.budget, run.seed, None, run.gamma, **settings)
 
     return BehaviourCheck(train, seed, steps, actions, takes_gamma=True).result()
+
+
+def script_as_learner(path, *arguments):
+    """Returns a learner that runs a script with CleanRL's flags, in this process."""
+
+    def learner(make_env, steps, seed, checkpoint, gamma):
+        gym.registry.pop("Probes-v0", None)
+        gym.register("Probes-v0", lambda: make_env(), disable_env_checker=True)
+        flags = f"--env-id Probes-v0 --total-timesteps {steps} --gamma {gamma} --seed {seed}"
+        with patch("sys.argv", [path, *flags.split(), *arguments]), redirect_stdout(None):
+            runpy.run_path(str(path), run_name="__main__")
+
+    return learner
