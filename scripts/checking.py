@@ -7,6 +7,7 @@ this process.
 """
 
 import argparse
+import json
 import os
 import statistics
 import sys
@@ -19,7 +20,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import continuous_learners
 import planted
 import tabular_learners
-from as_command import check_as_command
+from as_command import check_as_command, script_as_learner
 
 LEARNERS = {
     "PPO": planted.ppo,
@@ -97,6 +98,15 @@ def outcomes(results):
     return f"{passed} / {len(results) - passed - failed} / {failed}"
 
 
+def blind(seeds):
+    folder = Path(planted.__file__).with_name("blind")
+    header("script", "bug", "passed / unclear / failed", "found")
+    for variant, entry in json.loads((folder / "key.json").read_text()).items():
+        learner = script_as_learner(folder / entry["script"], "--variant", variant)
+        results = checks(check_as_command, learner, seeds, actions=entry["actions"])
+        row(entry["script"], entry["bug"] or "none", outcomes(results), caught(results))
+
+
 def bugs(seeds):
     header("learner", "bug", "as a function", "as a command")
     for learner, descriptions in BUGS:
@@ -137,7 +147,9 @@ def sb3(seeds):
 
 
 if __name__ == "__main__":
-    tables = {each.__name__: each for each in (bugs, correct, continuous, correct_continuous, sb3)}
+    tables = {
+        each.__name__: each for each in (blind, bugs, correct, continuous, correct_continuous, sb3)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--seeds", type=int, default=5)
