@@ -14,8 +14,8 @@ from stb_env.errors import StbError
 from stb_env.game.games import DEFAULT_ID, GameLike
 from stb_env.policies.opponents import ENV_KEYWORDS, VECTOR_KEYWORDS, read_settings
 from stb_env.rendering.viewer import RENDER_FPS, Viewer
-from stb_env.stepping.game_array import GameArray, Views, info_in, new_results, new_views
-from stb_env.stepping.kernels import SHOW_DECISIONS
+from stb_env.stepping.game_array import GameArray, info_in, new_results, new_views
+from stb_env.stepping.kernels import SHOW_DECISIONS, Views
 from stb_env.stepping.settings import Configured
 from stb_env.utils.checks import check_bool, check_int, read_autoreset_mode, short_repr
 from stb_env.utils.types import Array, GameKeywords, Info, Seated, names_game_keywords

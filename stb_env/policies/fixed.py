@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class RuleOfThumb(NamedPolicy):
         actions = np.asarray((masks * self.preference).argmax(axis=-1))
         choosing = (tables.first_choice <= actions) & (actions < tables.first_bet)
         if choosing.any():
-            open_sum = observations[..., : tables.tiles] @ self._numbers
+            open_sum: Any = observations[..., : tables.tiles] @ self._numbers
             return np.where(choosing, usual_dice_choice(tables, open_sum), actions)
         return actions
 

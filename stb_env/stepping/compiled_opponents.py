@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from stb_env.compiled.packed import pack
@@ -34,7 +36,7 @@ class CompiledOpponents:
         strategies = [(places, policy.strategy()) for places, policy in opponents.fixed_policies()]
         found = [(places, strategy) for places, strategy in strategies if strategy]
         work = engine.scale_array, self._scratch
-        players = [
+        players: list[tuple[Any, Any, Any]] = [
             ((places, one.preference, one.tile_numbers, *work), one.lookup, one.grid)
             for places, one in found or [(0, Strategy())]
         ]

@@ -112,7 +112,7 @@ class GameArray:
             raise ResetNeeded("the first reset() must cover every environment")
         if not (self._keyed or keyed or isinstance(seed, int)):
             self.key(np.random.default_rng())
-        each = [options]
+        each: list[Any] = [options]
         if isinstance(options, list | tuple):
             each = list(options)
             if len(each) != self.size:

@@ -64,7 +64,7 @@ def step_with_masks(
         masks = np.ones_like(step.masks[rows])
         for index, row in enumerate(rows):
             mask = infos[row].get(_FINAL_MASK, infos[row].get("action_mask"))
-            if np.any(mask):
+            if mask is not None and np.any(mask):
                 masks[index] = np.ravel(mask)
             elif needs_final_masks:
                 raise StbError(_NO_FINAL_MASK)

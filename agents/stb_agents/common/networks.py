@@ -144,7 +144,7 @@ class ReturnScale(nn.Module):
                 terms[index] = getattr(self, name) - float(terms.double().sum())
             destination[prefix + name] = terms
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: object) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: object) -> None:
         for name in ("offset", "scale"):
             if prefix + name in state_dict:
                 setattr(self, name, float(state_dict[prefix + name].cpu().double().sum()))

@@ -30,7 +30,7 @@ class Truncated(NamedTuple):
         They are truncated too, but have given their final reward and must not be bootstrapped.
         Their masks allow only action 0, the pass.
         """
-        kept = self.masks[:, 1:].any(axis=1)
+        kept = np.asarray(self.masks[:, 1:].any(axis=1))
         if not kept.any():
             return None
         return type(self)(self.rows[kept], take(self.observations, kept), self.masks[kept])
