@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from stb_training.benchmarking.report.scores import aggregate, difference, interquartile_mean
+from stb_training.benchmarking.report.statistics import aggregate, difference, interquartile_mean
 
 SCATTER = {
     "normal": lambda draw, shape: np.abs(draw.normal(1, 0.15, shape)),

@@ -11,7 +11,7 @@ from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import stb_env
-from stb_env.solver import grid, perfect
+from stb_env.solver import grid, methods
 from stb_env.utils import jit
 from timing import header, medians, row, seconds
 
@@ -46,7 +46,7 @@ def plain_value(tiles: int) -> float:
 
 def fresh_value(game: str, **rules: int) -> float:
     """Solves from nothing; only the compiled code is kept."""
-    perfect._solved.clear()
+    methods._solved.clear()
     grid.grid_for.cache_clear()
     return stb_env.solve(game, progress=False, **rules).value
 

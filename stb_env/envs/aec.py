@@ -10,7 +10,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from pettingzoo import AECEnv
 
-from stb_env.envs.one_game import OneGame, flags_of, info_of
+from stb_env.envs.base import OneGame, flags_of, info_of
 from stb_env.errors import StbError
 from stb_env.game import play
 from stb_env.game.engine import engine_for

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stb_env.envs.one_game import info_of
+from stb_env.envs.base import info_of
 from stb_env.game import play, turn
 from stb_env.game.bits import DRAW_BITS, STREAM_STEP, draw
 from stb_env.game.engine import Engine

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import gymnasium
 import numpy as np
 
+from stb_env.envs.base import OneGame, info_of
 from stb_env.envs.memo import Ahead, memo_for
-from stb_env.envs.one_game import OneGame, info_of
 from stb_env.game import play
 from stb_env.game.games import DEFAULT_ID, GameLike
 from stb_env.game.positions import arrange_for_own_seat, position_in

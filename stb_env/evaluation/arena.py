@@ -22,7 +22,7 @@ from stb_env.policies.opponents import (
     seat_opponents,
 )
 from stb_env.policies.preprocessing.setup import Setup
-from stb_env.policies.preprocessing.statistics import Statistics
+from stb_env.policies.preprocessing.statistics_reader import Statistics
 from stb_env.policies.steadiness import UnsteadyPolicyError
 from stb_env.stepping.settings import Settings, read_dense_reward, read_illegal, read_seat
 from stb_env.utils.types import PolicyLike, Seated

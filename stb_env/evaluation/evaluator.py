@@ -30,12 +30,12 @@ from stb_env.game.turn import score_in
 from stb_env.policies.adapter import adapt, learnt_dense_rewards, resolve
 from stb_env.policies.opponents import seat_opponents
 from stb_env.policies.preprocessing.setup import Setup
-from stb_env.policies.preprocessing.statistics import Statistics
+from stb_env.policies.preprocessing.statistics_reader import Statistics
 from stb_env.policies.sb3 import is_sb3_model
 from stb_env.solver.graph_values import first_turns
 from stb_env.solver.limits import check_gradable, check_solvable, is_gradable
+from stb_env.solver.methods import perfect_values
 from stb_env.solver.optimal_policy import OptimalPolicy
-from stb_env.solver.perfect import perfect_values
 from stb_env.solver.solution import Solution
 from stb_env.solver.values import Values
 from stb_env.stepping.opponents import Opponents

@@ -23,8 +23,8 @@ from stb_env.solver.forward_kernels import MistakeHeap
 from stb_env.solver.forward_pass import ForwardPass
 from stb_env.solver.graph import graph_for
 from stb_env.solver.graph_values import GraphValues, first_turns
+from stb_env.solver.methods import perfect_values
 from stb_env.solver.mistakes import ROUNDING, new_heap, note_choices
-from stb_env.solver.perfect import perfect_values
 from stb_env.solver.scores import possible_scores
 from stb_env.solver.values import Values
 from stb_env.utils.progress import ProgressBar

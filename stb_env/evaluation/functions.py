@@ -11,7 +11,7 @@ from stb_env.evaluation.report import Report
 from stb_env.evaluation.results import HeadToHead, Overestimation
 from stb_env.game.games import GameLike
 from stb_env.policies.adapter import game_for
-from stb_env.policies.preprocessing.statistics import Statistics
+from stb_env.policies.preprocessing.statistics_reader import Statistics
 from stb_env.utils.types import GameKeywords, PolicyLike, Seated
 
 _MATCH = "ShutTheBoxMatch-v0"

@@ -14,9 +14,13 @@ from stb_env.game.engine import engine_for
 from stb_env.game.games import DEFAULT_ID, FORM_IDS, Game, GameLike, own_game
 from stb_env.policies.action_forms import ActionForm, action_form
 from stb_env.policies.fixed import make
-from stb_env.policies.preprocessing.record import HOW_TO_PASS, check_record, check_same_wrappers
+from stb_env.policies.preprocessing.model_checks import (
+    HOW_TO_PASS,
+    check_record,
+    check_same_wrappers,
+)
 from stb_env.policies.preprocessing.setup import Setup, read_environment
-from stb_env.policies.preprocessing.statistics import Statistics, with_statistics
+from stb_env.policies.preprocessing.statistics_reader import Statistics, with_statistics
 from stb_env.policies.preprocessing.transforms import RewardScale
 from stb_env.policies.sb3 import ESTIMATES, Sb3Model, is_sb3_model
 from stb_env.utils.checks import check_bool, short_repr

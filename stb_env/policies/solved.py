@@ -12,8 +12,8 @@ from stb_env.game.engine import engine_for
 from stb_env.game.games import Game, as_game
 from stb_env.game.named_policy import NamedPolicy
 from stb_env.solver.graph_values import GraphValues
+from stb_env.solver.methods import perfect_values
 from stb_env.solver.optimal_policy import OptimalPolicy, SolvedPolicy
-from stb_env.solver.perfect import perfect_values
 from stb_env.solver.play_kernels import DUEL, Lookup, duel_bet, duel_standing
 from stb_env.utils.types import Array
 

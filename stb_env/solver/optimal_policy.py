@@ -13,8 +13,8 @@ from stb_env.game.games import Game
 from stb_env.game.named_policy import NamedPolicy, Strategy
 from stb_env.game.tables import PASS
 from stb_env.solver.limits import check_solvable
+from stb_env.solver.methods import perfect_values
 from stb_env.solver.mistakes import first_best
-from stb_env.solver.perfect import perfect_values
 from stb_env.solver.play_kernels import Lookup
 from stb_env.solver.values import Values
 from stb_env.utils.types import Array, Policy

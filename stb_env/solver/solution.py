@@ -15,9 +15,9 @@ from stb_env.game.state import BOX, CHOOSING_DICE, PHASE, ROLL, ROLLING
 from stb_env.game.state_numbers import as_observations
 from stb_env.solver.forward_kernels import is_tie
 from stb_env.solver.limits import check_gradable
+from stb_env.solver.methods import perfect_values
 from stb_env.solver.mistakes import first_best, least_loss
 from stb_env.solver.optimal_policy import BestReply, OptimalPolicy
-from stb_env.solver.perfect import perfect_values
 from stb_env.solver.values import Values
 from stb_env.utils.checks import check_bool, check_choice
 from stb_env.utils.types import Array, GameKeywords, Policy

@@ -17,7 +17,7 @@ from stb_env.errors import PolicyError
 from stb_env.game.games import Game
 from stb_env.policies.adapter import adapt, learnt_dense_rewards, resolve
 from stb_env.policies.preprocessing.setup import Setup
-from stb_env.policies.preprocessing.statistics import Statistics
+from stb_env.policies.preprocessing.statistics_reader import Statistics
 from stb_env.policies.sb3 import is_sb3_model
 from stb_env.utils.checks import short_repr
 from stb_env.utils.policy_output import to_array

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from stb_training.benchmarking.report.ranking import legend, rank_text, ranked, row_of
-from stb_training.benchmarking.report.scores import (
+from stb_training.benchmarking.report.statistics import (
     aggregate,
     area_under,
     difference,

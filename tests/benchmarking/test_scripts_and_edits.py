@@ -14,7 +14,7 @@ from stb_training.benchmarking import store
 from stb_training.benchmarking.jobs import perform
 from stb_training.benchmarking.report.summary import summarise
 from stb_training.benchmarking.suite import read_suite
-from stb_training.learners.sources import EDITED, FileRecord, joint_digest, opponent_digest
+from stb_training.learners.file_record import EDITED, FileRecord, joint_digest, opponent_digest
 
 GAMES = {"six": {"tiles": 6, "steps": 300, "evaluations": 1}}
 SCRIPT = """

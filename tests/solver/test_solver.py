@@ -12,7 +12,7 @@ from reference import Turn, random_rules
 from stb_env import Model, Rules, StbError, evaluate, exploitability, policies, solve
 from stb_env.errors import TooLargeError
 from stb_env.game import engine
-from stb_env.solver import grid, perfect
+from stb_env.solver import grid, methods
 from stb_env.solver.values import Values
 
 NINE = "ShutTheBox-v0"
@@ -49,7 +49,7 @@ def test_the_layout_of_big_boxes_equals_plain_recursion(seed, monkeypatch):
     monkeypatch.setattr(grid, "_MAX_ROWS", 4)
     monkeypatch.setattr(grid, "_MIN_ROWS", 2)
     monkeypatch.setattr(grid, "_MANY_PATTERNS", 8)
-    monkeypatch.setattr(perfect, "_solved", type(perfect._solved)())
+    monkeypatch.setattr(methods, "_solved", type(methods._solved)())
     grid.grid_for.cache_clear()
     try:
         assert_equals_reference(random_rules(seed))
@@ -171,7 +171,7 @@ def test_results_do_not_depend_on_the_threads(monkeypatch):
     values = []
     for threads in ("1", "3"):
         monkeypatch.setenv("STB_THREADS", threads)
-        monkeypatch.setattr(perfect, "_solved", type(perfect._solved)())
+        monkeypatch.setattr(methods, "_solved", type(methods._solved)())
         values.append(solve(tiles=17, dice=3).value)
     assert values[0] == values[1]
 

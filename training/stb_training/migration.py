@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stb_env import Evaluator
-from stb_training.learners.sources import files_read_by, joint_digest
+from stb_training.learners.file_record import files_read_by, joint_digest
 
 
 def has_other_opponent(metrics: Path, evaluator: Evaluator) -> bool:

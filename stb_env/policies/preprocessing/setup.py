@@ -1,6 +1,6 @@
 """Describes an environment: its game, and what its wrappers do on the way to a model.
 
-The description comes from the wrappers' types. `trial` then verifies it by playing a copy.
+The description comes from the wrappers' types. `wrapper_trial` then verifies it by playing a copy.
 """
 
 from __future__ import annotations
@@ -29,7 +29,12 @@ from stb_env.policies.preprocessing.transforms import (
     apply_all,
     transform_of,
 )
-from stb_env.policies.preprocessing.trial import TRIAL_STEPS, Outcome, sample_decisions, try_out
+from stb_env.policies.preprocessing.wrapper_trial import (
+    TRIAL_STEPS,
+    Outcome,
+    sample_decisions,
+    try_out,
+)
 from stb_env.stepping.settings import Settings
 from stb_env.utils.types import Array, Policy
 

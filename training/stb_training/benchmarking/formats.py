@@ -23,7 +23,7 @@ from stb_training.runs.records import (
 )
 
 Digests = dict[str, str]
-"""By the name of each of the user's files, its digest. See `code.py`."""
+"""By the name of each of the user's files, its digest. See `code_changes.py`."""
 
 
 class Job(Record):

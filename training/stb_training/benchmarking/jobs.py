@@ -21,11 +21,11 @@ from stb_training.benchmarking.online import OnlineRegret
 from stb_training.common.players import find_opponents
 from stb_training.learners.budget import Harness, builder_for
 from stb_training.learners.config import game_of
+from stb_training.learners.file_record import FileRecord
 from stb_training.learners.kinds import FORMS, Command, Function, SB3Class, find_learner
 from stb_training.learners.loop import torch_threads
 from stb_training.learners.sb3_classes import STOCK, class_function, stock_function
 from stb_training.learners.server import ENV_ID, CouldNotRunError, run_command
-from stb_training.learners.sources import FileRecord
 from stb_training.runs.grader import BASELINES, Grader, describe_error
 from stb_training.runs.records import DIVERGED, CurvePoint
 

@@ -16,7 +16,7 @@ from stb_env.utils.extras import require_extra
 from stb_env.utils.progress import ProgressBar
 from stb_env.utils.threads import thread_count
 from stb_env.utils.types import PolicyLike
-from stb_training.benchmarking import code, store
+from stb_training.benchmarking import code_changes, store
 from stb_training.benchmarking.formats import Failure, Job, Result, Suite, Trained
 from stb_training.benchmarking.jobs import JobConfig, runs_users_code
 from stb_training.benchmarking.report.summary_types import Summary
@@ -28,7 +28,7 @@ from stb_training.learners.process import find_program
 from stb_training.migration import source_digest
 
 _MOST_NAMED = 3  # of the jobs and files in a message
-_IN_MAIN = f"{code.MAIN}:"
+_IN_MAIN = f"{code_changes.MAIN}:"
 
 
 def benchmark(
@@ -128,7 +128,7 @@ class _Session:
     def _take_current_code(self) -> None:
         for name in self._users.keys() & self._plan.code.keys():
             before = self._plan.code[name].files
-            now = code.current(before, self._users[name])
+            now = code_changes.current(before, self._users[name])
             if self._ray:  # a file that only the nodes have is taken to be unchanged
                 remote = [f for f in before if Path(f).is_absolute() and not now.files[f]]
                 now.files |= {file: before[file] for file in remote}
@@ -149,7 +149,9 @@ class _Session:
     def _renew_sources(self) -> None:
         for name in self._users.keys() & {job.algorithm for job in self._plan.jobs if job.source}:
             known = self._plan.code.get(name)
-            files = [code.locate(file, known.roots) for file in known.files] if known else []
+            files = (
+                [code_changes.locate(file, known.roots) for file in known.files] if known else []
+            )
             source = source_digest(self._users[name].config["function"], files)
             for job in self._plan.jobs:
                 if job.algorithm == name and job.source:
@@ -179,9 +181,9 @@ class _Session:
     def _store(self, job: Job, result: Result) -> None:
         if isinstance(result, Trained) and job.algorithm in self._users:
             if job.config.get("function", "").startswith(_IN_MAIN):
-                result.files = result.files | {code.MAIN: code.main_module()}
+                result.files = result.files | {code_changes.MAIN: code_changes.main_module()}
             before = self._plan.code.get(job.algorithm)
-            if (now := code.updated(before, result.files, job)) != before:
+            if (now := code_changes.updated(before, result.files, job)) != before:
                 self._plan.code = self._plan.code | {job.algorithm: now}
                 store.write_plan(self._folder, self._plan)
         store.write_result(self._folder, job, result)
@@ -200,5 +202,5 @@ def _describe(job: Job) -> str:
 def _for_worker(config: JobConfig) -> JobConfig:
     """A worker has a `__main__` of its own, so it is told which module is the running script."""
     if any(_IN_MAIN in str(config.get(key)) for key in ("function", "opponents")):
-        return {**config, "main": code.main_module()}
+        return {**config, "main": code_changes.main_module()}
     return config

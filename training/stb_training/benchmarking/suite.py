@@ -21,11 +21,11 @@ from stb_env.utils.checks import (
     short_repr,
     unknown_name,
 )
-from stb_training.benchmarking.code import MAIN, main_module
+from stb_training.benchmarking.code_changes import MAIN, main_module
 from stb_training.benchmarking.formats import Job, Suite
 from stb_training.common.parsing import read_yaml
 from stb_training.common.players import SELF_PLAY, changeable_opponents
-from stb_training.learners import sources
+from stb_training.learners import file_record
 from stb_training.learners.config import (
     SHIPPED,
     find_file,
@@ -93,7 +93,7 @@ def read_suite(
     opponents = {}
     for game_name, game in settled.items():
         for opponent in changeable_opponents(game.get("opponents")):
-            opponents[game_name] = sources.opponent_digest(opponent, game_of(game))
+            opponents[game_name] = file_record.opponent_digest(opponent, game_of(game))
     return Suite(name=path.stem, games=settled, jobs=by_game, version=version, opponents=opponents)
 
 
@@ -114,7 +114,7 @@ def _by_name(what: str, entries: object, key: str) -> dict[str, Entry]:
     if isinstance(entries, str) or callable(entries):
         entries = [entries]
     if isinstance(entries, list | tuple):
-        names = [sources.reference_to(entry) if callable(entry) else entry for entry in entries]
+        names = [file_record.reference_to(entry) if callable(entry) else entry for entry in entries]
         if all(isinstance(name, str) for name in names):
             if len(set(names)) < len(names):
                 raise StbError(f"{what} lists a name twice: {short_repr(names)}")
@@ -181,7 +181,7 @@ def _jobs(
     settings = dict(entry)
     source = settings.pop("config")
     if callable(source):
-        source = sources.reference_to(source)
+        source = file_record.reference_to(source)
     elif not isinstance(source, list | tuple):
         source = str(source).strip()
     learner = None

@@ -15,14 +15,14 @@ from urllib.parse import urlsplit
 
 from stb_env import StbError
 from stb_env.utils.extras import require_extra
-from stb_training.benchmarking import code
+from stb_training.benchmarking import code_changes
 from stb_training.benchmarking.formats import Failure, Result, Trained
 from stb_training.benchmarking.jobs import JobConfig, failure, perform, runs_users_code
 from stb_training.common.players import changeable_opponents
 from stb_training.common.redirection import environment, stdout_to_stderr
 from stb_training.learners.client import watch_files
+from stb_training.learners.file_record import EDITED, FileRecord, module_file
 from stb_training.learners.process import Channel, Worker, describe_exit
-from stb_training.learners.sources import EDITED, FileRecord, module_file
 
 _POLL_SECONDS = 0.1
 IN_WORKER = "STB_IN_WORKER"
@@ -108,7 +108,7 @@ class _JobWorker(Worker):
 
 def _serve(channel: Channel) -> None:
     # Taken now, since a function may change its search path or its folder.
-    roots = {is_script: code.search_roots(is_script) for is_script in (False, True)}
+    roots = {is_script: code_changes.search_roots(is_script) for is_script in (False, True)}
     own_files = FileRecord()
     watch_files(own_files.note)
     while True:
@@ -122,7 +122,7 @@ def _serve(channel: Channel) -> None:
         if isinstance(result, Trained) and runs_users_code(config):
             if not is_script and (file := module_file(config["function"])):
                 record.add(file)  # even if it is installed
-            result.files = code.by_name(record.digests(), roots[is_script])
+            result.files = code_changes.by_name(record.digests(), roots[is_script])
         own_files.stop_training()
         channel.send(result)
 
@@ -194,7 +194,7 @@ def _needs_users_files(config: JobConfig) -> bool:
 def _ray_variables() -> dict[str, str]:
     """The part of the search path that lies in the current folder holds for its copy too."""
     here = Path.cwd()
-    roots = map(Path, code.search_roots(is_script=False))
+    roots = map(Path, code_changes.search_roots(is_script=False))
     inside = [str(root.relative_to(here)) for root in roots if root.is_relative_to(here)]
     return _VARIABLES | {"PYTHONPATH": os.pathsep.join([*inside, "${PYTHONPATH}"])}
 

@@ -30,7 +30,7 @@ from stb_training.checking.judges.policy import (
     judge_clipping,
     judge_logits,
 )
-from stb_training.checking.judges.trial import Trial
+from stb_training.checking.judges.probe_run import Trial
 from stb_training.checking.judges.values import (
     CriticFit,
     UnreadableCriticError,

@@ -20,7 +20,7 @@ from stb_env.utils.fields import Count, Integer
 from stb_env.utils.warn import warn
 from stb_training.common.parsing import read_setting, read_yaml
 from stb_training.common.players import SELF_PLAY
-from stb_training.learners.foreign_names import refuse_foreign_settings
+from stb_training.learners.foreign_settings import refuse_foreign_settings
 
 SHIPPED = Path(str(resources.files("stb_configs")))
 DEFAULT_ID = Game().id

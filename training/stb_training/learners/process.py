@@ -1,6 +1,6 @@
 """Runs a learner in a process of its own, so that a crash or a hang becomes a result.
 
-Nothing that the process starts outlives it, or the process that supervises it: see `keeper.py`.
+Nothing that the process starts outlives it, or the process that supervises it: see `watchdog.py`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from stb_env.errors import StbError
 
 OUTPUT_BYTES = 65_536
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+_WATCHDOG = str(Path(__file__).with_name("watchdog.py"))
 # Learners go side by side, and their networks are too small to gain from threads.
 _DEFAULT_VARIABLES = {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
 _START_WORKER = (
@@ -55,9 +55,9 @@ class Child:
             "passes_input": self._has_channel,
         }
         self._tail = b""
-        # In a session of its own, the keeper survives Ctrl-C and a hangup, and then cleans up.
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-P", _KEEPER, json.dumps(settings)],
+        # In a session of its own, the watchdog survives Ctrl-C and a hangup, and then cleans up.
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-P", _WATCHDOG, json.dumps(settings)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if self._has_channel else subprocess.STDOUT,
@@ -65,9 +65,11 @@ class Child:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-        assert self._keeper.stdin and self._keeper.stdout
-        self._input = self._keeper.stdin
-        self._reader = threading.Thread(target=self._read, args=(self._keeper.stdout,), daemon=True)
+        assert self._watchdog.stdin and self._watchdog.stdout
+        self._input = self._watchdog.stdin
+        self._reader = threading.Thread(
+            target=self._read, args=(self._watchdog.stdout,), daemon=True
+        )
         self._reader.start()
 
     def __enter__(self) -> Self:
@@ -84,7 +86,7 @@ class Child:
     def wait(self, seconds: float | None = None) -> int | None:
         """Returns its exit status, or None if it is still running after `seconds`."""
         try:
-            return self._keeper.wait(seconds)
+            return self._watchdog.wait(seconds)
         except subprocess.TimeoutExpired:
             return None
 
@@ -92,7 +94,7 @@ class Child:
         """Kills what is still running, and returns the exit status."""
         with suppress(OSError):
             self._input.close()
-        status = self._keeper.wait()
+        status = self._watchdog.wait()
         self._reader.join(timeout=5)  # a process of another user may still hold the pipe
         return status
 

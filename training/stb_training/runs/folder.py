@@ -26,7 +26,7 @@ from stb_training.common.files import (
 )
 from stb_training.common.players import SELF_PLAY, changeable_opponents, find_opponents
 from stb_training.learners.config import Config
-from stb_training.learners.sources import opponent_digest
+from stb_training.learners.file_record import opponent_digest
 from stb_training.migration import has_other_opponent
 from stb_training.runs.grader import BASELINES, MULTIPLAYER_BASELINES, Grader
 from stb_training.runs.records import RunProgress, RunResult, RunStart, damaged

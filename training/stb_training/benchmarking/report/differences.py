@@ -3,7 +3,7 @@
 from collections import Counter
 
 from stb_env import StbError
-from stb_training.benchmarking.report import scores
+from stb_training.benchmarking.report import statistics
 from stb_training.benchmarking.report.summary_types import Difference, Row, Summary
 
 
@@ -22,7 +22,7 @@ def differences_from(baseline: Row, rows: list[Row]) -> list[Difference]:
         if row["rank"] and baseline["rank"]:
             parts[None] = list(own)
         for game, games in parts.items():
-            score = scores.difference([own[g] for g in games], [theirs[g] for g in games])
+            score = statistics.difference([own[g] for g in games], [theirs[g] for g in games])
             found.append(
                 Difference(
                     algorithm=row["algorithm"],
@@ -86,6 +86,6 @@ def sentence(summary: Summary, name: str) -> str:
 
 def as_text(difference: Difference) -> str:
     """Formats a difference as `0.12 [-0.1, 0.3]`."""
-    return scores.with_interval(
+    return statistics.with_interval(
         {"iqm": difference["difference"], "low": difference["low"], "high": difference["high"]}
     )

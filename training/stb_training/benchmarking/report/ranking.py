@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stb_training.benchmarking.report import scores
+from stb_training.benchmarking.report import statistics
 from stb_training.benchmarking.report.summary_types import (
     GameSummary,
     Measure,
@@ -104,7 +104,7 @@ def _scores(by_game: Collection[list[RankedRun]]) -> Scores:
 
     def score(name: str) -> Score | None:
         values = [_values(runs, name) for runs in by_game if runs]
-        return scores.aggregate(values) if all(values) else None
+        return statistics.aggregate(values) if all(values) else None
 
     has_areas = all(len(_values(runs, "area")) == len(_values(runs, "final")) for runs in by_game)
     area = score("area") if has_areas else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from stb_env.utils.types import Json
-from stb_training.benchmarking import code, store
+from stb_training.benchmarking import code_changes, store
 from stb_training.benchmarking.formats import Baselines, Failure, Job, Suite, Trained
 from stb_training.benchmarking.report import ranking
 from stb_training.benchmarking.report.summary_types import GameSummary
@@ -104,7 +104,9 @@ def local_results(
         if isinstance(result, Failure):
             failures.append(_failure("baselines", name, 0, result))
     a_job_of = {job.algorithm: job for job in suite.jobs if job.algorithm in suite.code}
-    changed = {name: code.changed_files(suite.code[name], job) for name, job in a_job_of.items()}
+    changed = {
+        name: code_changes.changed_files(suite.code[name], job) for name, job in a_job_of.items()
+    }
     runs = []
     unfinished = 0
     for job in suite.jobs:

@@ -10,7 +10,7 @@ import numpy as np
 from stb_env import StbError
 from stb_env.utils.checks import printable, unknown_name
 from stb_training.benchmarking import store
-from stb_training.benchmarking.report import ranking, results, scores
+from stb_training.benchmarking.report import ranking, results, statistics
 from stb_training.benchmarking.report.differences import differences_from
 from stb_training.benchmarking.report.results import pick
 from stb_training.benchmarking.report.summary_types import (
@@ -78,12 +78,14 @@ def summarise(
         "differences": differences,
         "curves": list(names.values()) if only else _rows_for_curves(rows, baseline, by),
         "improvement": {
-            name: {other: scores.probability_of_improvement(own, ranked[other]) for other in ranked}
+            name: {
+                other: statistics.probability_of_improvement(own, ranked[other]) for other in ranked
+            }
             for name, own in ranked.items()
         },
         "profiles": {
             "thresholds": _THRESHOLDS,
-            "shares": {n: scores.performance_profile(ranked[n], _THRESHOLDS) for n in ranked},
+            "shares": {n: statistics.performance_profile(ranked[n], _THRESHOLDS) for n in ranked},
         },
         "game_correlations": _game_correlations(rows, list(games), by),
         "games": games,
@@ -158,7 +160,9 @@ def _scored(run: dict[str, Any], game: GameSummary) -> ScoredRun:
     }
     if run["regret"] is not None:
         added["scaled_regret"] = run["regret"] / scale
-        added["scaled_area"] = scores.area_under(run["curve"], scale, budget, game["evaluations"])
+        added["scaled_area"] = statistics.area_under(
+            run["curve"], scale, budget, game["evaluations"]
+        )
         added |= pick(run["curve"][-1], *CRITIC_COLUMNS)
     if run.get("online") is not None:
         added["scaled_online"] = run["online"] / scale
@@ -173,7 +177,7 @@ def _game_correlations(
     if len(learners) < _LEAST_CORRELATED or len(games) < 2:
         return {}
     iqms = {game: [ranking.iqm_of(row["by_game"][game], by) for row in learners] for game in games}
-    return {a: {b: scores.rank_correlation(iqms[a], iqms[b]) for b in games} for a in games}
+    return {a: {b: statistics.rank_correlation(iqms[a], iqms[b]) for b in games} for a in games}
 
 
 def escape_control_characters(value: object) -> object:

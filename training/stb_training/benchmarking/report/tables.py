@@ -7,7 +7,7 @@ from itertools import chain
 from stb_training.benchmarking.report import differences
 from stb_training.benchmarking.report.ranking import legend, rank_text, regret_of, remarks
 from stb_training.benchmarking.report.results import pick
-from stb_training.benchmarking.report.scores import with_interval
+from stb_training.benchmarking.report.statistics import with_interval
 from stb_training.benchmarking.report.summary_types import Row, Summary
 from stb_training.runs.records import CRITIC_COLUMNS
 

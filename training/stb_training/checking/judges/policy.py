@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from stb_training.checking.judges.trial import Trial
+from stb_training.checking.judges.probe_run import Trial
 from stb_training.checking.result import Finding, failure
 
 _REPEATS = 8

@@ -16,7 +16,7 @@ from stb_training.checking.judges.hypotheses import (
     experience_of,
     fixed_points,
 )
-from stb_training.checking.judges.trial import Trial
+from stb_training.checking.judges.probe_run import Trial
 from stb_training.checking.probes.choices import RISK
 from stb_training.checking.probes.game_envs import exact_q_values
 from stb_training.checking.result import Finding, failure

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from stb_env import StbError
 from stb_training.benchmarking.formats import Code, Digests, Job
-from stb_training.learners.sources import EDITED, file_digest
+from stb_training.learners.file_record import EDITED, file_digest
 
 MAIN = "__main__"
 """Among the files, this stands for which script holds the function."""

@@ -1,4 +1,4 @@
-"""The parent of a supervised command: `python keeper.py SETTINGS`, started by `process.Child`.
+"""The parent of a supervised command: `python watchdog.py SETTINGS`, started by `process.Child`.
 
 When the command ends, or this program's standard input closes, it kills all that the command
 started. The system closes that input however the supervising process ends, even by `kill -9`.
@@ -21,7 +21,7 @@ _CANNOT_EXECUTE = 126  # as in a shell
 _POLL_SECONDS = 0.5
 
 
-def keep(words: list[str], variables: dict[str, str], passes_input: bool) -> int:
+def watch(words: list[str], variables: dict[str, str], passes_input: bool) -> int:
     """Runs the command, and returns its exit status as a shell would give it."""
     if sys.platform == "linux":  # orphans, such as daemons, become children of this process
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -72,4 +72,4 @@ def _kill_all(known: set[psutil.Process]) -> None:
 
 
 if __name__ == "__main__":
-    os._exit(keep(**json.loads(sys.argv[1])))  # a normal exit would wait for the locked input pipe
+    os._exit(watch(**json.loads(sys.argv[1])))  # a normal exit would wait for the locked input pipe

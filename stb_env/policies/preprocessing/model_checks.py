@@ -16,7 +16,7 @@ from stb_env.game.engine import engine_for
 from stb_env.game.games import Game, own_game
 from stb_env.game.turn import has_move
 from stb_env.policies.preprocessing.setup import Setup
-from stb_env.policies.preprocessing.statistics import Statistics, with_statistics
+from stb_env.policies.preprocessing.statistics_reader import Statistics, with_statistics
 from stb_env.policies.preprocessing.transforms import (
     Observations,
     RewardScale,
