@@ -99,7 +99,7 @@ def test_a_bad_file_names_its_cause(tmp_path, content, cause):
 def test_a_shipped_config_resolves_and_is_picked_for_its_game(name):
     config = read_config(name, {})
     assert Config.from_flat(config.flat()) == config
-    if "mlp" not in name:
+    if "mlp" not in name and not name.endswith("-expected"):  # those are chosen by name only
         asked = {"env": config.game.id, **config.game.keywords()}
         if name.endswith("-model-free"):
             assert read_config(config.algorithm, asked, own_game=False) == config

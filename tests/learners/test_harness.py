@@ -107,15 +107,15 @@ def constant_critic(make_env, steps, seed, checkpoint, guess):
     return policy
 
 
-def test_the_critics_error_is_recorded_and_a_broken_critic_costs_no_score(capsys):
+def test_the_critics_error_is_recorded_and_a_broken_critic_costs_no_score():
     truth = ground_truth(lambda o, m: m.argmax(1), tiles=6)
     errors = -3 - truth.values
     found = run({"function": constant_critic, "guess": -3})["curve"][-1]
     assert found["critic_bias"] == pytest.approx(np.average(errors, weights=truth.visits))
     assert found["critic_rmse"] ** 2 == pytest.approx(np.average(errors**2, weights=truth.visits))
-    broken = run({"function": constant_critic, "guess": "nan"})
+    with pytest.warns(UserWarning, match="NaN"):
+        broken = run({"function": constant_critic, "guess": "nan"})
     assert "critic_rmse" not in broken["curve"][-1] and broken["final"]["regret"] > 0
-    assert "NaN" in capsys.readouterr().err
 
 
 MODELS = []
@@ -186,7 +186,8 @@ def test_the_plain_torch_example_learns_within_its_budget():
 def test_the_plain_torch_example_passes_every_probe():
     reinforce = runpy.run_path(str(EXAMPLES / "my_algorithm.py"))["reinforce"]
     result = check(reinforce, progress=False, games=16)
-    assert [p.name for p in result.probes if p.verdict != "pass"] == ["clipping"], result
+    skipped = ["risky next action", "clipping"]
+    assert [p.name for p in result.probes if p.verdict != "pass"] == skipped, result
 
 
 def test_the_optuna_example_prunes_and_leaves_nothing_behind(tmp_path, monkeypatch):

@@ -25,6 +25,8 @@ os.wait()
 time.sleep(float(sys.argv[1]))
 """
 SUPERVISES = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 import sys, time
 from stb_training.learners.process import Child
 with Child([sys.executable, "-c", sys.argv[1], "300"]) as child:
