@@ -15,7 +15,7 @@ import jupytext
 ROOT = Path(__file__).parents[1]
 STAGE = ROOT / "build" / "docs"
 LINKED = ["examples/**/*.py", "configs/**/*.yaml", "benchmarks/*.py", "scripts/*.py"]
-LINKED += ["LICENSE", "CITATION.cff"]
+LINKED += ["benchmarks/*.md", "LICENSE", "CITATION.cff"]
 TOP_PAGES = {
     "README.md": "index.md",
     "CONTRIBUTING.md": "CONTRIBUTING.md",

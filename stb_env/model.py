@@ -58,7 +58,7 @@ class Node:
 class Model(GameTraits):
     """The rules with chance made explicit. It holds no dice, so it cannot see coming rolls.
 
-    A node is a decision, a chance node or the end. Returns are paid at the end.
+    A node is a decision, a chance node or the end. Returns are given at the end.
 
     Args:
         game: an id, a `Game`, a `Rules` or an environment.

@@ -2,6 +2,7 @@
 
 from html import escape
 from pathlib import Path
+from typing import SupportsIndex
 
 import numpy as np
 import pgx
@@ -22,6 +23,17 @@ _LINE_HEIGHT = 16
 _LETTER_WIDTH = 8.5
 
 
+class _SelfDrawingId(str):
+    """An id for which `pgx.save_svg` calls the state's own `save_svg`.
+
+    pgx cannot register a new drawing function. It delegates only for ids that start with "minatar",
+    and `pgx.api_test` demands that a state's id equals its environment's.
+    """
+
+    def startswith(self, prefix: str | tuple[str, ...], *span: SupportsIndex | None) -> bool:
+        return prefix == "minatar" or super().startswith(prefix, *span)
+
+
 @dataclass
 class State(pgx.State):  # type: ignore[misc]
     """pgx's public fields, plus the game's internal state and the faces of the dice."""
@@ -32,8 +44,7 @@ class State(pgx.State):  # type: ignore[misc]
 
     @property
     def env_id(self) -> str:
-        """`pgx.save_svg` lets a state draw itself only if this starts with "minatar"."""
-        return f"minatar-style-{ENV_ID}"
+        return _SelfDrawingId(ENV_ID)
 
     @property
     def level(self) -> Array:

@@ -5,8 +5,8 @@
 - `fewest-tiles`: shuts as few tiles as it can, then highest first.
 - `optimal`: perfect play, where the solver has it.
 - `lowest-score`: the lowest expected score in every turn, whatever the standing.
-- `duel`: at a larger table, perfect two-player turns against the closest rival, and bets by
-  its estimated share of the win. Not optimal.
+- `duel`: with three or more players, perfect two-player turns against the closest rival, and
+  bets by its estimated share of the win. Not optimal.
 
 The rules of thumb and `lowest-score` always see a bet. The rules of thumb roll one die when they
 may and the open tiles add up to at most `sides`.

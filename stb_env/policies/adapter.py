@@ -47,6 +47,11 @@ class AdaptedPolicy:
     is_library_model: bool = False  # known to answer each row by itself
     is_recurrent: bool = False
 
+    @property
+    def illegal(self) -> str:
+        """What a masked-out action did in the model's environment."""
+        return self.setup.illegal
+
     def __call__(self, observations: Array, masks: Array) -> Any:
         choose = self.setup.as_plain(self.greedy if self.deterministic else self.stochastic)
         if self.setup.illegal != "nearest":

@@ -153,7 +153,7 @@ def test_the_report_is_self_contained_and_names_stay_text(home, local):
     folder = home / "local"
     page = Page(folder / "report.html")
     assert SHOWN in page.text and "<b>plain</b>" in page.text and "script" not in page.tags
-    assert len(page.links) == 8 and all(link.startswith("data:") for link in page.links)
+    assert len(page.links) == 10 and all(link.startswith("data:") for link in page.links)
     rows = table(folder / "runs.csv")
     assert {row["algorithm"] for row in rows} == {"dqn", f"'{SHOWN}"}
     assert {row["game"] for row in rows} == {"six", "'+match"} and float(rows[0]["value"]) < 0
@@ -170,7 +170,7 @@ def test_the_report_is_self_contained_and_names_stay_text(home, local):
 @pytest.mark.slow
 def test_every_table_says_what_sets_a_learner_apart_and_curves_are_tidy(home, local):
     paths = [*(home / "local").glob("*.csv"), *(home / "local").glob("leaderboard.*")]
-    assert len(set(paths)) == 7
+    assert len(set(paths)) == 8
     assert all("knows moves; tuned per game" in path.read_text("utf-8") for path in paths)
     points = table(home / "local" / "curves.csv")
     assert len(points) == sum(len(run["curve"]) for run in local["runs"])

@@ -43,8 +43,8 @@ def test_stock_maskable_ppo_learns_with_no_wrapper(spawned):
         env = make_vec_env(f"stb_env:{NINE}", 2, env_kwargs={"illegal": "raise"}, **spawn)
     model = MaskablePPO("MlpPolicy", env, **QUICK).learn(2048)
     assert evaluate(model).regret < 4.5  # random play has 9.26
-    env.close()
     sampled = evaluate(model, deterministic=False)
+    env.close()
     assert sampled.regret < 8
 
     def playing(observations, masks):

@@ -110,6 +110,7 @@ def test_a_run_with_more_players_names_its_opponent_and_gives_intervals(stb):
 @pytest.mark.slow
 def test_an_edited_opponent_is_refused_and_a_diverged_critic_costs_no_score(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     code = """
 import numpy as np
 def opponent(observations, masks):

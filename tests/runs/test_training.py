@@ -82,6 +82,8 @@ def test_a_seed_gives_one_run_even_if_it_is_stopped_and_resumed(
     config, more, tmp_path, monkeypatch
 ):
     settings = SETTINGS[config] | more
+    if more and config == "dqn":
+        settings["n_steps"] = 1  # the match has expected backups
     whole = train(config, out=tmp_path / "whole", **settings)
     other = train(config, out=tmp_path / "other", seed=1, **settings)
     assert whole.curve[1]["regret"] != other.curve[1]["regret"]
@@ -243,7 +245,7 @@ def test_a_table_run_has_a_sampled_curve_and_an_exact_end(tmp_path):
         env=GAMBLING,
         opponents="fewest-tiles",
         **rules,
-        **SETTINGS["dqn"],
+        **SETTINGS["dqn"] | {"n_steps": 1},
     )
     assert run.result["exact"] and not any(point["exact"] for point in run.curve)
     assert run.report == evaluate(

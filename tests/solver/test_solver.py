@@ -157,7 +157,7 @@ def test_rank_moves_is_best_first_and_ties_go_to_the_lowest_action():
 
 
 def test_positions_are_checked():
-    with pytest.raises(StbError, match="did you mean 'open'"):
+    with pytest.raises(StbError, match="the key is 'open'"):
         solve().value_of(opn=[1])
     with pytest.raises(StbError, match="give roll"):
         solve().rank_actions(open=[1, 2])

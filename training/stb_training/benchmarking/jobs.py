@@ -109,6 +109,7 @@ class _Run:
             self._build, config["steps"], config["seed"], self._add_point, config["evaluations"]
         )
         self._online = OnlineRegret(evaluator.solution, self._harness)
+        self._last_read: tuple[object, bool] = None, False
         self._curve: dict[int, CurvePoint] = {}
         self._started = time.perf_counter()
 
@@ -155,7 +156,7 @@ class _Run:
                 final=grader.final(policy, exploitability=False).grade.to_dict(),
                 versions=library_versions(),
                 overestimation=overestimation,
-                nearest=harness.nearest,
+                nearest=self._plays_nearest(returned),
                 afterstates=harness.used_afterstates,
                 fixed_policy=_fixed_name(returned),
             )
@@ -183,12 +184,21 @@ class _Run:
     def _gradable(self, policy: PolicyLike) -> tuple[PolicyLike, Grader]:
         """Returns it as a policy of the plain game, and the grader that suits how it trained."""
         harness = self._harness
-        grader = self._grader("nearest" if harness.nearest else "forfeit")
+        grader = self._grader("nearest" if self._plays_nearest(policy) else "forfeit")
         # A model shows the form of its actions itself.
         if harness.actions not in (None, "plain") and not hasattr(policy, "predict"):
             form = stb_env.wrappers.make_env(harness.actions, grader.evaluator.game)
             policy = stb_env.as_policy(policy, form)
         return policy, grader
+
+    def _plays_nearest(self, policy: PolicyLike) -> bool:
+        """Whether it trained with `illegal="nearest"`, here or in an environment of its own."""
+        if self._harness.nearest or self._harness.actions not in (None, "plain"):
+            return self._harness.nearest
+        if self._last_read[0] is not policy:  # reading a model's wrappers takes a while
+            read = stb_env.as_policy(policy, self._grader("forfeit").evaluator.game)
+            self._last_read = policy, getattr(read, "illegal", None) == "nearest"
+        return self._last_read[1]
 
     def _add_point(self, policy: PolicyLike, steps: int) -> None:
         seconds = time.perf_counter() - self._started

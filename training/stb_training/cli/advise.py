@@ -51,6 +51,8 @@ def advise(
     totals = position.get("totals")
     if isinstance(totals, list) and len(totals) > game.players > 1:
         raise stb_env.StbError(f"{game} has {game.players} players; add --players {len(totals)}")
+    if game.levels and len(game.levels.drawn) > 1 and "level" not in position:
+        raise stb_env.StbError(f"a position of {game.id} needs its level; give --level")
     coach = Coach(game, adviser, statistics)
     coach.source = agent or coach.source
     model = coach.model
