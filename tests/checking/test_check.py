@@ -157,7 +157,7 @@ def test_a_table_over_wrapped_observations_passes(wrap, reads_the_critic):
 
     result = check(learner, steps=3000, progress=False)
     assert result.passed, result
-    assert ("does not choose as in training" in str(result)) != reads_the_critic
+    assert ("does not choose as in training" in " ".join(str(result).split())) != reads_the_critic
 
 
 def test_a_bug_that_no_hypothesis_knows_still_fails():

@@ -82,7 +82,8 @@ def test_a_correct_script_passes_every_probe():
     ],
 )
 def test_a_planted_bug_in_a_script_is_named(learner, bug, probe, cause):
-    result = check_as_command(learner, steps=25_000, bug=bug)
+    steps = None if learner is quantiles else 25_000  # it needs the default budget
+    result = check_as_command(learner, steps=steps, bug=bug)
     assert outcomes(result, "fail").get(probe) == (cause or bug), result
 
 
@@ -113,8 +114,9 @@ def test_a_lost_time_limit_is_excused_only_on_evidence(share, knows_gamma, verdi
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_grpo_is_told_why_it_loses_skewed_rewards():
-    result = check_as_command(grpo, steps=10_000)
+    result = check_as_command(grpo, steps=20_000)
     assert list(outcomes(result, "fail")) == ["skewed rewards"], result
     assert "even in a correct GRPO" in " ".join(str(result).split())
 

@@ -38,7 +38,8 @@ def test_a_correct_learner_passes_in_a_part_of_its_budget(learner):
     ],
 )
 def test_a_planted_bug_is_named(learner, bug, probe, cause):
-    result = check(learner, bug=bug, steps=20_000)
+    steps = None if bug == "clipped action stored" else 20_000  # it needs the default budget
+    result = check(learner, bug=bug, steps=steps)
     assert {each.name: each.cause for each in result.probes}[probe] == (cause or bug), result
 
 
