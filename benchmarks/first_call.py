@@ -15,7 +15,7 @@ from timing import header, medians, row
 
 REPEATS = 3
 ONE_LINE = "import numba; numba.njit(lambda x: x + 1)(1)"
-COMMAND = "from stb_training.cli import run; raise SystemExit(run({!r}.split()))"
+COMMAND = "import sys; sys.argv[1:] = {!r}.split(); from stb_training.__main__ import main; main()"
 VECTOR = (
     "import gymnasium; envs = gymnasium.make_vec('stb_env:ShutTheBox-v0', 1024)\n"
     "envs.reset(seed=0)\nfor _ in range({}): envs.step(envs.action_masks().argmax(axis=1))"
@@ -59,7 +59,7 @@ def beside_installation(python: str) -> Iterator[str]:
         ("`stb evaluate ppo-gambling`", grade, 1),
     ):
         timers = partial(job, sys.executable), partial(job, python)
-        ours, theirs = medians(*timers, repeats=repeats, warm_up=False)
+        ours, theirs = medians(*timers, repeats=repeats, warm_up=job is grade)
         yield row(name, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}")
 
 
