@@ -24,6 +24,7 @@ MATCH = (
     "import gymnasium; env = gymnasium.make('stb_env:ShutTheBoxMatch-v0'); env.reset(seed=0)\n"
     "while not env.step(env.unwrapped.action_masks().argmax())[2]: pass"
 )
+GRADE = "import stb_agents, stb_env; stb_env.evaluate(stb_agents.load('ppo-gambling'))"
 JOBS = {
     "importing numba and compiling one line": ONE_LINE,
     '`gym.make("FrozenLake-v1")`': "import gymnasium; gymnasium.make('FrozenLake-v1')",
@@ -51,12 +52,12 @@ def beside_installation(python: str) -> Iterator[str]:
             return processor_seconds(MATCH, cache, python)
 
     def grade(python: str) -> float:
-        return processor_seconds(COMMAND.format("evaluate ppo-gambling"), python=python)
+        return processor_seconds(GRADE, python=python)
 
     yield header("a new process", "this installation", "the other", "times faster")
     for name, job, repeats in (
         ("the first match, with an empty cache", first_match, REPEATS),
-        ("`stb evaluate ppo-gambling`", grade, 1),
+        ("`evaluate` of `ppo-gambling`", grade, 1),
     ):
         timers = partial(job, sys.executable), partial(job, python)
         ours, theirs = medians(*timers, repeats=repeats, warm_up=job is grade)

@@ -62,6 +62,7 @@ def test_a_variant_is_compared_with_the_baseline_game_by_game(study):
     assert differences.sentence(summary, "mine").startswith(
         "mine is worse than DQN in 2 of 3 games, and not separable in 1. Overall it is worse"
     )
+    assert found["random"][None]["difference"] == pytest.approx(rows["random"] - rows["DQN"])
     assert differences.sentence(summary, "random").startswith("random is worse than DQN in 3 of 3")
     assert differences.sentence(study(scores, baseline="mine"), "DQN").startswith("DQN is better")
 

@@ -12,17 +12,20 @@ def differences_from(baseline: Row, rows: list[Row]) -> list[Difference]:
     if baseline["flags"] or not baseline["runs"]:
         problem = "has flagged runs" if baseline["flags"] else "lacks the score that is ranked by"
         raise StbError(f"{baseline['algorithm']!r} cannot be the baseline, since it {problem}")
-    theirs = _exact_if_fixed(baseline)
+    theirs = baseline["scaled_regrets"]
     found = []
     for row in rows:
         if row is baseline or row["flags"]:
             continue
-        own = _exact_if_fixed(row)
+        own = row["scaled_regrets"]
+        exact = row["fixed"], baseline["fixed"]
         parts: dict[str | None, list[str]] = {g: [g] for g in own if own[g] and theirs[g]}
         if row["rank"] and baseline["rank"]:
             parts[None] = list(own)
         for game, games in parts.items():
-            score = statistics.difference([own[g] for g in games], [theirs[g] for g in games])
+            score = statistics.difference(
+                [own[g] for g in games], [theirs[g] for g in games], exact
+            )
             found.append(
                 Difference(
                     algorithm=row["algorithm"],
@@ -33,12 +36,6 @@ def differences_from(baseline: Row, rows: list[Row]) -> list[Difference]:
                 )
             )
     return found
-
-
-def _exact_if_fixed(row: Row) -> dict[str, list[float]]:
-    """A fixed policy would score the same with any seed, so it counts as two equal runs."""
-    repeats = 2 if row["fixed"] else 1
-    return {game: runs * repeats for game, runs in row["scaled_regrets"].items()}
 
 
 def verdict(difference: Difference) -> str:

@@ -118,9 +118,15 @@ def aggregate(by_game: ByGame) -> Score | None:
     return {"iqm": estimate.iqm, "low": low, "high": high}
 
 
-def difference(own: ByGame, other: ByGame) -> Score:
-    """Returns the interquartile mean of `own` minus that of `other`, with its 95% interval."""
-    first, second = _estimate(own), _estimate(other)
+def difference(own: ByGame, other: ByGame, exact: tuple[bool, bool] = (False, False)) -> Score:
+    """Returns the interquartile mean of `own` minus that of `other`, with its 95% interval.
+
+    `exact` says which of the two would score the same with any seed, as a fixed policy does.
+    """
+    first, second = (
+        _estimate(scores)._replace(variance=0.0) if is_exact else _estimate(scores)
+        for scores, is_exact in zip((own, other), exact, strict=True)
+    )
     low, high = _interval(first, second)
     return {"iqm": first.iqm - second.iqm, "low": low, "high": high}
 
