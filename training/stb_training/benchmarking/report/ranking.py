@@ -33,7 +33,7 @@ NOTES = {
 """The notes that a row can have, in the order in which they are shown, with their meanings."""
 
 _ONLINE = (
-    "online: the mean regret of the episodes that the learner played while it trained. It includes "
+    "online: the mean score of the episodes that the learner played while it trained. It includes "
     "exploration and, in games with levels, measures the training levels, so compare it only with "
     "other online scores"
 )
@@ -177,7 +177,7 @@ def legend(summary: Summary) -> list[str]:
             "--baseline NAME compares them game by game"
         )
     if None in ranges:
-        lines.append("A rank with ? is uncertain: an interval needs two seeds on every game")
+        lines.append("A rank with ? is uncertain: the ranked score needs two seeds on every game")
     for row in rows:
         name = row["algorithm"]
         if flags := row["flags"]:

@@ -33,7 +33,7 @@ def caption(summary: Summary) -> str:
     return (
         f"Results on {summary['title']}: {games}. Scores are scaled regrets (random play 1, "
         "perfect play 0): interquartile mean [95% interval]. "
-        f"Rows are ranked by {SCORE_NAMES[summary['ranked_by']]}."
+        f"Ranks and counts of runs are for {SCORE_NAMES[summary['ranked_by']]}."
     )
 
 
