@@ -1,9 +1,12 @@
 extends: dqn-expected
 env: ShutTheBox24-v0
-steps: 1_000_000
+steps: 900_000
+evaluations: 5
+subset_sums: true
+learning_rate: 3e-3
 n_envs: 1024
 batch_size: 256
-gradient_steps: 12
+gradient_steps: 20
 buffer_size: 32_768
 learning_starts: 0
 exploration_initial_eps: 0.1

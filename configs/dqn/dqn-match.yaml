@@ -2,13 +2,15 @@
 extends: dqn-expected
 env: ShutTheBoxMatch-v0
 opponents: self
-steps: 2_000_000
-rank: 16
-net_arch: [64, 64]
-learning_rate: 4e-3
-n_envs: 1024
+steps: 8_000_000
+evaluations: 5
+rank: 48
+value_head: logistic
+learning_rate: 3e-3
+n_envs: 4096
 batch_size: 512
-gradient_steps: 2
+gradient_steps: 10
 learning_starts: 0
 exploration_initial_eps: 0.1
-exploration_final_eps: 0.01
+exploration_final_eps: 0.03
+opponent_exploration: 0.1

@@ -1,4 +1,4 @@
 extends: dqn-match
 env: ShutTheBoxRounds-v0
-net_arch: [128, 128]
-learning_rate: 3e-3
+steps: 4_000_000
+subset_sums: true

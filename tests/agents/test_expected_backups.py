@@ -1,14 +1,17 @@
 """`lookahead` agrees with the planning model, and learners that use it learn from few steps."""
 
+from itertools import combinations
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from stable_baselines3.common.vec_env import VecNormalize
 
 import stb_agents
 from helpers import GAMBLING, MATCH, ROUNDS, random_legal
 from reference import random_rules
-from stb_agents.common import expected_backup
+from stb_agents.common import afterstate_networks, expected_backup
 from stb_env import Game, Model, StbError, evaluate, lookahead, solve
 from stb_training.learners.config import read_config
 from stb_training.learners.loop import learner_for
@@ -97,6 +100,60 @@ def test_dqn_gets_close_to_perfect_in_few_steps(settings):
     learner = learner_for(config)
     learner.learn(16_000)
     assert evaluate(learner.agent).regret < evaluate("random", config.game).regret / 8
+
+
+@pytest.mark.slow
+def test_a_rare_win_is_learnt_with_the_default_settings():
+    config = read_config("dqn", {"steps": 200_000, "objective": "shut", "backup": "expected"})
+    learner = learner_for(config)
+    learner.learn(200_000)
+    assert evaluate(learner.agent).regret < evaluate("fewest-tiles", config.game).regret
+
+
+@pytest.mark.parametrize(("players", "lowest"), [(2, -1), (3, -0.5)])
+def test_log_odds_span_the_returns_of_a_match(players, lowest):
+    learner = learner_for(read_config("dqn-match", {"players": players} | QUICK))
+    scale = learner.agent.model.policy.return_scale
+    values = scale.denormalize(scale.values(torch.tensor([-30.0, 30.0])))
+    assert values == pytest.approx([lowest, 1])
+
+
+@pytest.mark.parametrize(
+    ("config", "change", "cause"),
+    [
+        ("dqn-match", {"gamma": 0.9}, "needs gamma=1"),
+        ("dqn-match", {"env": GAMBLING}, "won or lost"),
+        ("dqn-shut", {"objective": "score"}, "won or lost"),
+    ],
+)
+def test_log_odds_are_refused_at_the_start_or_give_way(config, change, cause):
+    assert read_config(config, {}).hyperparameters.value_head == "logistic"
+    assert read_config(config, change).hyperparameters.value_head == "linear"
+    with pytest.raises(StbError, match=cause):
+        read_config(config, change | {"value_head": "logistic"})
+
+
+def test_opponents_explore_less_than_the_learner_only_if_told():
+    def random_share(opponent_exploration):
+        settings = {"exploration_initial_eps": 1, "opponent_exploration": opponent_exploration}
+        learner = learner_for(read_config("dqn-match", settings | QUICK))
+        env = stb_agents.make_vec_env(MATCH, 500, seed=0, opponents="random")
+        batch = env.reset(), env.action_masks()
+        return np.mean(learner._self_play_policy(*batch) != learner.agent(*batch))
+
+    assert random_share(0) == 0 < random_share(0.2) < random_share(1) / 2
+
+
+@pytest.mark.parametrize("rules", [{"tiles": [7, 2, 2, 40, 5, 1]}, {"tiles": 8, "dice": 6}])
+def test_subset_sums_are_the_totals_that_the_open_tiles_make(rules):
+    rules = Game(**rules).rules
+    boxes = np.random.default_rng(0).integers(2, size=(40, len(rules.tiles)))
+    layer = afterstate_networks._SubsetSums(rules)
+    found = layer(torch.tensor(boxes, dtype=torch.float32))[:, : layer.size].numpy()
+    for box, flags in zip(boxes, found, strict=True):
+        tiles = np.compress(box, rules.tiles)
+        sums = {sum(part) for size in range(1, 9) for part in combinations(tiles, size)}
+        assert set(np.flatnonzero(flags) + 1) == {total for total in sums if total <= layer.size}
 
 
 def test_small_digit_scores_are_told_apart():

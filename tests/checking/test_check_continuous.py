@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from stable_baselines3 import PPO, TD3
 
 from as_command import check_as_command
 from continuous_learners import ppo, sac, td3
 from stb_env.errors import IllegalActionError
+from stb_training.checking.command import _tried
 from stb_training.checking.probes.plain_envs import CENTRE, HALF_WIDTH, ProbeRun
+from stb_training.learners.kinds import SB3Class
 
 slow = pytest.mark.slow
 
@@ -79,3 +82,16 @@ def test_a_probe_is_a_valid_environment(is_continuous):
     run = ProbeRun(["policy"], 1, 0, 0.75, is_continuous, lambda run: False)
     check_env(run.make_env(), skip_render_check=True)
     assert run.taken == len(run.history()) > 0
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "n_envs"),
+    [
+        (TD3, {}, 4),
+        (TD3, {"n_envs": 1}, 1),
+        (TD3, {"train_freq": (1, "episode")}, 1),  # SB3 allows that with one environment only
+        (PPO, {}, 1),
+    ],
+)
+def test_an_off_policy_class_gets_several_environments(algorithm, settings, n_envs):
+    assert _tried(SB3Class(algorithm, settings, "continuous")).n_envs == n_envs

@@ -47,7 +47,7 @@ def assert_same_grade(exported, original, game):
     [
         ("dqn", "twins", {}),
         ("ppo", "levels", {}),
-        ("dqn", "rounds", {"rank": 4}),
+        ("dqn", "rounds", {"rank": 4, "subset_sums": True}),
         ("ppo", "gambling", {"rank": 0}),
         ("ppo", "thai", {"policy": "mlp"}),
         ("dqn", "thai", {"policy": "mlp"}),
@@ -66,7 +66,7 @@ def test_the_torch_module_can_be_traced_and_has_the_agents_grade(algorithm, game
 @pytest.mark.parametrize(("algorithm", "game"), [("dqn", "twins"), ("ppo", "gambling")])
 def test_an_onnx_file_has_the_agents_grade(algorithm, game, tmp_path):
     game = GAMES[game]
-    agent = barely_trained(algorithm, game)
+    agent = barely_trained(algorithm, game, subset_sums=algorithm == "dqn")
     path = export(agent, tmp_path / "agent.onnx")
     session = onnxruntime.InferenceSession(path)
 

@@ -13,13 +13,14 @@ from torch import nn
 
 from stb_agents.common.agent import space_sizes
 from stb_agents.common.batches import Observations
-from stb_env import Game, Model, StbError, afterstates, lookahead
+from stb_env import Game, Model, Rules, StbError, afterstates, lookahead
 from stb_env.utils.types import Array
 
 _ROWS_IN_CACHE = 1024  # the activations of a larger batch would not fit the CPU's cache
 _STANDING_BINS = 8
 _FINE_BINS = 16
 _ENDING_LAYERS = [64, 64]
+_LARGEST_SUM = 31  # so that no product in `_SubsetSums` overflows
 
 
 def _ramps(inputs: torch.Tensor, bins: int) -> torch.Tensor:
@@ -52,6 +53,24 @@ class _FineRamps(nn.Module):
         return 2 * _ramps(inputs, _FINE_BINS) - 1
 
 
+class _SubsetSums(nn.Module):
+    """Puts before the features a flag for each total of the dice that some open tiles add up to."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__()
+        self.size = min(rules.dice * rules.sides, _LARGEST_SUM)
+        self._tiles = [tile for tile in rules.tiles if tile <= self.size]
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        # Bit s of a row's number says whether s can be made. A product shifts the bits.
+        sums = torch.ones_like(features[:, 0], dtype=torch.int64)
+        for column, tile in enumerate(self._tiles):
+            shifted = sums * features[:, column].long() * 2**tile
+            sums = (sums | shifted) & (2 ** (self.size + 1) - 1)
+        bits = sums.new_tensor([2**total for total in range(1, self.size + 1)])
+        return torch.cat([(sums[:, None] & bits != 0).float(), features], dim=1)
+
+
 class AfterstateNetwork(nn.Module):
     """Maps the features of an afterstate to one or two numbers.
 
@@ -65,6 +84,8 @@ class AfterstateNetwork(nn.Module):
             the dot product `f(tiles) . g(standing)` of two MLPs with this many outputs each. That
             is the form of the true value: the probability of each score, times what it is worth.
         expected_backups: whether to add `ending_values`, the network that such backups need.
+        subset_sums: whether it also sees which totals the open tiles can make. In a large box, an
+            MLP is slow to learn that from the tiles.
     """
 
     def __init__(
@@ -75,6 +96,7 @@ class AfterstateNetwork(nn.Module):
         outputs: int = 1,
         rank: int = 0,
         expected_backups: bool = False,
+        subset_sums: bool = False,
     ) -> None:
         super().__init__()
         self.game = game
@@ -92,13 +114,15 @@ class AfterstateNetwork(nn.Module):
             ramps = _FineRamps(inputs, signed="leads" in Model(game).observation_layout)
             return nn.Sequential(ramps, *mlp(ramps.size, outputs, hidden))
 
-        inputs = features + self._binned * _STANDING_BINS
+        self._sums = _SubsetSums(game.rules) if subset_sums else None
+        sums = self._sums.size if self._sums else 0
+        inputs = sums + features + self._binned * _STANDING_BINS
         self.layers: nn.Module
         if isinstance(net_arch, dict):
             self._rank = 0
             self.layers = _Concatenated(mlp(inputs, 1, net_arch.get(k, [])) for k in ("vf", "pi"))
         elif self._rank:
-            self.layers = mlp(self._flags, rank, net_arch)
+            self.layers = mlp(sums + self._flags, rank, net_arch)
             self.standing_layers = mlp_over_ramps(self._binned, rank * outputs, net_arch)
         else:
             self.layers = mlp(inputs, outputs, net_arch)
@@ -116,7 +140,10 @@ class AfterstateNetwork(nn.Module):
         With a `rank`, a pair of `B` boxes and `T` standings stands for all `T * B` combinations.
         """
         if isinstance(features, torch.Tensor):
-            return self._outputs(features)
+            if not self._rank:
+                return self._outputs(self._with_sums(features))
+            by_box = self._by_box(features[:, : self._flags])
+            return (self._by_standing(features[:, self._flags :]) * by_box).sum(dim=2)
         refuse_export()
         device = next(self.parameters()).device
         if isinstance(features, tuple):
@@ -125,17 +152,18 @@ class AfterstateNetwork(nn.Module):
             return products.transpose(1, 2).flatten(0, 1)
         if self._rank:
             return self._dot_products(features, device)
-        if len(features) > _ROWS_IN_CACHE and not torch.is_grad_enabled() and device.type == "cpu":
-            parts = np.array_split(features, -(-len(features) // _ROWS_IN_CACHE))
-            return torch.cat([self.forward(part) for part in parts])
-        return self._outputs(torch.as_tensor(features, device=device))
+        inputs = self._with_sums(torch.as_tensor(features, device=device))
+        if len(inputs) > _ROWS_IN_CACHE and not torch.is_grad_enabled() and device.type == "cpu":
+            parts = inputs.tensor_split(-(-len(inputs) // _ROWS_IN_CACHE))
+            return torch.cat([self._outputs(part) for part in parts])
+        return self._outputs(inputs)
+
+    def _with_sums(self, features: torch.Tensor) -> torch.Tensor:
+        return self._sums.forward(features) if self._sums else features
 
     def _outputs(self, inputs: torch.Tensor) -> torch.Tensor:
-        if self._rank:
-            by_box = self._by_box(inputs[:, : self._flags])
-            return (self._by_standing(inputs[:, self._flags :]) * by_box).sum(dim=2)
         if self._binned:
-            ramps = _ramps(inputs[:, self._flags :].abs(), _STANDING_BINS)
+            ramps = _ramps(inputs[:, -self._binned :].abs(), _STANDING_BINS)
             inputs = torch.cat([inputs, ramps], dim=1)
         scores: torch.Tensor = self.layers(2 * inputs - 1)
         return scores
@@ -154,7 +182,7 @@ class AfterstateNetwork(nn.Module):
 
     def _by_box(self, flags: torch.Tensor) -> torch.Tensor:
         """Returns `f(tiles)`, with shape `[K, 1, rank]`."""
-        return torch.unsqueeze(self.layers(2 * flags - 1), 1)
+        return torch.unsqueeze(self.layers(2 * self._with_sums(flags) - 1), 1)
 
     def _by_standing(self, standings: torch.Tensor) -> torch.Tensor:
         """Returns `g(standing)`, with shape `[K, outputs, rank]`."""

@@ -11,10 +11,12 @@ but not the tiles, so it averages many samples, and its noise hardly affects how
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import comb
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from stb_agents.common.agent import space_sizes
 from stb_agents.common.batches import LegalPairs
@@ -28,6 +30,8 @@ StateValues = Callable[[Array, LegalPairs], Array]
 
 _NUMBERS_IN_A_PART = 2**23
 _GAP_WEIGHT = 3.0
+_HUBER_DELTA = 0.03
+_LEAST_PROBABILITY = 1e-6
 
 
 @torch.no_grad()
@@ -59,8 +63,9 @@ def update_ending_values(
     observations: Array,
     actions: Array,
     step: Step,
+    updates: int,
 ) -> None:
-    """Makes one update of U, from those actions of a step whose turn did not go on."""
+    """Updates U with `updates` minibatches of those actions of a step whose turn did not go on."""
     terminated, following, masks = step.dones.copy(), step.observations.copy(), step.masks.copy()
     if final := step.truncated:
         terminated[final.rows] = False
@@ -81,17 +86,22 @@ def update_ending_values(
     if (later := ended & ~terminated).any():
         legal = LegalPairs.from_masks(masks[later])
         samples[later] += gamma * state_values(following[later], legal)
-    if ended.any():
-        scores = _score_endings(policy, np.concatenate(endings)[ended])
+    inputs = np.concatenate(endings)[ended]
+    samples = samples[ended]
+    for first in range(min(updates, len(samples))):
+        scores = _score_endings(policy, inputs[first::updates])
         policy.optimizer.zero_grad()
-        scale.loss(scores, samples[ended]).backward()  # type: ignore[no-untyped-call]
+        scale.loss(scores, samples[first::updates]).backward()  # type: ignore[no-untyped-call]
         policy.optimizer.step()
 
 
 def ranking_loss(
     scale: ReturnScale, scores: torch.Tensor, targets: Array, rows: Array
 ) -> torch.Tensor:
-    """Adds to the loss the errors in the gaps between a state's actions, which decide the policy.
+    """Returns the Huber loss of the values, and of the gaps between them, which decide the policy.
+
+    These targets have no noise, so the loss need not be a square to learn a mean. A square would
+    spend the network on the few states whose value jumps, and leave the others imprecise.
 
     Args:
         scale: it says what the scores mean.
@@ -99,12 +109,20 @@ def ranking_loss(
         targets: `[P]`, their expected targets.
         rows: `[P]`, their states, in ascending order.
     """
-    loss = scale.loss(scores, targets)
-    if scale.logistic:  # the gaps between small probabilities are already magnified
-        return loss
-    errors = scores - scores.new_tensor(targets)
-    gap_errors = errors.diff() * scores.new_tensor(np.diff(rows) == 0)
-    return loss + _GAP_WEIGHT * gap_errors.square().sum() / len(rows)
+    wanted = scores.new_tensor(targets)
+    weights = torch.ones_like(wanted)
+    loss = scores.new_zeros(())
+    if scale.logistic:
+        # The Huber loss alone ignores the shut box, from which all small probabilities derive.
+        loss = scale.loss(scores, targets)
+        # An error in the log-odds costs less where the result is nearly certain.
+        weights = (4 * wanted * (1 - wanted)).clamp(min=0).sqrt()
+        wanted = wanted.logit(_LEAST_PROBABILITY)
+    gap_weights = (weights[1:] + weights[:-1]) / 2 * scores.new_tensor(np.diff(rows) == 0)
+    huber = partial(functional.huber_loss, reduction="none", delta=_HUBER_DELTA)
+    of_values = weights @ huber(scores, wanted)
+    of_gaps = gap_weights @ huber(scores.diff(), wanted.diff())
+    return loss + (of_values + _GAP_WEIGHT * of_gaps) / len(rows)
 
 
 def _score_endings(policy: AfterstatePolicy, endings: Array) -> torch.Tensor:

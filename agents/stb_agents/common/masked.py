@@ -173,8 +173,13 @@ class MaskedAlgorithm(BaseAlgorithm):
         callback.update_locals(inputs | results | {"infos": infos})
         if isinstance(self.policy, AfterstatePolicy) and self.policy.expected_backups:
             before = np.asarray(self._last_obs)
-            update_ending_values(self.policy, self._state_values, self.gamma, before, actions, step)
+            learning = self.policy, self._state_values, self.gamma
+            update_ending_values(*learning, before, actions, step, self._ending_updates())
         return step, callback.on_step()
+
+    def _ending_updates(self) -> int:
+        """Returns how often each step updates the value of a turn's end, in expected backups."""
+        return 1
 
     def _rollout_length(self, wanted: int, least: int = 1) -> int:
         """Returns the steps per environment: `wanted`, or fewer if that would exceed `budget`."""

@@ -52,7 +52,7 @@ class MaskedPolicy(BasePolicy):
 class AfterstatePolicy(MaskedPolicy):
     """A mixin for policies that score each action by its afterstate.
 
-    Its keywords `game`, `rank` and `expected_backups` are those of `AfterstateNetwork`.
+    Its keywords are those of `AfterstateNetwork`.
     """
 
     network: AfterstateNetwork
@@ -63,6 +63,7 @@ class AfterstatePolicy(MaskedPolicy):
         game: Game,
         rank: int = 0,
         expected_backups: bool = False,
+        subset_sums: bool = False,
         **kwargs: object,
     ) -> None:
         if kwargs.get("features_extractor_class", FlattenExtractor) is not FlattenExtractor:
@@ -72,16 +73,19 @@ class AfterstatePolicy(MaskedPolicy):
             )
         self.game = game
         self.expected_backups = expected_backups
-        self._rank = rank
+        self._options: dict[str, Any] = {
+            "rank": rank,
+            "expected_backups": expected_backups,
+            "subset_sums": subset_sums,
+        }
         super().__init__(*args, **kwargs)
 
     def _get_constructor_parameters(self) -> dict[str, object]:
-        own = {"game": self.game, "rank": self._rank, "expected_backups": self.expected_backups}
-        return super()._get_constructor_parameters() | own
+        return super()._get_constructor_parameters() | {"game": self.game} | self._options
 
     def _new_network(self, outputs: int) -> AfterstateNetwork:
         layers = self.net_arch, self.activation_fn
-        return AfterstateNetwork(self.game, *layers, outputs, self._rank, self.expected_backups)  # type: ignore[arg-type]
+        return AfterstateNetwork(self.game, *layers, outputs, **self._options)  # type: ignore[arg-type]
 
 
 class ReturnScale(nn.Module):
@@ -95,13 +99,15 @@ class ReturnScale(nn.Module):
     scale = 0.0
     """It is 0 until it has been estimated."""
     logistic = False
-    """Whether the networks' scores are the log-odds of returns in [0, 1]."""
+    """Whether the networks' scores are the log-odds of normalised returns, which lie in [0, 1]."""
 
     def fit_once(
         self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False
     ) -> None:
-        if self.logistic and not 0 <= rewards.min() <= rewards.max() <= 1:
-            raise StbError("value_head='logistic' needs returns from 0 to 1; use 'linear'")
+        if self.logistic and not self.offset <= rewards.min() <= rewards.max() <= 1:
+            raise StbError(
+                f"value_head='logistic' needs returns from {self.offset:.3g} to 1; use 'linear'"
+            )
         final = rewards[terminated]
         if self.scale or len(final) < 2:
             return
@@ -110,6 +116,12 @@ class ReturnScale(nn.Module):
         self.scale = float(np.ptp(final) or max(abs(final[0]), 1.0)) / 4
         # Shifting every final reward keeps the optimal policy only if there is no discount.
         self.offset = float(final.mean()) if gamma == 1 else 0.0
+
+    def use_log_odds(self, lowest: float) -> None:
+        """Has the scores stand for returns from `lowest` to 1."""
+        self.logistic = True
+        self.offset = lowest
+        self.scale = 1 - lowest
 
     def disable(self) -> None:
         self.scale = 1.0

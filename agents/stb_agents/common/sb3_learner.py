@@ -34,6 +34,8 @@ _OPTIMIZERS: dict[str, dict[str, object]] = {
 _NOT_MODEL_ARGUMENTS = {
     "backup",
     "rank",
+    "subset_sums",
+    "opponent_exploration",
     "optimizer",
     "n_envs",
     "policy",
@@ -67,7 +69,8 @@ class Sb3Agent(Agent):
         arguments = settings.model_dump(exclude=_NOT_MODEL_ARGUMENTS) | {"learning_rate": schedule}
         network = {"net_arch": list(settings.net_arch), "activation_fn": torch.nn.ReLU}
         if settings.policy == "afterstate":
-            network |= {"rank": settings.rank, "expected_backups": settings.backup == "expected"}
+            network |= settings.model_dump(include={"rank", "subset_sums"})
+            network["expected_backups"] = settings.backup == "expected"
         self.model = type(self).model_class(
             _POLICIES[settings.policy],
             env,

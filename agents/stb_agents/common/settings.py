@@ -121,14 +121,21 @@ class NetworkSettings(Hyperparameters):
     backup: Literal["sampled", "expected"] = "sampled"
     """`"expected"` averages each target over all rolls, so it uses the dice probabilities."""
     rank: Annotated[Integer, Field(ge=0, le=1024)] = 0
-    """See `AfterstateNetwork`."""
+    subset_sums: bool = False
+    """For these two, see `AfterstateNetwork`."""
 
-    ARCHITECTURE: ClassVar[tuple[str, ...]] = ("policy", "net_arch", "rank", "backup")
+    ARCHITECTURE: ClassVar[tuple[str, ...]] = (
+        "policy",
+        "net_arch",
+        "rank",
+        "subset_sums",
+        "backup",
+    )
 
     def _scaled_down(self, steps: int, binding: Collection[str]) -> Self:
         if self.policy == "afterstate":
             return self
-        needs_afterstates = {"backup": "sampled", "rank": 0}
+        needs_afterstates = {"backup": "sampled", "rank": 0, "subset_sums": False}
         for key, plain in needs_afterstates.items():
             if key in binding and getattr(self, key) != plain:
                 raise StbError(f"{key}={getattr(self, key)} needs policy=afterstate, not mlp")

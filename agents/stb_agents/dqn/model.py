@@ -26,7 +26,7 @@ from stb_agents.common.expected_backup import expected_targets, ranking_loss
 from stb_agents.common.masked import MaskedAlgorithm
 from stb_agents.common.sb3_learner import Sb3Agent, Sb3Learner
 from stb_agents.common.stepping import Step, random_legal
-from stb_agents.dqn import policies
+from stb_agents.dqn import DQNSettings, policies
 from stb_agents.dqn.replay import MaskedReplayBuffer, Transitions
 from stb_env import StbError, afterstates
 from stb_env.utils.checks import check_choice
@@ -46,8 +46,9 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         gamma: the discount.
         n_steps: the n of the n-step return.
         double_q: whether the online network chooses the target's action (van Hasselt et al., 2016).
-        value_head: `"logistic"` learns returns in [0, 1] as log-odds, which is more precise for
-            small probabilities. The default is `"linear"`.
+        value_head: `"logistic"` learns the log-odds of winning, which is more precise for small
+            probabilities. It needs returns in [0, 1], or those of a match or of Rounds. The
+            default is `"linear"`.
         **kwargs: those of `DQN`.
 
     Raises:
@@ -95,8 +96,13 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             )
         super()._setup_model()
         if self.logistic:
-            self.policy.return_scale.logistic = True
-            self.policy.return_scale.disable()
+            self.policy.return_scale.use_log_odds(self._return_of_a_loss())
+
+    def _return_of_a_loss(self) -> float:
+        players = self.game.players if hasattr(self, "game") else 1
+        if players > 1 and self.gamma < 1:
+            raise StbError("with several players, value_head='logistic' needs gamma=1")
+        return -1 / (players - 1) if players > 1 else 0.0
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:
         """Takes the arguments of `DQN.learn`, and returns the model.
@@ -141,9 +147,14 @@ class MaskedDQN(MaskedAlgorithm, DQN):
             return self.policy.greedy(observations, masks)
         return self._epsilon_greedy(observations, masks, self.exploration_rate)
 
-    def _behaviour_policy(self, observations: Observations, masks: Array) -> Array:
+    def _behaviour_policy(
+        self, observations: Observations, masks: Array, exploration: float = 1.0
+    ) -> Array:
         epsilon = 1.0 if self.num_timesteps < self.learning_starts else self.exploration_rate
-        return self._epsilon_greedy(observations, masks, epsilon)
+        return self._epsilon_greedy(observations, masks, exploration * epsilon)
+
+    def _ending_updates(self) -> int:
+        return max(self.n_envs // self.batch_size, 1)
 
     def _epsilon_greedy(self, observations: Observations, masks: Array, epsilon: float) -> Array:
         """Decides for each environment whether to explore. SB3 decides once for all of them."""
@@ -298,6 +309,12 @@ class DQNAgent(Sb3Agent):
 class DQNLearner(Sb3Learner):
     agent_class = DQNAgent
     agent: DQNAgent
+
+    def _self_play_policy(self, observations: Array, masks: Array) -> Array:
+        settings = self._task.hyperparameters
+        assert isinstance(settings, DQNSettings)
+        model = self.agent.model
+        return model._behaviour_policy(observations, masks, settings.opponent_exploration)
 
     def snapshot(self) -> dict[str, Array]:
         return super().snapshot() | add_prefix("replay", self.agent.model.replay_buffer.snapshot())

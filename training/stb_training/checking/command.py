@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,10 @@ from stb_training.checking.probes.plain_envs import ProbeRun
 from stb_training.checking.result import CheckResult, CrashError
 from stb_training.learners.kinds import Command, SB3Class
 from stb_training.learners.process import describe_exit
-from stb_training.learners.sb3_classes import try_class
+from stb_training.learners.sb3_classes import TriedClass, try_class
 from stb_training.learners.server import ENV_ID, CommandRun, CouldNotRunError, run_command
+
+_OFF_POLICY_ENVS = 4
 
 
 def check_command(
@@ -30,11 +33,21 @@ def check_command(
     """Its arguments are those of `check`."""
     if isinstance(learner, SB3Class):
         with tempfile.TemporaryDirectory(prefix="stb-check-") as folder:
-            command = try_class(learner).command(Path(folder))
+            command = _tried(learner).command(Path(folder))
             return check_command(command, seed, steps, timeout, progress)
     trainer = _Trainer(learner, timeout, progress)
     check = BehaviourCheck(trainer.train, seed, steps, learner.actions, learner.takes("gamma"))
     return replace(check.result(), output=trainer.output)
+
+
+def _tried(learner: SB3Class) -> TriedClass:
+    """With one environment, the critics of SAC and TD3 are slow, and overfit the probes' noise."""
+    tried = try_class(learner)
+    if tried.actions == "continuous" and tried.updates_by_steps:
+        with suppress(StbError):  # the class may take only one environment
+            settings = {"n_envs": _OFF_POLICY_ENVS, **learner.settings}
+            return try_class(SB3Class(learner.algorithm, settings, tried.actions))
+    return tried
 
 
 @dataclass
@@ -45,14 +58,17 @@ class _Trainer:
     timeout: float
     progress: bool
     output: str = ""
+    runs: int = 0
 
     def train(self, run: ProbeRun) -> None:
         def should_stop(taken: int) -> bool:
-            bar.move_to(taken)
+            # A script may ignore its budget, and a full bar would show nothing more.
+            bar.move_to(min(taken, 0.99 * run.budget), f"{taken:,} steps")
             return run.is_over
 
+        self.runs += 1
         try:
-            with ProgressBar(run.label, run.budget, self.progress) as bar:
+            with ProgressBar(f"checking, run {self.runs}", run.budget, self.progress) as bar:
                 ended = self._run(run, run.make_env, should_stop)
         except CouldNotRunError as error:
             self._refuse_fixed_inputs(run, error.run)

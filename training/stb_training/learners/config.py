@@ -245,6 +245,7 @@ def read_config(
         defaults = game_of({"env": values.get("env", DEFAULT_ID)}).keywords()
         values = {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
     config, binding = Config.from_flat(values | overrides), own.keys() | overrides.keys()
+    config = _with_fitting_value_head(config, binding)
     chosen = {key: value for key, value in config.flat().items() if key in binding}
     earlier_steps = origin.steps_learnt(config.game, config.flat()) if init else 0
     fitted = config.hyperparameters.fitted(config.run.steps, binding, earlier_steps)
@@ -252,6 +253,23 @@ def read_config(
     if warn:
         _warn_of_clash(config.hyperparameters, config.run.steps, binding)
     return config
+
+
+def _with_fitting_value_head(config: Config, binding: Collection[str]) -> Config:
+    """A logistic head that is only inherited gives way, where a value is not a probability."""
+    game, settings = config.game, config.hyperparameters
+    if config.flat().get("value_head") != "logistic":
+        return config
+    is_won_or_lost = not game.contest.stack if game.contest else game.rules.objective == "shut"
+    if game.players > 1 and settings.gamma < 1:
+        cause = "needs gamma=1 in a game of several players"
+    elif not is_won_or_lost:
+        cause = f"is for games that are won or lost, and {game} gives other returns"
+    else:
+        return config
+    if "value_head" in binding:
+        raise StbError(f"value_head=logistic {cause}; use linear")
+    return replace(config, hyperparameters=settings.model_copy(update={"value_head": "linear"}))
 
 
 def _without(values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:

@@ -58,6 +58,8 @@ class TriedClass:
         n_envs: how many environments it is to be given.
         actions: `"discrete"` or `"continuous"`.
         takes_gamma: whether a `gamma` that is passed to it becomes the model's.
+        updates_by_steps: whether it is off-policy, and updates after so many steps of all its
+            environments.
     """
 
     algorithm: Any
@@ -65,6 +67,7 @@ class TriedClass:
     n_envs: int
     actions: str
     takes_gamma: bool
+    updates_by_steps: bool = False
 
     @property
     def takes_masks(self) -> bool:
@@ -105,6 +108,8 @@ def try_class(learner: SB3Class) -> TriedClass:
     Raises:
         StbError: if it cannot be built with its settings.
     """
+    from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
     settings = dict(learner.settings)
     n_envs = check_int("n_envs", settings.pop("n_envs", 1), 1, _MAX_ENVS)
     for key in "env", "seed":
@@ -121,7 +126,10 @@ def try_class(learner: SB3Class) -> TriedClass:
             else:
                 # A subclass with **kwargs may drop it.
                 has_gamma = getattr(model, "gamma", None) == _TRIAL_GAMMA
-                return replace(candidate, takes_gamma=has_gamma)
+                by_steps = (
+                    isinstance(model, OffPolicyAlgorithm) and model.train_freq.unit.value == "step"  # type: ignore[union-attr]
+                )
+                return replace(candidate, takes_gamma=has_gamma, updates_by_steps=by_steps)
     causes = [f"for {actions} actions, {error}" for actions, error in errors.items()]
     if len(set(errors.values())) < len(errors):
         causes = [errors["discrete"]]

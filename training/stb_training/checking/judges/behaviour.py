@@ -186,6 +186,11 @@ class BehaviourCheck:
         controls = preferences[: len(_controls(run))]
         if controls and all(each.was_seen and each.shares.mean() > 0.75 for each in controls):
             self._learnt_after = self._learnt_after or run.taken
+        # A new run would lose the progress of a learner that is on its way to passing everything.
+        moves = [preference(history, run.choices[n]) for n in run.choices if n != ACTION_RANGE]
+        leaning = [each.shares.min() > 0.5 for each in moves if not each.is_right]
+        if budgets < 1 and leaning and all(leaning):
+            return False
         if self._learnt_after:
             return budgets >= 1 / 4 and run.taken >= 2 * longer * self._learnt_after
         return budgets > _MOST_BUDGETS

@@ -49,7 +49,6 @@ class ProbeRun:
         self.seed = seed
         self.gamma = gamma
         self.is_continuous = is_continuous
-        self.label = f"checking, seed {seed}"
         self.taken = 0
         self.is_over = False
         self.is_handicapped = False
