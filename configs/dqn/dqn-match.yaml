@@ -2,7 +2,7 @@
 extends: dqn-expected
 env: ShutTheBoxMatch-v0
 opponents: self
-steps: 8_000_000
+steps: 6_400_000
 evaluations: 5
 rank: 48
 value_head: logistic
