@@ -110,9 +110,12 @@ def test_a_rare_win_is_learnt_with_the_default_settings():
     assert evaluate(learner.agent).regret < evaluate("fewest-tiles", config.game).regret
 
 
-@pytest.mark.parametrize(("players", "lowest"), [(2, -1), (3, -0.5)])
-def test_log_odds_span_the_returns_of_a_match(players, lowest):
-    learner = learner_for(read_config("dqn-match", {"players": players} | QUICK))
+@pytest.mark.parametrize(("players", "lowest"), [(2, -1), (4, -1 / 3)])
+@pytest.mark.parametrize("backup", ["sampled", "expected"])
+def test_log_odds_span_the_returns_of_a_match(players, lowest, backup):
+    settings = QUICK | {"players": players, "limit": 5, "backup": backup, "steps": 1024}
+    learner = learner_for(read_config("dqn-match", settings))
+    learner.learn(1024)
     scale = learner.agent.model.policy.return_scale
     values = scale.denormalize(scale.values(torch.tensor([-30.0, 30.0])))
     assert values == pytest.approx([lowest, 1])

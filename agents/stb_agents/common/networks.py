@@ -104,7 +104,8 @@ class ReturnScale(nn.Module):
     def fit_once(
         self, rewards: Array, terminated: Array, gamma: float, include_zero: bool = False
     ) -> None:
-        if self.logistic and not self.offset <= rewards.min() <= rewards.max() <= 1:
+        lowest = self.offset - 1e-6  # a buffer rounds rewards to float32
+        if self.logistic and not lowest <= rewards.min() <= rewards.max() <= 1:
             raise StbError(
                 f"value_head='logistic' needs returns from {self.offset:.3g} to 1; use 'linear'"
             )

@@ -47,8 +47,8 @@ class MaskedDQN(MaskedAlgorithm, DQN):
         n_steps: the n of the n-step return.
         double_q: whether the online network chooses the target's action (van Hasselt et al., 2016).
         value_head: `"logistic"` learns the log-odds of winning, which is more precise for small
-            probabilities. It needs returns in [0, 1], or those of a match or of Rounds. The
-            default is `"linear"`.
+            probabilities. It needs returns in [0, 1], or the undiscounted ones of a match or of
+            Rounds. The default is `"linear"`.
         **kwargs: those of `DQN`.
 
     Raises:
@@ -100,9 +100,9 @@ class MaskedDQN(MaskedAlgorithm, DQN):
 
     def _return_of_a_loss(self) -> float:
         players = self.game.players if hasattr(self, "game") else 1
-        if players > 1 and self.gamma < 1:
-            raise StbError("with several players, value_head='logistic' needs gamma=1")
-        return -1 / (players - 1) if players > 1 else 0.0
+        if players == 1 or self.gamma < 1:  # with a discount, shifted returns change the policy
+            return 0.0
+        return -1 / (players - 1)
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:
         """Takes the arguments of `DQN.learn`, and returns the model.
