@@ -8,7 +8,7 @@ from stable_baselines3 import PPO, TD3
 from as_command import check_as_command
 from continuous_learners import ppo, sac, td3
 from stb_env.errors import IllegalActionError
-from stb_training.checking.command import _tried
+from stb_training.checking.command import _try_for_check
 from stb_training.checking.probes.plain_envs import CENTRE, HALF_WIDTH, ProbeRun
 from stb_training.learners.kinds import SB3Class
 
@@ -94,4 +94,4 @@ def test_a_probe_is_a_valid_environment(is_continuous):
     ],
 )
 def test_an_off_policy_class_gets_several_environments(algorithm, settings, n_envs):
-    assert _tried(SB3Class(algorithm, settings, "continuous")).n_envs == n_envs
+    assert _try_for_check(SB3Class(algorithm, settings, "continuous")).n_envs == n_envs

@@ -119,7 +119,7 @@ class ReturnScale(nn.Module):
         self.offset = float(final.mean()) if gamma == 1 else 0.0
 
     def use_log_odds(self, lowest: float) -> None:
-        """Has the scores stand for returns from `lowest` to 1."""
+        """Makes the scores the log-odds of a return of 1 against a return of `lowest`."""
         self.logistic = True
         self.offset = lowest
         self.scale = 1 - lowest

@@ -35,7 +35,7 @@ class DQNSettings(NetworkSettings):
     exploration_fraction: Annotated[Fraction, Field(gt=0)] = 0.5
     opponent_exploration: Fraction = 1.0
     """In self-play, the other seats' epsilon as a share of the learner's. Q-learning corrects for
-    its own random actions, but takes its opponents' for part of the game."""
+    its own random actions, but treats those of its opponents as part of the game."""
     value_head: Literal["linear", "logistic"] = "linear"
 
     PACE: ClassVar = ("n_envs", "train_freq", "gradient_steps", "learning_starts")

@@ -33,19 +33,26 @@ def check_command(
     """Its arguments are those of `check`."""
     if isinstance(learner, SB3Class):
         with tempfile.TemporaryDirectory(prefix="stb-check-") as folder:
-            command = _tried(learner).command(Path(folder))
+            command = _try_for_check(learner).command(Path(folder))
             return check_command(command, seed, steps, timeout, progress)
     trainer = _Trainer(learner, timeout, progress)
     check = BehaviourCheck(trainer.train, seed, steps, learner.actions, learner.takes("gamma"))
     return replace(check.result(), output=trainer.output)
 
 
-def _tried(learner: SB3Class) -> TriedClass:
-    """With one environment, the critics of SAC and TD3 are slow, and overfit the probes' noise."""
+def _try_for_check(learner: SB3Class) -> TriedClass:
+    """`try_class`, but a continuous off-policy class gets several environments by default.
+
+    With one environment, SAC and TD3 update after every step, and take too long to reach a verdict.
+    """
     tried = try_class(learner)
-    if tried.actions == "continuous" and tried.updates_by_steps:
+    if (
+        tried.actions == "continuous"
+        and tried.updates_by_steps
+        and "n_envs" not in learner.settings
+    ):
         with suppress(StbError):  # the class may take only one environment
-            settings = {"n_envs": _OFF_POLICY_ENVS, **learner.settings}
+            settings = {**learner.settings, "n_envs": _OFF_POLICY_ENVS}
             return try_class(SB3Class(learner.algorithm, settings, tried.actions))
     return tried
 

@@ -187,9 +187,12 @@ class BehaviourCheck:
         if controls and all(each.was_seen and each.shares.mean() > 0.75 for each in controls):
             self._learnt_after = self._learnt_after or run.taken
         # A new run would lose the progress of a learner that is on its way to passing everything.
-        moves = [preference(history, run.choices[n]) for n in run.choices if n != ACTION_RANGE]
-        leaning = [each.shares.min() > 0.5 for each in moves if not each.is_right]
-        if budgets < 1 and leaning and all(leaning):
+        undecided = [
+            each
+            for name, each in zip(run.choices, preferences, strict=True)
+            if name != ACTION_RANGE and not each.is_right
+        ]
+        if budgets < 1 and undecided and all(each.shares.min() > 0.5 for each in undecided):
             return False
         if self._learnt_after:
             return budgets >= 1 / 4 and run.taken >= 2 * longer * self._learnt_after
